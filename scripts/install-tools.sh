@@ -1,0 +1,122 @@
+#!/bin/sh
+# Puts the named tools in .tools/, from the system where it has them, otherwise
+# from Debian's or conda-forge's packages. Packages are unpacked, not installed:
+# this needs no root, changes nothing in /etc and starts no sshd on port 22.
+#
+# A tool that cannot be had is an error, except that outside CI the ones from
+# conda-forge are only reported; the tests that need them then skip.
+set -eu
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+mkdir -p "$tools/bin" "$tools/lib"
+debian=$tools/debian
+PATH=$PATH:/usr/sbin:/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh
+
+# source_of TOOL prints "debian PACKAGE" or "conda SPEC".
+source_of() {
+	case $1 in
+	ssh | scp | sftp | ssh-keygen | ssh-agent | ssh-add) echo debian openssh-client ;;
+	sshd) echo debian openssh-server ;;
+	sftp-server) echo debian openssh-sftp-server ;;
+	libnss_wrapper.so) echo debian libnss-wrapper ;;
+	tinyproxy) echo debian tinyproxy-bin ;;
+	redis-server | redis-cli | redis-benchmark) echo debian redis-server ;;
+	rsync | curl | dash | packer | haproxy) echo debian "$1" ;;
+	aws) echo conda awscli=2 ;;
+	session-manager-plugin) echo conda aws-session-manager-plugin ;;
+	golangci-lint) echo conda golangci-lint=2.12 ;;
+	ansible | ansible-playbook | ansible-inventory) echo conda ansible-core ;;
+	pwsh) echo conda powershell ;;
+	tofu) echo conda opentofu ;;
+	kustomize) echo conda kustomize ;;
+	*) fail "unknown tool $1" ;;
+	esac
+}
+
+fail() {
+	echo "install-tools: $*" >&2
+	exit 1
+}
+
+quote() { printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"; }
+
+private_apt() {
+	apt-get -qq -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)" \
+		-o Dir::State::Lists="$tools/apt/lists" -o Dir::Cache="$tools/apt/cache" "$@"
+}
+
+# unpack PACKAGE unpacks it, with the dependencies that the system lacks.
+unpack() {
+	command -v apt-get >/dev/null || fail "install $1 (as Debian calls it) with your package manager"
+	echo "install-tools: unpacking $1" >&2
+	mkdir -p "$tools/apt/lists/partial" "$tools/apt/cache/archives/partial" "$debian"
+	if [ -z "${updated:-}" ]; then
+		private_apt update
+		updated=yes
+	fi
+	private_apt install -y --download-only --reinstall --no-install-recommends "$1" >/dev/null
+	for deb in "$tools"/apt/cache/archives/*.deb; do
+		dpkg-deb -x "$deb" "$debian"
+		rm "$deb"
+	done
+}
+
+unpacked() {
+	for file in "$debian/usr/bin/$1" "$debian/usr/sbin/$1" "$debian/bin/$1" \
+		"$debian/usr/lib/openssh/$1" "$debian"/usr/lib/*/"$1"; do
+		if [ -e "$file" ]; then
+			echo "$file"
+			return
+		fi
+	done
+	return 1
+}
+
+from_debian() {
+	if [ "$1" = libnss_wrapper.so ]; then
+		for file in /usr/lib/*/"$1" /usr/lib64/"$1" /usr/lib/"$1"; do
+			if [ -e "$file" ]; then
+				ln -sf "$file" "$tools/lib/$1"
+				return
+			fi
+		done
+		unpack "$2"
+		ln -sf "$(unpacked "$1")" "$tools/lib/$1"
+		return
+	fi
+	if file=$(command -v "$1"); then
+		ln -sf "$file" "$tools/bin/$1"
+		return
+	fi
+	unpacked "$1" >/dev/null || unpack "$2"
+	file=$(unpacked "$1") || fail "$2 has no $1"
+	arch=$(uname -m)-linux-gnu
+	rm -f "$tools/bin/$1"
+	printf '#!/bin/sh\nLD_LIBRARY_PATH=%s exec %s "$@"\n' \
+		"$(quote "$debian/usr/lib/$arch:$debian/lib/$arch")" "$(quote "$file")" >"$tools/bin/$1"
+	chmod +x "$tools/bin/$1"
+}
+
+# These never come from PATH, where aws may be version 1 and
+# session-manager-plugin may be a link to ssm-proxy itself.
+from_conda() {
+	prefix=$tools/conda/${2%%=*}
+	if [ ! -e "$prefix/bin/$1" ]; then
+		if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+			[ -z "${CI:-}" ] || fail "$1 comes from conda-forge and needs micromamba, mamba or conda"
+			echo "install-tools: no micromamba, mamba or conda, so no $1; its tests will skip" >&2
+			return
+		fi
+		echo "install-tools: installing $2" >&2
+		"$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$2" >/dev/null
+	fi
+	ln -sf "$prefix/bin/$1" "$tools/bin/$1"
+}
+
+for tool in "$@"; do
+	if [ -e "$tools/bin/$tool" ] || [ -e "$tools/lib/$tool" ]; then
+		continue
+	fi
+	origin=$(source_of "$tool")
+	"from_${origin% *}" "$tool" "${origin#* }"
+done
