@@ -1,0 +1,140 @@
+package wsstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// Close ends the session. It first delivers what was written, for as long as
+// that makes progress every 2 s and the write deadline allows, and reports what
+// it could not deliver. The rest takes at most 1.2 s. Later calls return the
+// same result.
+func (c *Conn) Close() error { return c.close() }
+
+func (c *Conn) shutDown() error {
+	c.mu.Lock()
+	c.closing = true
+	c.changed.Broadcast()
+	c.linger()
+	undelivered := c.out.undelivered
+
+	// Either way of ending the session may be closed to us: the API by a policy
+	// or expired credentials, the channel by the network. So use both at once.
+	go func() {
+		if c.terminate() == nil && c.config.Terminate != nil {
+			c.fail(net.ErrClosed)
+		}
+	}()
+	told := c.sayFarewell()
+	c.end(net.ErrClosed)
+	c.mu.Unlock()
+
+	<-c.stopped
+	terminateErr := c.terminate()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.in.overflow.close()
+	c.readDeadline.clear()
+	c.writeDeadline.clear()
+	if undelivered > 0 {
+		return incomplete(errUndelivered(undelivered))
+	}
+	if terminateErr != nil && !told {
+		return fmt.Errorf("the session may still be open: %w", terminateErr)
+	}
+	return nil
+}
+
+func (c *Conn) linger() {
+	var patience deadline
+	defer patience.clear()
+	for seen := int64(-1); c.out.undelivered > 0 && c.err == nil && !c.writeDeadline.passed(); c.changed.Wait() {
+		if c.out.delivered != seen {
+			seen = c.out.delivered
+			wait := closeLinger
+			if !c.out.holdFrom.IsZero() {
+				wait += earlyDataHoldSSH
+			}
+			patience.set(time.Now().Add(wait), c.broadcast)
+		} else if patience.passed() {
+			return
+		}
+	}
+}
+
+// sayFarewell asks the agent to end the session, and reports whether the session
+// is known to be ending.
+func (c *Conn) sayFarewell() bool {
+	if c.err == nil && c.portSession && c.agent.newerThan(terminateFlagAfter) {
+		c.out.abandon()
+		c.out.control(payloadFlag, flagPayload(flagTerminate))
+		c.nudgeWriter()
+
+		var patience deadline
+		patience.set(time.Now().Add(farewellTimeout), c.broadcast)
+		defer patience.clear()
+		for !c.out.idle() && c.err == nil && !patience.passed() {
+			c.changed.Wait()
+		}
+		if c.out.idle() {
+			return true
+		}
+	}
+	return c.closedByAWS
+}
+
+func (c *Conn) callTerminate() error {
+	if c.config.Terminate == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), terminateTimeout)
+	defer cancel()
+	err := c.config.Terminate(ctx)
+	c.config.Logger.Debug("terminated the session", zap.Error(err))
+	return err
+}
+
+// end records why the stream is over; the first reason stands. c.mu is held.
+func (c *Conn) end(err error) {
+	if c.err == nil {
+		c.err = err
+		c.stop()
+		c.changed.Broadcast()
+	}
+}
+
+func (c *Conn) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.end(err)
+}
+
+// verdict says what a channel_closed frame means to the reader. c.mu is held.
+func (c *Conn) verdict(reason string, now time.Time) error {
+	switch {
+	case reason != "" && c.in.hasGap():
+		return incomplete(&ClosedError{Reason: reason})
+	case reason != "":
+		return &ClosedError{Reason: reason}
+	case c.in.hasGap():
+		return incomplete(errors.New("the session ended while a frame was missing"))
+	case c.catchUp.mayLackTail(now):
+		return incomplete(errors.New("the session ended just after the connection to AWS was restored"))
+	case !c.dataArrived && c.out.delivered == 0:
+		return ErrRefused
+	case c.out.undelivered > 0:
+		return incomplete(errUndelivered(c.out.undelivered))
+	}
+	return io.EOF
+}
+
+func errUndelivered(bytes int64) error {
+	return fmt.Errorf("the session ended before the agent acknowledged the last %d bytes", bytes)
+}

@@ -1,0 +1,223 @@
+package wsstream
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Conn is a session's byte stream. It is a [net.Conn] without half-close.
+//
+// Read returns [io.EOF] only if nothing can have been lost. Any other end is an
+// error, which follows all the data that did arrive in order.
+type Conn struct {
+	config   Config
+	clientID uuid.UUID // the same on every websocket of a session
+	agent    agentInfo // set by Dial, then constant
+
+	life       context.Context // ends with the stream
+	stop       context.CancelFunc
+	stopped    chan struct{} // closed once no websocket is left
+	wakeWriter chan struct{}
+	terminate  func() error // calls Config.Terminate once
+	close      func() error
+
+	writeMu sync.Mutex // keeps each Write's bytes together
+
+	mu      sync.Mutex
+	changed sync.Cond // on mu; broadcast on any change that someone may wait for
+	// mu guards all that follows.
+	in            inbox
+	unread        []byte // the rest of the frame last taken from in
+	receipts      receipts
+	out           outbox
+	catchUp       catchUp
+	portSession   bool
+	dataArrived   bool
+	agentSilence  int // ticks for which the agent has owed us an answer
+	readDeadline  deadline
+	writeDeadline deadline
+	closing       bool // Close has been called
+	closedByAWS   bool
+	err           error // why the stream ended
+}
+
+var _ net.Conn = (*Conn)(nil)
+
+// Dial opens the websocket of a session and completes the agent's handshake.
+// Once it has returned, ctx no longer affects the stream.
+func Dial(ctx context.Context, ticket Ticket, config Config) (*Conn, error) {
+	c := newConn(config.withDefaults())
+	ws, err := c.openFirst(ctx, ticket)
+	if err != nil {
+		c.stop()
+		_ = c.terminate()
+		return nil, err
+	}
+	go c.run(ws, ticket.URL)
+
+	stopWatching := context.AfterFunc(ctx, func() { c.fail(context.Cause(ctx)) })
+	err = c.handshake()
+	if !stopWatching() && err == nil {
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		_ = c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func newConn(config Config) *Conn {
+	c := &Conn{
+		config:     config,
+		clientID:   uuid.New(),
+		stopped:    make(chan struct{}),
+		wakeWriter: make(chan struct{}, 1),
+		in:         newInbox(&fileOverflow{}),
+		out:        newOutbox(),
+	}
+	c.life, c.stop = context.WithCancel(context.Background())
+	c.changed.L = &c.mu
+	c.terminate = sync.OnceValue(c.callTerminate)
+	c.close = sync.OnceValue(c.shutDown)
+	return c
+}
+
+// Read reads the bytes that the agent has sent.
+func (c *Conn) Read(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := 0
+	for {
+		switch {
+		case c.closing:
+			return n, net.ErrClosed
+		case n == 0 && c.readDeadline.passed():
+			return 0, os.ErrDeadlineExceeded
+		case n == len(p):
+			return n, nil
+		case len(c.unread) > 0:
+			copied := copy(p[n:], c.unread)
+			n, c.unread = n+copied, c.unread[copied:]
+		case c.in.ready():
+			next, err := c.take()
+			if err != nil {
+				return n, err
+			}
+			if next.payloadType == payloadData {
+				c.unread = next.bytes
+			}
+		case n > 0:
+			return n, nil
+		case c.err != nil:
+			return 0, c.err
+		default:
+			c.changed.Wait()
+		}
+	}
+}
+
+// take removes the next frame from the inbox, which may let the websocket be read again.
+func (c *Conn) take() (segment, error) {
+	next, err := c.in.take()
+	if err != nil {
+		err = incomplete(err)
+		c.end(err)
+	}
+	c.changed.Broadcast()
+	return next, err
+}
+
+// Write queues p, and blocks while the agent is too far behind.
+func (c *Conn) Write(p []byte) (int, error) {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for n := 0; ; c.changed.Wait() {
+		if err := c.writeError(); err != nil {
+			return n, err
+		}
+		n += c.out.write(p[n:])
+		c.nudgeWriter()
+		if n == len(p) {
+			return n, nil
+		}
+	}
+}
+
+// Flush waits until the agent has passed on all that was written, or the write
+// deadline passes. Unlike Close, it sits out a resume.
+func (c *Conn) Flush() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for ; c.out.undelivered > 0; c.changed.Wait() {
+		if err := c.writeError(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Conn) writeError() error {
+	switch {
+	case c.closing:
+		return net.ErrClosed
+	case errors.Is(c.err, io.EOF):
+		return io.ErrClosedPipe
+	case c.err != nil:
+		return c.err
+	case c.writeDeadline.passed():
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
+
+func (c *Conn) nudgeWriter() {
+	select {
+	case c.wakeWriter <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Conn) broadcast() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.changed.Broadcast()
+}
+
+// LocalAddr returns a placeholder: a stream outlives its sockets.
+func (c *Conn) LocalAddr() net.Addr { return addr("client") }
+
+// RemoteAddr returns a placeholder: the agent has no address that we can see.
+func (c *Conn) RemoteAddr() net.Addr { return addr("agent") }
+
+type addr string
+
+func (addr) Network() string  { return "ssm" }
+func (a addr) String() string { return string(a) + ":0" }
+
+// SetDeadline sets both deadlines.
+func (c *Conn) SetDeadline(t time.Time) error {
+	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
+}
+
+// SetReadDeadline sets the deadline for Read. The stream survives its passing.
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(&c.readDeadline, t) }
+
+// SetWriteDeadline sets the deadline for Write, Flush and the flush in Close.
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(&c.writeDeadline, t) }
+
+func (c *Conn) setDeadline(d *deadline, t time.Time) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	d.set(t, c.broadcast)
+	return nil
+}

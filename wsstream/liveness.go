@@ -1,0 +1,77 @@
+package wsstream
+
+import (
+	"fmt"
+	"time"
+)
+
+// watch pings the service and counts silences until the websocket or the stream ends.
+func (s *socket) watch(resumed bool) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	last := time.Now().Round(0) // the wall clock, which goes on while the machine sleeps
+	for ticks := 1; ; ticks++ {
+		select {
+		case <-s.done:
+			return
+		case <-s.life.Done():
+			return
+		case <-ticker.C:
+		}
+		now := time.Now().Round(0)
+		awoken := now.Sub(last) > pingTicks*tick
+		last = now
+
+		s.mu.Lock()
+		s.pingDue = s.pingDue || awoken || ticks%pingTicks == 0
+		if awoken {
+			s.silence = deadTicks - deadTicksAwoken
+		}
+		if resumed && !s.heardAgent && ticks < settleTicks {
+			s.receipts.repeat(1) // the service may not have been ready to pass on the first
+		}
+		dead := s.countSilence()
+		if s.pingDue || len(s.receipts.owed) > 0 || len(s.out.queue) > 0 {
+			s.nudgeWriter()
+		}
+		s.mu.Unlock()
+
+		if dead {
+			s.kill(fmt.Errorf("no answer to pings for %v", deadTicks*tick))
+		}
+	}
+}
+
+// countSilence reports whether the websocket is dead, and ends the stream if the
+// agent is. s.mu is held.
+func (s *socket) countSilence() bool {
+	if s.stalled {
+		s.silence = 0 // we are not listening, so silence says nothing
+		return false
+	}
+	s.catchUp.tick()
+
+	// A pause may end unannounced. Only an answer shows that, so ask for one.
+	if s.out.paused && s.out.idle() && s.portSession && !s.closing {
+		s.out.control(payloadSize, inertPayload(0))
+	}
+	// While the service is silent as well, the websocket is the suspect.
+	if (s.out.awaitingAck() || s.out.paused && s.portSession) && s.silence <= pingTicks {
+		s.agentSilence++
+		if time.Duration(s.agentSilence)*tick > s.config.ResumeTimeout {
+			s.blameAgent()
+		}
+	}
+	s.silence++
+	return s.silence >= deadTicks
+}
+
+// blameAgent ends the stream, but only once the service has answered a ping. A
+// dead websocket looks the same from here, and a resume cures that.
+func (s *socket) blameAgent() {
+	if s.silence > 0 {
+		s.pingDue = true
+		return
+	}
+	s.end(incomplete(fmt.Errorf("the agent has not answered for %v", s.config.ResumeTimeout)))
+}

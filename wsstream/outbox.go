@@ -1,0 +1,287 @@
+package wsstream
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// outbox decides which sequenced frame to send, and when. It has no I/O, lock or
+// clock of its own.
+type outbox struct {
+	queue       []segment // written, not yet framed
+	queuedBytes int
+
+	flight      []*sentFrame // from the oldest unacknowledged frame on, in sequence
+	flightBytes int          // of those not yet acknowledged
+	lostFrames  int
+	nextSeq     int64
+
+	undelivered int64 // data bytes queued or unacknowledged
+	delivered   int64 // data bytes acknowledged
+
+	frameSize int
+	probe     probe
+
+	holdFrom time.Time // start of the early-data hold; zero once it is lifted
+	paused   bool
+	slot     time.Time // when the pace would allow a frame, were there no burst
+	lastSent time.Time
+
+	sends        int64 // transmissions so far, resends included
+	highestAcked int64 // the latest transmission that may have been acknowledged
+	rtt          time.Duration
+	quietFrom    time.Time // the resend timer runs from here
+	timeouts     int       // since the last acknowledgement
+}
+
+type segment struct {
+	payloadType payloadType
+	bytes       []byte
+}
+
+type sentFrame struct {
+	frame
+	sentAt time.Time
+	send   int64 // the number of its latest transmission
+	resent bool
+	lost   bool
+	acked  bool
+}
+
+// reorderSlack is how many later transmissions may be acknowledged first before
+// a frame counts as lost.
+const reorderSlack = 3
+
+func newOutbox() outbox { return outbox{frameSize: baseFrameSize} }
+
+// write queues as much of p as there is room for.
+func (o *outbox) write(p []byte) int {
+	p = p[:min(len(p), max(0, maxQueued-o.queuedBytes))]
+	if len(p) == 0 {
+		return 0
+	}
+	if len(o.queue) == 0 || o.queue[len(o.queue)-1].payloadType != payloadData {
+		o.queue = append(o.queue, segment{payloadType: payloadData})
+	}
+	last := &o.queue[len(o.queue)-1]
+	last.bytes = append(last.bytes, p...)
+	o.queuedBytes += len(p)
+	o.undelivered += int64(len(p))
+	return len(p)
+}
+
+// control queues a payload that travels in a frame of its own.
+func (o *outbox) control(t payloadType, payload []byte) {
+	o.queue = append(o.queue, segment{t, payload})
+	o.queuedBytes += len(payload)
+}
+
+// abandon forgets what has not been framed yet. It stays undelivered.
+func (o *outbox) abandon() { o.queue, o.queuedBytes = nil, 0 }
+
+func (o *outbox) awaitingAck() bool { return len(o.flight) > 0 }
+func (o *outbox) idle() bool        { return len(o.flight) == 0 && len(o.queue) == 0 }
+
+// next returns the frame to send now. If there is none it returns when to ask
+// again, or the zero time if only an event can change the answer.
+func (o *outbox) next(now time.Time) (*frame, time.Time) {
+	wake := earliest(o.expireProbe(now), o.expireResendTimer(now))
+
+	due, sendable := o.firstDue(now)
+	if !sendable {
+		return nil, wake
+	}
+	if due.After(now) {
+		return nil, earliest(wake, due)
+	}
+
+	if len(o.flight) == 0 {
+		o.quietFrom = now
+	}
+	f := o.takeLost()
+	if f == nil {
+		f = o.takeNew(now)
+	}
+	o.sends++
+	f.send, f.sentAt, o.lastSent = o.sends, now, now
+	o.slot = latest(o.slot, now).Add(frameInterval)
+	sent := f.frame // a copy, since an acknowledgement frees the original's payload
+	return &sent, time.Time{}
+}
+
+// firstDue reports whether there is anything to send, and when it may go.
+func (o *outbox) firstDue(now time.Time) (time.Time, bool) {
+	due := o.slot.Add(-frameBurst * frameInterval)
+	if o.paused {
+		due = latest(due, o.lastSent.Add(pausedInterval))
+	}
+	if o.lostFrames > 0 {
+		return due, true
+	}
+	if len(o.queue) == 0 || o.flightBytes >= maxInFlight || len(o.flight) >= maxFlightSpan {
+		return due, false
+	}
+	if head := o.queue[0]; head.payloadType == payloadData && !o.holdFrom.IsZero() {
+		hold := earlyDataHold
+		if bytes.HasPrefix(head.bytes, []byte("SSH-")) {
+			hold = earlyDataHoldSSH
+		}
+		if lifted := o.holdFrom.Add(hold); lifted.After(now) {
+			return latest(due, lifted), true
+		}
+		o.holdFrom = time.Time{}
+	}
+	return due, true
+}
+
+func (o *outbox) takeLost() *sentFrame {
+	if o.lostFrames == 0 {
+		return nil
+	}
+	for _, f := range o.flight {
+		if f.lost {
+			f.lost, f.resent = false, true
+			o.lostFrames--
+			return f
+		}
+	}
+	return nil
+}
+
+func (o *outbox) takeNew(now time.Time) *sentFrame {
+	f := &sentFrame{frame: frame{kind: kindInput, created: now, seq: o.nextSeq, id: uuid.New()}}
+	if o.wantsProbe() {
+		o.startProbe(f)
+	} else {
+		head := &o.queue[0]
+		n := len(head.bytes)
+		if head.payloadType == payloadData {
+			n = min(n, o.frameSize)
+		}
+		f.payloadType, f.payload = head.payloadType, head.bytes[:n:n]
+		o.queuedBytes -= n
+		if head.bytes = head.bytes[n:]; len(head.bytes) == 0 {
+			*head = segment{}
+			o.queue = o.queue[1:]
+		}
+	}
+	o.nextSeq++
+	o.flight = append(o.flight, f)
+	o.flightBytes += len(f.payload)
+	return f
+}
+
+// ack records the acknowledgement of one frame; they are not cumulative.
+func (o *outbox) ack(seq int64, now time.Time) {
+	oldest := o.nextSeq - int64(len(o.flight))
+	if seq < oldest || seq >= o.nextSeq || o.flight[seq-oldest].acked {
+		return
+	}
+	f := o.flight[seq-oldest]
+	if f.lost {
+		o.lostFrames--
+	}
+	if f.payloadType == payloadData {
+		o.undelivered -= int64(len(f.payload))
+		o.delivered += int64(len(f.payload))
+	}
+	o.flightBytes -= len(f.payload)
+	f.acked, f.lost, f.payload = true, false, nil
+	o.quietFrom, o.timeouts = now, 0
+	o.highestAcked = max(o.highestAcked, f.send)
+	if f == o.probe.frame {
+		o.acceptProbe()
+	}
+
+	// For a resent frame there is no telling which copy this answers.
+	if !f.resent {
+		if sample := now.Sub(f.sentAt); o.rtt == 0 {
+			o.rtt = sample
+		} else {
+			o.rtt += (sample - o.rtt) / 8
+		}
+		o.loseSentBefore(f.send-reorderSlack, o.flight[:seq-oldest])
+	}
+	for len(o.flight) > 0 && o.flight[0].acked {
+		o.flight[0] = nil
+		o.flight = o.flight[1:]
+	}
+}
+
+// expireResendTimer acts on a silence. The agent also falls silent when its
+// destination is slow, so without proof of loss only one frame is resent.
+func (o *outbox) expireResendTimer(now time.Time) time.Time {
+	if len(o.flight) == 0 || o.lostFrames > 0 {
+		return time.Time{}
+	}
+	delay := max(minResendDelay, 2*o.rtt)
+	delay = min(delay<<min(o.timeouts, 8), max(delay, maxResendDelay))
+	if expiry := o.quietFrom.Add(delay); expiry.After(now) {
+		return expiry
+	}
+	o.quietFrom = now
+	o.timeouts++
+	o.loseSentBefore(o.highestAcked, o.flight)
+	for _, f := range o.flight {
+		if o.lostFrames > 0 {
+			break
+		}
+		if f != o.probe.frame || o.paused {
+			o.lose(f)
+		}
+	}
+	return now.Add(delay)
+}
+
+func (o *outbox) loseSentBefore(send int64, frames []*sentFrame) {
+	for _, f := range frames {
+		if f.send < send && f != o.probe.frame {
+			o.lose(f)
+		}
+	}
+}
+
+func (o *outbox) lose(f *sentFrame) {
+	if !f.acked && !f.lost {
+		f.lost = true
+		o.lostFrames++
+	}
+}
+
+// resendAll is for when the link is known to have been down.
+func (o *outbox) resendAll(now time.Time) {
+	for _, f := range o.flight {
+		o.lose(f)
+	}
+	o.paused, o.quietFrom, o.timeouts = false, now, 0
+}
+
+func (o *outbox) pause() {
+	o.paused = true
+	o.probe.deadline = time.Time{}
+}
+
+// unpause ends a pause on a sign of life from the agent.
+func (o *outbox) unpause() {
+	if o.paused && o.probe.frame != nil {
+		o.lose(o.probe.frame) // the pause, not its size, may be why it is unanswered
+	}
+	o.paused = false
+}
+
+// earliest treats the zero time as never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
