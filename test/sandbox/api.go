@@ -1,0 +1,170 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
+)
+
+// Operation names an API call.
+type Operation string
+
+// The operations that the Sandbox serves.
+const (
+	StartSession        Operation = "StartSession"
+	ResumeSession       Operation = "ResumeSession"
+	TerminateSession    Operation = "TerminateSession"
+	GetConnectionStatus Operation = "GetConnectionStatus"
+	// OpenDataChannel is the websocket upgrade.
+	OpenDataChannel    Operation = "OpenDataChannel"
+	SendSSHPublicKey   Operation = "SendSSHPublicKey"
+	DescribeInstances  Operation = "DescribeInstances"
+	StartInstances     Operation = "StartInstances"
+	AssumeRole         Operation = "AssumeRole"
+	GetCallerIdentity  Operation = "GetCallerIdentity"
+	GetRoleCredentials Operation = "GetRoleCredentials"
+)
+
+var (
+	ssmService      = service{"ssm", jsonRPC}
+	messagesService = service{"ssmmessages", restJSON}
+	connectService  = service{"ec2-instance-connect", jsonRPC}
+	ec2Service      = service{"ec2", ec2XML}
+	stsService      = service{"sts", queryXML}
+	ssoService      = service{"sso", restJSON}
+)
+
+type endpoint struct {
+	service service
+	// prepare reads the input and notes it in r.call, so that a refused call is
+	// recorded in full. The operation takes effect only if the action is run.
+	prepare func(*Sandbox, *request) action
+}
+
+type action func() (reply, *apiError)
+
+var endpoints = map[Operation]endpoint{
+	StartSession:        {ssmService, (*Sandbox).startSession},
+	ResumeSession:       {ssmService, (*Sandbox).resumeSession},
+	TerminateSession:    {ssmService, (*Sandbox).terminateSession},
+	GetConnectionStatus: {ssmService, (*Sandbox).getConnectionStatus},
+	OpenDataChannel:     {messagesService, (*Sandbox).openDataChannel},
+	SendSSHPublicKey:    {connectService, (*Sandbox).sendSSHPublicKey},
+	DescribeInstances:   {ec2Service, (*Sandbox).describeInstances},
+	StartInstances:      {ec2Service, (*Sandbox).startInstances},
+	AssumeRole:          {stsService, (*Sandbox).assumeRole},
+	GetCallerIdentity:   {stsService, (*Sandbox).getCallerIdentity},
+	GetRoleCredentials:  {ssoService, (*Sandbox).getRoleCredentials},
+}
+
+const maxBody = 1 << 20
+
+type request struct {
+	*http.Request
+	endpoint  endpoint
+	body      []byte
+	form      url.Values
+	malformed error
+	caller    identity
+	call      Call
+}
+
+// decode reads a JSON input. If it fails, the action is never run.
+func (r *request) decode(input any) {
+	r.malformed = json.Unmarshal(r.body, input)
+}
+
+func (r *request) operation() Operation {
+	if _, op, ok := strings.Cut(r.Header.Get("X-Amz-Target"), "."); ok {
+		return Operation(op)
+	}
+	switch {
+	case strings.HasPrefix(r.URL.Path, channel.PathPrefix):
+		return OpenDataChannel
+	case r.URL.Path == "/federation/credentials":
+		return GetRoleCredentials
+	}
+	r.form, r.malformed = url.ParseQuery(string(r.body))
+	return Operation(r.form.Get("Action"))
+}
+
+func (s *Sandbox) serveHTTP(w http.ResponseWriter, hr *http.Request) {
+	body, err := io.ReadAll(io.LimitReader(hr.Body, maxBody))
+	if err != nil {
+		return
+	}
+	r := &request{Request: hr, body: body}
+	op := r.operation()
+	var known bool
+	if r.endpoint, known = endpoints[op]; !known {
+		ssmService.writeError(w, badRequest("UnknownOperationException", "The sandbox has no operation %q.", op))
+		return
+	}
+	r.call.Operation = op
+
+	oneWay := s.opts.RTT / 2
+	if op == OpenDataChannel {
+		oneWay = 0 // The channel has its own delay.
+	}
+	s.sleep(oneWay)
+	out, failure := s.perform(r)
+	s.sleep(oneWay)
+	switch {
+	case failure != nil:
+		r.endpoint.service.writeError(w, failure)
+	case op == OpenDataChannel:
+		s.channel.ServeHTTP(w, hr)
+	default:
+		r.endpoint.service.writeReply(w, op, out)
+	}
+}
+
+// perform runs r, unless it is refused, and keeps the record of it.
+func (s *Sandbox) perform(r *request) (out reply, failure *apiError) {
+	r.call.Time = time.Now()
+	act := r.endpoint.prepare(s, r)
+	if s.needsSignature(r) {
+		failure = s.authenticate(r)
+	}
+	finish := s.controls.record(r.call)
+
+	fault := s.controls.takeFault(r.call.Operation)
+	if injected := s.suffer(r, fault); injected != nil {
+		failure = injected
+	}
+	if failure == nil {
+		failure = s.controls.admit(r)
+	}
+	if failure == nil && r.malformed != nil {
+		failure = badRequest("SerializationException", "%v", r.malformed)
+	}
+	if failure == nil {
+		out, failure = act()
+	}
+	finish(r.call, failure)
+	s.sleep(fault.DelayReply)
+	return out, failure
+}
+
+func (s *Sandbox) needsSignature(r *request) bool {
+	switch r.call.Operation {
+	case GetRoleCredentials:
+		return false
+	case OpenDataChannel:
+		return !s.opts.AllowUnsigned || r.Header.Get("Authorization") != ""
+	}
+	return true
+}
+
+// visibleInstance finds an instance in the region that r was signed for.
+func (s *Sandbox) visibleInstance(r *request, id string) *Instance {
+	if r.call.Region != s.opts.Region {
+		return nil
+	}
+	return s.Instance(id)
+}

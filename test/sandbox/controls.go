@@ -1,0 +1,191 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Outcomes of a Call that are not error codes.
+const (
+	OK      = "OK"
+	Pending = "Pending"
+	// Abandoned is a call whose client gave up while it hung.
+	Abandoned = "Abandoned"
+)
+
+// Call is the record of one API call. Fields that do not apply are empty.
+type Call struct {
+	Operation Operation
+	// Time is when the call arrived.
+	Time time.Time
+	// Outcome is OK, Pending, Abandoned or the code of the error returned.
+	Outcome string
+	// AccessKey and Region are the signature's.
+	AccessKey string
+	Region    string
+
+	// Target is the instance, or for AssumeRole the role.
+	Target    string
+	SessionID string
+	Document  string
+	Port      string
+	Reason    string
+	OSUser    string
+	PublicKey string
+}
+
+// Fault is what goes wrong with an operation. The fields apply in this order.
+type Fault struct {
+	// Hang holds calls until the fault is cleared or replaced. A call whose
+	// client gives up first has no effect.
+	Hang bool
+	// Delay holds each call before it takes effect.
+	Delay time.Duration
+	// Code, if set, fails each call with that error, and Message and Status.
+	Code    string
+	Message string
+	// Status is the HTTP status. The default is 400.
+	Status int
+	// DelayReply holds the reply after the call has taken effect.
+	DelayReply time.Duration
+	// Times, if set, limits the fault to that many calls.
+	Times int
+}
+
+type injection struct {
+	Fault
+	uses    int
+	cleared chan struct{}
+}
+
+// controls is what a test has asked for, and what it can ask about.
+type controls struct {
+	mu       sync.Mutex
+	calls    []Call
+	denied   map[string]bool
+	faults   map[Operation]*injection
+	limiters map[Operation]*rate.Limiter
+}
+
+func newControls() controls {
+	return controls{
+		denied:   map[string]bool{},
+		faults:   map[Operation]*injection{},
+		limiters: map[Operation]*rate.Limiter{},
+	}
+}
+
+// Calls returns the calls of the given operations, or of all, in the order of
+// their arrival.
+func (s *Sandbox) Calls(ops ...Operation) []Call {
+	s.controls.mu.Lock()
+	defer s.controls.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.controls.calls), func(c Call) bool {
+		return len(ops) > 0 && !slices.Contains(ops, c.Operation)
+	})
+}
+
+// Deny refuses an IAM action, such as "ssm:StartSession", to everybody.
+func (s *Sandbox) Deny(iamAction string) {
+	s.controls.mu.Lock()
+	defer s.controls.mu.Unlock()
+	s.controls.denied[iamAction] = true
+}
+
+// Allow undoes Deny.
+func (s *Sandbox) Allow(iamAction string) {
+	s.controls.mu.Lock()
+	defer s.controls.mu.Unlock()
+	delete(s.controls.denied, iamAction)
+}
+
+// Inject makes op suffer fault, in place of any earlier one, until Clear.
+func (s *Sandbox) Inject(op Operation, fault Fault) {
+	s.controls.mu.Lock()
+	defer s.controls.mu.Unlock()
+	if old := s.controls.faults[op]; old != nil {
+		close(old.cleared)
+	}
+	s.controls.faults[op] = &injection{Fault: fault, cleared: make(chan struct{})}
+}
+
+// Clear undoes Inject, and lets hanging calls go on.
+func (s *Sandbox) Clear(op Operation) { s.Inject(op, Fault{}) }
+
+// Limit throttles op with a token bucket that starts full. A rate of 0 lifts
+// the limit.
+func (s *Sandbox) Limit(op Operation, perSecond float64, burst int) {
+	s.controls.mu.Lock()
+	defer s.controls.mu.Unlock()
+	delete(s.controls.limiters, op)
+	if perSecond > 0 {
+		s.controls.limiters[op] = rate.NewLimiter(rate.Limit(perSecond), burst)
+	}
+}
+
+// record notes a call as pending, and returns the function that completes it.
+func (c *controls) record(call Call) (finish func(Call, *apiError)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	call.Outcome = Pending
+	index := len(c.calls)
+	c.calls = append(c.calls, call)
+	return func(call Call, failure *apiError) {
+		call.Outcome = OK
+		if failure != nil {
+			call.Outcome = failure.code
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.calls[index] = call
+	}
+}
+
+func (c *controls) takeFault(op Operation) injection {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	fault := c.faults[op]
+	if fault == nil || fault.Times > 0 && fault.uses >= fault.Times {
+		return injection{}
+	}
+	fault.uses++
+	return *fault
+}
+
+// suffer applies the parts of a fault that come before the call's effect.
+func (s *Sandbox) suffer(r *request, fault injection) *apiError {
+	if fault.Hang {
+		select {
+		case <-fault.cleared:
+		case <-r.Context().Done():
+			return &apiError{http.StatusServiceUnavailable, Abandoned, "The client has gone."}
+		}
+	}
+	s.sleep(fault.Delay)
+	if fault.Code == "" {
+		return nil
+	}
+	return &apiError{cmp.Or(fault.Status, http.StatusBadRequest), fault.Code, cmp.Or(fault.Message, "Injected by the sandbox.")}
+}
+
+// admit applies the rate limits and the IAM policy.
+func (c *controls) admit(r *request) *apiError {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	svc := r.endpoint.service
+	if limiter := c.limiters[r.call.Operation]; limiter != nil && !limiter.Allow() {
+		return svc.refuse(throttled, "Rate exceeded")
+	}
+	if iamAction := svc.name + ":" + string(r.call.Operation); c.denied[iamAction] {
+		return svc.refuse(denied, fmt.Sprintf(
+			"User: %s is not authorized to perform: %s on resource: %s because no identity-based policy allows the %[2]s action",
+			r.caller.arn, iamAction, cmp.Or(r.call.SessionID, r.call.Target, "*")))
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package sandbox
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+)
+
+// dieWithParent also gives the child a process group of its own, so that a
+// Ctrl-C leaves the order of stopping to the Sandbox.
+func dieWithParent() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+}
+
+// killTree kills root and its descendants. Killing its process group would not
+// do, since sshd starts a new session for each login.
+func killTree(root *os.Process) {
+	children := childrenByParent()
+	for queue := children[root.Pid]; len(queue) > 0; queue = queue[1:] {
+		queue = append(queue, children[queue[0]]...)
+		_ = syscall.Kill(queue[0], syscall.SIGKILL) // It may have just exited.
+	}
+	_ = root.Kill() // Likewise.
+}
+
+func childrenByParent() map[int][]int {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc") // Without it, logins end with their connections.
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat, err := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		if err != nil {
+			continue
+		}
+		// The state and the parent follow the name, which may hold anything.
+		var state string
+		var parent int
+		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent); err == nil {
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	return children
+}

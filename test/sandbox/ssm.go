@@ -1,0 +1,163 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
+)
+
+// Session documents that exist in the Sandbox. Both take only portNumber.
+const (
+	SSHDocument = "AWS-StartSSHSession"
+	// CustomSSHDocument is the account's own copy of SSHDocument.
+	CustomSSHDocument = "Sandbox-StartSSHSession"
+)
+
+var documentName = regexp.MustCompile(`^[a-zA-Z0-9_\-.:/]{3,128}$`)
+
+type startSessionInput struct {
+	Target       string
+	DocumentName string
+	Reason       *string
+	Parameters   map[string][]string
+}
+
+type sessionOutput struct {
+	SessionID  string `json:"SessionId"`
+	StreamURL  string `json:"StreamUrl,omitempty"`
+	TokenValue string `json:",omitempty"`
+}
+
+func (s *Sandbox) startSession(r *request) action {
+	var in startSessionInput
+	r.decode(&in)
+	r.call.Target, r.call.Document = in.Target, in.DocumentName
+	r.call.Port = strings.Join(in.Parameters["portNumber"], ",")
+	if in.Reason != nil {
+		r.call.Reason = *in.Reason
+	}
+	return func() (reply, *apiError) {
+		if failure := in.validate(); failure != nil {
+			return nil, failure
+		}
+		port, failure := in.port()
+		if failure != nil {
+			return nil, failure
+		}
+		instance := s.visibleInstance(r, in.Target)
+		if instance == nil || !instance.Connected() {
+			return nil, badRequest("TargetNotConnected", "%s is not connected.", in.Target)
+		}
+		session := s.channel.Start(channel.SessionSpec{
+			ID:     r.caller.name() + "-" + strings.ToLower(rand.Text()),
+			Target: in.Target,
+			Port:   port,
+			Dial:   func(ctx context.Context) (net.Conn, error) { return instance.Dial(ctx, port) },
+		})
+		r.call.SessionID = session.ID()
+		return sessionOutput{session.ID(), s.streamURL(session), session.Token()}, nil
+	}
+}
+
+func (in startSessionInput) validate() *apiError {
+	switch {
+	case in.Target == "" || len(in.Target) > 400:
+		return invalidMember("target")
+	case in.Reason != nil && (*in.Reason == "" || utf8.RuneCountInString(*in.Reason) > 256 || strings.ContainsAny(*in.Reason, "\r\n")):
+		return invalidMember("reason")
+	case in.DocumentName != "" && !documentName.MatchString(in.DocumentName):
+		return invalidMember("documentName")
+	case in.DocumentName != SSHDocument && in.DocumentName != CustomSSHDocument:
+		return badRequest("InvalidDocument", "Document with name %s does not exist.", in.DocumentName)
+	}
+	return nil
+}
+
+func (in startSessionInput) port() (int, *apiError) {
+	port := uint64(22)
+	for name, values := range in.Parameters {
+		var err error
+		port, err = strconv.ParseUint(strings.Join(values, ","), 10, 16)
+		if name != "portNumber" || err != nil || port == 0 {
+			return 0, badRequest("InvalidParameters", "Parameter %s is not valid for %s.", name, in.DocumentName)
+		}
+	}
+	return int(port), nil
+}
+
+func invalidMember(name string) *apiError {
+	return badRequest("ValidationException", "1 validation error detected: Value at '%s' failed to satisfy constraint", name)
+}
+
+func (s *Sandbox) streamURL(session *channel.Session) string {
+	return s.origin("ws") + session.Path() + "&cell-number=AAEAAS%2Bsandbox%3D"
+}
+
+// namedSession notes the session with the id in r's record, and returns it or nil.
+func (s *Sandbox) namedSession(r *request, id string) *channel.Session {
+	r.call.SessionID = id
+	session := s.channel.Session(id)
+	if session != nil {
+		r.call.Target = session.Target()
+	}
+	return session
+}
+
+func (s *Sandbox) resumeSession(r *request) action {
+	var in sessionOutput
+	r.decode(&in)
+	session := s.namedSession(r, in.SessionID)
+	return func() (reply, *apiError) {
+		if r.call.Region == s.opts.Region {
+			if token, err := s.channel.Resume(in.SessionID); err == nil {
+				return sessionOutput{in.SessionID, s.streamURL(session), token}, nil
+			}
+		}
+		return nil, badRequest("DoesNotExistException", "Session %s does not exist.", in.SessionID)
+	}
+}
+
+func (s *Sandbox) terminateSession(r *request) action {
+	var in sessionOutput
+	r.decode(&in)
+	s.namedSession(r, in.SessionID)
+	return func() (reply, *apiError) {
+		if r.call.Region != s.opts.Region || s.channel.Terminate(in.SessionID) != nil {
+			return nil, invalidMember("sessionId")
+		}
+		return sessionOutput{SessionID: in.SessionID}, nil
+	}
+}
+
+func (s *Sandbox) getConnectionStatus(r *request) action {
+	var in struct{ Target string }
+	r.decode(&in)
+	r.call.Target = in.Target
+	return func() (reply, *apiError) {
+		status := "notconnected"
+		if instance := s.visibleInstance(r, in.Target); instance != nil && instance.Connected() {
+			status = "connected"
+		}
+		return struct{ Target, Status string }{in.Target, status}, nil
+	}
+}
+
+// openDataChannel only decides whether the upgrade may go ahead.
+func (s *Sandbox) openDataChannel(r *request) action {
+	session := s.namedSession(r, strings.TrimPrefix(r.URL.Path, channel.PathPrefix))
+	return func() (reply, *apiError) {
+		switch {
+		case s.needsSignature(r) && r.call.Region != s.opts.Region:
+			return nil, messagesService.refuse(badSignature, "Credential should be scoped to a valid region.")
+		case session == nil:
+			return nil, badRequest("DoesNotExistException", "Session %s does not exist.", r.call.SessionID)
+		}
+		return nil, nil
+	}
+}

@@ -1,0 +1,36 @@
+package sandbox
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+)
+
+// SSOToken is the access token that GetRoleCredentials accepts, for any role
+// in Account. A test puts it in the SSO cache, as `aws sso login` would.
+const SSOToken = "sandbox-sso-token"
+
+type ssoCredentials struct {
+	AccessKeyID     string `json:"accessKeyId"`
+	SecretAccessKey string `json:"secretAccessKey"`
+	SessionToken    string `json:"sessionToken"`
+	Expiration      int64  `json:"expiration"`
+}
+
+func (s *Sandbox) getRoleCredentials(r *request) action {
+	query := r.URL.Query()
+	role := query.Get("role_name")
+	r.call.Target = role
+	return func() (reply, *apiError) {
+		switch {
+		case r.Header.Get("X-Amz-Sso_bearer_token") != SSOToken:
+			return nil, &apiError{http.StatusUnauthorized, "UnauthorizedException", "Session token not found or invalid"}
+		case query.Get("account_id") != Account || role == "":
+			return nil, &apiError{http.StatusForbidden, "ForbiddenException", "No access"}
+		}
+		id := s.keyring.issue("AWSReservedSSO_"+role, "sandbox@example.com", cmp.Or(s.opts.CredentialLifetime, time.Hour))
+		return struct {
+			Credentials ssoCredentials `json:"roleCredentials"`
+		}{ssoCredentials{id.AccessKeyID, id.SecretAccessKey, id.SessionToken, id.Expires.UnixMilli()}}, nil
+	}
+}
