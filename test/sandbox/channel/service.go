@@ -18,7 +18,7 @@ import (
 	"github.com/gorilla/websocket"
 )
 
-// PathPrefix, followed by a session's id, is the path of its stream URL.
+// PathPrefix comes before a session's id in the path of its stream URL.
 const PathPrefix = "/v1/data-channel/"
 
 var (

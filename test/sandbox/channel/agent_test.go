@@ -1,0 +1,101 @@
+package channel
+
+import (
+	"io"
+	"testing"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
+)
+
+func TestEarlyData(t *testing.T) {
+	withRig(t, Options{EarlyLoss: time.Second, DialDelay: time.Second}, func(r *rig) {
+		r.handshake()
+		r.send(1, payloadData, []byte("lost"))
+		r.expectAck(1)
+		time.Sleep(1500 * time.Millisecond)
+		r.send(2, payloadData, []byte("resent"))
+		r.expectSilence()
+		r.send(2, payloadData, []byte("resent"))
+		r.expectAck(2)
+		r.expectDelivered("resent")
+	})
+}
+
+func TestUploadIsPutInOrder(t *testing.T) {
+	withRig(t, Options{}, func(r *rig) {
+		r.connect()
+		for _, f := range []frame{
+			{sequence: 3, payloadType: payloadData, payload: []byte("b")},
+			{sequence: 2, payloadType: 3, payload: []byte("ignored")},
+			{sequence: 1, payloadType: payloadData, payload: []byte("a")},
+			{sequence: 1, payloadType: payloadData, payload: []byte("a")},
+		} {
+			r.send(f.sequence, f.payloadType, f.payload)
+			r.expectAck(f.sequence)
+		}
+		r.expectDelivered("ab")
+		r.send(4, payloadFlag, be.AppendUint32(nil, flagTerminate))
+		r.expectAck(4)
+		r.expect(typeClosed)
+		if stats := r.session.Stats(); stats.Ending != EndedByFlag || len(stats.Violations) > 0 {
+			r.Errorf("stats are %+v", stats)
+		}
+	})
+}
+
+func TestAcknowledgementWaitsForDestination(t *testing.T) {
+	withRig(t, Options{}, func(r *rig) {
+		r.connect()
+		r.send(1, payloadData, make([]byte, memnet.DefaultBuffer+1))
+		r.expectSilence()
+		_, err := io.CopyN(io.Discard, r.destination, 1)
+		must(r.T, err)
+		r.expectAck(1)
+	})
+}
+
+func TestDownloadIsPacedAndOnlyTheOldestIsResent(t *testing.T) {
+	const rtt = 30 * time.Millisecond
+	withRig(t, Options{RTT: rtt}, func(r *rig) {
+		r.connect()
+		began := time.Now()
+		r.produce(50 * chunkSize)
+		first := r.expect(typeOutput)
+		for range 49 {
+			r.expect(typeOutput)
+		}
+		if took, want := time.Since(began), rtt/2+49*chunkInterval; took != want {
+			r.Errorf("50 frames took %v, want %v", took, want)
+		}
+		for range 3 {
+			if f := r.expect(typeOutput); f.id != first.id || f.created != first.created {
+				r.Fatalf("frame %d is not a copy of the oldest", f.sequence)
+			}
+		}
+	})
+}
+
+func TestClientThatDoesNotReadHoldsAgentBack(t *testing.T) {
+	withRig(t, Options{RTT: 30 * time.Millisecond}, func(r *rig) {
+		r.connect()
+		r.produce(10 << 20)
+		time.Sleep(time.Minute)
+		if sent := r.session.Stats().Down.Bytes; sent > 256<<10 {
+			r.Errorf("the agent sent %d bytes", sent)
+		}
+	})
+}
+
+func TestMissedAcknowledgementDelaysTheEnd(t *testing.T) {
+	withRig(t, Options{MissedAcks: 1}, func(r *rig) {
+		r.handshake()
+		time.Sleep(10 * time.Millisecond)
+		must(r.T, r.destination.Close())
+		began := time.Now()
+		<-r.session.Done()
+		if stats := r.session.Stats(); time.Since(began) != drainLimit || stats.Resent == 0 || stats.Ending != DestinationClosed {
+			r.Errorf("after %v, stats are %+v", time.Since(began), stats)
+		}
+	})
+}
