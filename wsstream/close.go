@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -137,4 +138,20 @@ func (c *Conn) verdict(reason string, now time.Time) error {
 
 func errUndelivered(bytes int64) error {
 	return fmt.Errorf("the session ended before the agent acknowledged the last %d bytes", bytes)
+}
+
+// once is [sync.OnceValue] on channels. Waiting on a mutex would stop fake time in
+// the tests of any program that closes a stream.
+func once(f func() error) func() error {
+	var started atomic.Bool
+	var err error
+	done := make(chan struct{})
+	return func() error {
+		if started.CompareAndSwap(false, true) {
+			err = f()
+			close(done)
+		}
+		<-done
+		return err
+	}
 }

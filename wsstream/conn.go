@@ -85,8 +85,8 @@ func newConn(config Config) *Conn {
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.changed.L = &c.mu
-	c.terminate = sync.OnceValue(c.callTerminate)
-	c.close = sync.OnceValue(c.shutDown)
+	c.terminate = once(c.callTerminate)
+	c.close = once(c.shutDown)
 	return c
 }
 

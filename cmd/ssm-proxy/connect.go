@@ -1,0 +1,31 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client"
+)
+
+func newConnectCommand(options *client.Options) *cobra.Command {
+	return &cobra.Command{
+		Use:   "connect [USER@]TARGET [PORT]",
+		Short: "Be ssh's ProxyCommand",
+		Long: "Relay stdin and stdout to a port of the target, 22 by default. " +
+			"Given a user, also push a key with which ssh can log in as that user.",
+		Example: "  ProxyCommand ssm-proxy connect '%r@%h' %p",
+		Args:    arguments(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			destination, err := client.ParseDestination(args[0])
+			if err != nil {
+				return err
+			}
+			port := 22
+			if len(args) == 2 {
+				if port, err = client.ParsePort(args[1]); err != nil {
+					return err
+				}
+			}
+			return client.New(*options).Connect(cmd.Context(), destination, port)
+		},
+	}
+}

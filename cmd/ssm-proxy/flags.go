@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+	"github.com/ssm-proxy/ssm-proxy/sshkeys"
+)
+
+func addGlobalFlags(flags *pflag.FlagSet, o *client.Options) {
+	flags.StringVar(&o.Profile, "profile", o.Profile, "AWS `profile`")
+	flags.StringVar(&o.Region, "region", o.Region, "AWS `region`")
+	flags.CountVarP(&o.Verbosity, "verbose", "v", "say what happens; twice for more")
+
+	flags.StringVar(&o.Identity, "identity", o.Identity, "`file` for the ephemeral key (default ~/.ssh/ssm-proxy/id, or id-rsa)")
+	flags.Var(oneOf(&o.KeyType, sshkeys.Ed25519, sshkeys.RSA), "key-type", "type of the ephemeral key")
+	flags.StringVar(&o.PublicKey, "public-key", o.PublicKey, "push the key in this `file`, not an ephemeral one")
+	flags.Var(oneOf(&o.KeyDelivery, client.DeliverByInstanceConnect, client.DeliverNothing),
+		"key-delivery", "how the key gets to the instance")
+
+	flags.DurationVar(&o.Wait, "wait", o.Wait, "how long to wait for a target that is booting")
+	flags.BoolVar(&o.Start, "start", o.Start, "start a stopped instance, and wait for it (5m unless --wait is given)")
+	flags.StringVar(&o.Reason, "reason", o.Reason, "`text` that AWS records with the session")
+	flags.StringVar(&o.Document, "document", o.Document, "`name` of a session document to use instead of AWS's")
+
+	flags.IntVar(&o.FrameSize, "frame-size", o.FrameSize, "largest upload frame in `bytes`; 1024 turns probing off")
+	flags.DurationVar(&o.ResumeTimeout, "resume-timeout", o.ResumeTimeout, "how long to try to restore a lost connection")
+	flags.StringVar(&o.MessagesEndpoint, "messages-endpoint", o.MessagesEndpoint, "`host` of an ssmmessages VPC endpoint without private DNS")
+	flags.Var(oneOf(&o.PostQuantum, awsconfig.PostQuantumAuto, awsconfig.PostQuantumOn, awsconfig.PostQuantumOff),
+		"post-quantum", "offer post-quantum TLS; auto falls back if a firewall drops it")
+}
+
+func variableFor(flag *pflag.Flag) string {
+	return "SSM_PROXY_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+}
+
+// readEnvironment fills in the flags that were not given.
+func readEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		value := os.Getenv(variableFor(flag))
+		if flag.Changed || value == "" || err != nil {
+			return
+		}
+		if on, notBool := strconv.ParseBool(value); flag.Value.Type() == "count" && notBool == nil {
+			if value = "0"; on {
+				value = "1"
+			}
+		}
+		if invalid := flag.Value.Set(value); invalid != nil {
+			err = &proxy.Error{
+				Problem: fmt.Sprintf("invalid value %q in %s: %v", value, variableFor(flag), invalid),
+				Hint:    fmt.Sprintf("It takes the same values as --%s; see `ssm-proxy --help`.", flag.Name),
+			}
+		}
+	})
+	return err
+}
+
+// environmentWith returns our environment with the given flags added, for a child
+// that runs this program.
+func environmentWith(flags *pflag.FlagSet) []string {
+	environment := os.Environ()
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if prefix := variableFor(flag) + "="; flag.Changed {
+			environment = slices.DeleteFunc(environment, func(entry string) bool { return strings.HasPrefix(entry, prefix) })
+			environment = append(environment, prefix+flag.Value.String())
+		}
+	})
+	return environment
+}
+
+// choice is a flag with a fixed set of values.
+type choice[T ~string] struct {
+	value   *T
+	allowed []T
+}
+
+func oneOf[T ~string](value *T, allowed ...T) pflag.Value { return choice[T]{value, allowed} }
+
+func (c choice[T]) String() string { return string(*c.value) }
+
+func (c choice[T]) Type() string {
+	var names []string
+	for _, name := range c.allowed {
+		names = append(names, string(name))
+	}
+	return strings.Join(names, "|")
+}
+
+func (c choice[T]) Set(text string) error {
+	if !slices.Contains(c.allowed, T(text)) {
+		return fmt.Errorf("it must be one of %s", c.Type())
+	}
+	*c.value = T(text)
+	return nil
+}

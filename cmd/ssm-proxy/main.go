@@ -1,0 +1,70 @@
+// Command ssm-proxy reaches AWS instances over SSH through Session Manager.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/internal/version"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+)
+
+func main() {
+	if err := newRootCommand().ExecuteContext(context.Background()); err != nil {
+		client.Report(err)
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	options := client.Defaults()
+	root := &cobra.Command{
+		Use:   "ssm-proxy",
+		Short: "Reach AWS instances over SSH through Session Manager",
+		Long: "Reach AWS instances over SSH through Session Manager.\n\n" +
+			"Each global flag can also be set in the environment: --key-type as SSM_PROXY_KEY_TYPE, and so on.",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Args:          arguments(0, 0),
+		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := readEnvironment(cmd.Root().PersistentFlags()); err != nil {
+				return err
+			}
+			return options.Validate()
+		},
+	}
+	root.SetFlagErrorFunc(usageError)
+	addGlobalFlags(root.PersistentFlags(), &options)
+	root.AddCommand(
+		newConnectCommand(&options),
+		newSSHCommand(&options),
+	)
+	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return &proxy.Error{Problem: err.Error(), Hint: fmt.Sprintf("See `%s --help`.", cmd.CommandPath())}
+}
+
+const unlimited = -1
+
+// arguments accepts from least to most arguments.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return usageError(cmd, fmt.Errorf("too few arguments for `%s`", cmd.Use))
+		case most == unlimited || len(args) <= most:
+			return nil
+		case cmd.HasSubCommands():
+			return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
+		}
+		return usageError(cmd, fmt.Errorf("unexpected argument %q", args[most]))
+	}
+}

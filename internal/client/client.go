@@ -1,0 +1,120 @@
+// Package client joins the library, the user's settings and the state folder, for
+// all of ssm-proxy's commands.
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/state"
+	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+)
+
+// Client is one run of a command.
+type Client struct {
+	Options Options
+	State   state.Dir
+	Logger  *zap.Logger
+	AWS     aws.Config // set by LoadAWS
+
+	loginNotice sync.Once
+}
+
+// New reads no file and uses no network.
+func New(options Options) *Client {
+	return &Client{Options: options, State: state.Default(), Logger: newLogger(options.Verbosity)}
+}
+
+func newLogger(verbosity int) *zap.Logger {
+	if verbosity <= 0 {
+		return zap.NewNop()
+	}
+	level := zapcore.InfoLevel
+	if verbosity > 1 {
+		level = zapcore.DebugLevel
+	}
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
+		TimeKey: "time", NameKey: "name", MessageKey: "message", ConsoleSeparator: " ", LineEnding: lineEnding(),
+		EncodeTime: zapcore.TimeEncoderOfLayout("15:04:05.000"), EncodeDuration: zapcore.StringDurationEncoder,
+	})
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)).Named("ssm-proxy:")
+}
+
+// LoadAWS reads the AWS configuration.
+func (c *Client) LoadAWS(ctx context.Context) (err error) {
+	c.AWS, err = awsconfig.Load(ctx, c.awsOptions())
+	return err
+}
+
+func (c *Client) awsOptions() awsconfig.Options {
+	return awsconfig.Options{
+		Profile:     c.Options.Profile,
+		Region:      c.Options.Region,
+		PostQuantum: c.Options.PostQuantum,
+		State:       c.State,
+		AskMFA:      askMFA,
+		OnLoginNeeded: func(err *proxy.Error) {
+			// A resume goes on trying, so the session survives if the user acts in time.
+			c.loginNotice.Do(func() { c.Warn("cannot renew the AWS credentials", err) })
+		},
+	}
+}
+
+func askMFA(ctx context.Context, serial string) (string, error) {
+	tty, err := terminal.Open()
+	if err != nil {
+		return "", awsconfig.ErrNoTerminal
+	}
+	defer func() { _ = tty.Close() }()
+	return tty.Ask(ctx, fmt.Sprintf("MFA code for %s: ", serial))
+}
+
+// Region is the region in effect, for messages.
+func (c *Client) Region() string { return cmp.Or(c.AWS.Region, c.Options.Region, "not set") }
+
+// Profile is the profile in effect, for messages.
+func (c *Client) Profile() string { return c.awsOptions().ProfileName() }
+
+// Dialer returns a dialer with the user's settings.
+func (c *Client) Dialer() *proxy.Dialer {
+	refused := state.Marker{
+		Dir:  c.State.Sub("large-frames-refused"),
+		Name: state.Name(c.AWS.Region, c.Options.MessagesEndpoint, fmt.Sprint(c.Options.FrameSize)),
+		Life: 24 * time.Hour,
+	}
+	frameSize := c.Options.FrameSize
+	if _, ok := refused.Get(); ok {
+		frameSize = MinFrameSize
+	}
+	return &proxy.Dialer{
+		Config:             c.AWS,
+		Document:           c.Options.Document,
+		Reason:             c.Options.Reason,
+		Wait:               c.Options.Wait,
+		Start:              c.Options.Start,
+		MessagesEndpoint:   c.Options.MessagesEndpoint,
+		ResumeTimeout:      c.Options.ResumeTimeout,
+		FrameSize:          frameSize,
+		OnFrameSizeRefused: refused.Set,
+		Logger:             c.Logger,
+	}
+}
+
+// Dial opens a session, and shows any waiting on the terminal.
+func (c *Client) Dial(ctx context.Context, instanceID string, port int) (*proxy.Conn, error) {
+	var status terminal.Status
+	defer status.Clear()
+	dialer := c.Dialer()
+	dialer.OnWait = func(text string) { status.Show("ssm-proxy: " + instanceID + ": " + text) }
+	return dialer.Dial(ctx, instanceID, port)
+}

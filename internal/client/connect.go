@@ -1,0 +1,60 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/stdio"
+	"github.com/ssm-proxy/ssm-proxy/wsstream"
+)
+
+// Connect is the ProxyCommand: it relays stdin and stdout to a port of the destination.
+func (c *Client) Connect(ctx context.Context, destination Destination, port int) error {
+	ctx, streams := stdio.Claim(ctx)
+	failed := func(format string, err error) error {
+		if ctx.Err() != nil {
+			return nil // ssh has gone, and has said why
+		}
+		return c.Failed(fmt.Sprintf(format, destination.Target, port), err)
+	}
+	const cannotConnect = "cannot connect to %s port %d"
+
+	if err := c.LoadAWS(ctx); err != nil {
+		return failed(cannotConnect, err)
+	}
+	instanceID := strings.TrimSuffix(destination.Target, ".ssm")
+	key, err := c.startKeyDelivery(ctx, instanceID, destination.User)
+	if err != nil {
+		return failed(cannotConnect, err)
+	}
+	defer key.release()
+	conn, err := c.Dial(ctx, instanceID, port)
+	if err != nil {
+		return failed(cannotConnect, err)
+	}
+
+	gate := &login.Gate{To: conn, Prepare: key.prepare, ExtraWrites: key.extraWrites(), OnLogin: func() {
+		stdio.LeaveTerminal()
+		time.AfterFunc(login.LongestLogin, key.release)
+	}}
+	if err = failed("the connection to %s port %d failed", streams.Relay(ctx, conn, gate)); err != nil {
+		Report(err)
+		err = ErrReported
+		_ = conn.SetWriteDeadline(time.Now())
+	}
+
+	// Whoever reads our output must not have to wait for the clean-up.
+	c.Logger.Info("closing the session", zap.String("session", conn.SessionID()))
+	streams.LetGo()
+	go key.release()
+	if closeErr := conn.Close(); closeErr != nil && !errors.Is(closeErr, wsstream.ErrIncomplete) {
+		c.Warn("cannot end session "+conn.SessionID(), closeErr) // reaches the log alone
+	}
+	return err
+}

@@ -1,0 +1,158 @@
+// Package proxy connects to a port on an AWS instance through Session Manager,
+// with no open port, AWS CLI or plugin.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	"go.uber.org/zap"
+
+	"github.com/ssm-proxy/ssm-proxy/wsstream"
+)
+
+const (
+	sshDocument = "AWS-StartSSHSession"
+
+	// handshakeTimeout is the agent's own limit for both steps of its handshake.
+	handshakeTimeout = 30 * time.Second
+)
+
+// A Dialer opens sessions. Only Config is required. It is safe for concurrent
+// use, and may be copied to vary its fields.
+type Dialer struct {
+	// Config supplies the region, credentials and HTTP client. The websocket takes
+	// its proxy and TLS settings from that client too, if it is an [http.Client]
+	// with an [http.Transport] or has a GetTransport method, as the SDK's does.
+	Config aws.Config
+
+	// Document replaces AWS's session document with one of the same kind.
+	Document string
+
+	// Reason is recorded with the session. It is one line of up to 256 characters.
+	Reason string
+
+	// Wait is how long to keep trying a target whose agent is not connected.
+	Wait time.Duration
+
+	// Start starts a stopped instance first. Wait then defaults to 5 minutes.
+	Start bool
+
+	// OnWait is told, in words for people, each time that Wait is put to use.
+	OnWait func(status string)
+
+	// MessagesEndpoint replaces the host of stream URLs, for a VPC endpoint without
+	// private DNS. It is a host name or a URL.
+	MessagesEndpoint string
+
+	// ResumeTimeout, FrameSize, OnFrameSizeRefused and Logger are as in [wsstream.Config].
+	ResumeTimeout      time.Duration
+	FrameSize          int
+	OnFrameSizeRefused func()
+	Logger             *zap.Logger
+}
+
+// Conn is an open session. Closing it ends the session.
+type Conn struct {
+	*wsstream.Conn
+	sessionID string
+}
+
+// SessionID returns the id by which AWS's console and logs know the session.
+func (c *Conn) SessionID() string { return c.sessionID }
+
+var instanceIDPattern = regexp.MustCompile(`^(i-([0-9a-f]{8}|[0-9a-f]{17})|mi-[0-9a-f]{17})$`)
+
+// Dial connects to a port on the loopback interface of an instance or managed
+// node. Once it has returned, ctx no longer affects the connection. Its errors are
+// of type [*Error].
+func (d *Dialer) Dial(ctx context.Context, instanceID string, port int) (*Conn, error) {
+	if err := checkPort(port); err != nil {
+		return nil, err
+	}
+	return d.dial(ctx, &ssm.StartSessionInput{
+		Target:       &instanceID,
+		DocumentName: aws.String(cmp.Or(d.Document, sshDocument)),
+		Parameters:   map[string][]string{"portNumber": {strconv.Itoa(port)}},
+	})
+}
+
+func checkPort(port int) error {
+	if port < 1 || port > 65535 {
+		return &Error{Problem: fmt.Sprintf("%d is not a port", port), Hint: "Give a port from 1 to 65535."}
+	}
+	return nil
+}
+
+func (d *Dialer) dial(ctx context.Context, input *ssm.StartSessionInput) (*Conn, error) {
+	if err := d.check(*input.Target); err != nil {
+		return nil, err
+	}
+	if d.Reason != "" {
+		input.Reason = &d.Reason
+	}
+	client := ssm.NewFromConfig(d.awsConfig())
+	started, err := d.startSession(ctx, client, input)
+	if err != nil {
+		return nil, Explain(err)
+	}
+	s := &session{dialer: d, client: client, id: aws.ToString(started.SessionId)}
+	conn, err := s.open(ctx, aws.ToString(started.StreamUrl), aws.ToString(started.TokenValue))
+	if err != nil {
+		return nil, Explain(err)
+	}
+	return conn, nil
+}
+
+var reasonPattern = regexp.MustCompile(`^[^\r\n]{0,256}$`)
+
+// check refuses what would otherwise fail only after a session has been started.
+func (d *Dialer) check(instanceID string) error {
+	switch {
+	case !instanceIDPattern.MatchString(instanceID):
+		return &Error{
+			Problem: fmt.Sprintf("%q is not an instance id", instanceID),
+			Hint:    "An id is i- and 8 or 17 hex digits, or mi- and 17.",
+		}
+	case d.Config.Region == "":
+		return errNoRegion()
+	case !reasonPattern.MatchString(d.Reason):
+		return &Error{Problem: "the reason is not one line of at most 256 characters", Hint: "Shorten the reason."}
+	}
+	_, err := parseEndpoint(d.MessagesEndpoint)
+	return err
+}
+
+// awsConfig is Config, made patient with throttling unless its owner has chosen otherwise.
+func (d *Dialer) awsConfig() aws.Config {
+	config := d.Config
+	if config.Retryer == nil {
+		config.Retryer = NewRetryer
+	}
+	return config
+}
+
+func (d *Dialer) logger() *zap.Logger {
+	if d.Logger == nil {
+		return zap.NewNop()
+	}
+	return d.Logger
+}
+
+func (d *Dialer) transport() *http.Transport {
+	switch client := d.Config.HTTPClient.(type) {
+	case interface{ GetTransport() *http.Transport }:
+		return client.GetTransport()
+	case *http.Client:
+		transport, _ := client.Transport.(*http.Transport)
+		return transport
+	}
+	return nil
+}

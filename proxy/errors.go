@@ -1,0 +1,176 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"unicode"
+
+	"github.com/aws/smithy-go"
+
+	"github.com/ssm-proxy/ssm-proxy/wsstream"
+)
+
+// Error is a failure put in words for people.
+type Error struct {
+	Problem string // one line: what went wrong
+	Hint    string // one line: what to try
+	Err     error  // the cause, if any; its text is not safe to show
+}
+
+func (e *Error) Error() string { return e.Problem }
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+// Explain puts any non-nil error from a [Conn] or an AWS call in words for people.
+// The result has a hint, no control characters, and none of the secrets that AWS
+// quotes when it rejects a signature.
+func Explain(err error) *Error {
+	problem, hint := err.Error(), ""
+	// Where one call led to another, such as for credentials, the outer one wraps
+	// the inner, and only the inner says anything.
+	if call, ok := errors.AsType[*smithy.OperationError](err); ok {
+		explained := explainCall(call)
+		problem, hint = strings.Replace(problem, call.Error(), explained.Problem, 1), explained.Hint
+	}
+	if known, ok := errors.AsType[*Error](err); ok {
+		hint = cmp.Or(known.Hint, hint)
+	}
+	return &Error{Problem: oneLine(problem), Hint: oneLine(cmp.Or(hint, hintFor(err))), Err: err}
+}
+
+func explainCall(call *smithy.OperationError) *Error {
+	if known, ok := errors.AsType[*Error](call.Err); ok {
+		return known
+	}
+	if inner, ok := errors.AsType[*smithy.OperationError](call.Err); ok {
+		return explainCall(inner)
+	}
+	action := strings.ReplaceAll(strings.ToLower(call.ServiceID), " ", "-") + ":" + call.OperationName
+	refusal, ok := errors.AsType[smithy.APIError](call.Err)
+	if !ok {
+		if errors.Is(call.Err, context.DeadlineExceeded) {
+			return &Error{Problem: action + " got no answer in time", Hint: hintNetwork}
+		}
+		if request, ok := errors.AsType[*url.Error](call.Err); ok {
+			if u, err := url.Parse(request.URL); err == nil {
+				return &Error{Problem: fmt.Sprintf("cannot reach %s for %s: %v", u.Host, action, request.Err)}
+			}
+		}
+		return &Error{Problem: fmt.Sprintf("%s failed: %v", action, call.Err)}
+	}
+
+	// Later lines may quote the request, session token and all.
+	message, _, _ := strings.Cut(strings.TrimSpace(refusal.ErrorMessage()), "\n")
+	message, _, _ = strings.Cut(message, "The Canonical String")
+	message, _, _ = strings.Cut(message, " Encoded authorization failure message")
+	failed := fmt.Sprintf("%s failed with %s: %s", action, refusal.ErrorCode(), message)
+	switch code := refusal.ErrorCode(); {
+	case denied(refusal):
+		return &Error{
+			Problem: fmt.Sprintf("access denied to %s: %s", action, message),
+			Hint:    fmt.Sprintf("Ask for the IAM action %s; deploy/iam has the policies.", action),
+		}
+	case code == "TargetNotConnected":
+		return &Error{
+			Problem: "the target is not connected to Session Manager",
+			Hint: "Check the region and the profile, as either may be wrong, and that the instance and its SSM agent " +
+				"are running; --wait 2m waits for one that is booting.",
+		}
+	case strings.Contains(message, "Signature expired"), strings.Contains(message, "Signature not yet current"):
+		return &Error{Problem: failed, Hint: "Correct this machine's clock."}
+	case strings.HasPrefix(code, "ExpiredToken"), code == "RequestExpired":
+		return &Error{Problem: "the AWS credentials have expired", Hint: "Renew the credentials, or choose others with --profile."}
+	case staleCredentials(refusal), code == "InvalidSignatureException", code == "SignatureDoesNotMatch":
+		return &Error{Problem: failed, Hint: "Check the credentials, and that the region is enabled for their account."}
+	case throttled(refusal):
+		return &Error{Problem: failed, Hint: "The account is over its request rate; try again with fewer connections at once."}
+	case code == "InvalidDocument":
+		return &Error{Problem: failed, Hint: "Check the name given to --document, and that it exists in this region."}
+	case strings.Contains(code, "NotFound"):
+		return &Error{Problem: failed, Hint: "Check the region and the profile, as either may be wrong."}
+	}
+	return &Error{Problem: failed}
+}
+
+const hintNetwork = "Check the network, HTTPS_PROXY and NO_PROXY, and the region's spelling."
+
+func hintFor(err error) string {
+	upgrade, refused := errors.AsType[*wsstream.UpgradeError](err)
+	_, closed := errors.AsType[*wsstream.ClosedError](err)
+	_, network := errors.AsType[net.Error](err)
+	switch {
+	case untrusted(err):
+		return "If a proxy inspects TLS here, put its CA certificate in a PEM file and name that in AWS_CA_BUNDLE or the profile's ca_bundle."
+	case refused && upgrade.StatusCode == http.StatusForbidden:
+		return "Ask for the IAM action ssmmessages:OpenDataChannel, and check that no proxy or firewall blocks websockets."
+	case refused:
+		return "Check that no proxy or firewall blocks websockets to that host."
+	case errors.Is(err, wsstream.ErrRefused):
+		return "Check the port, and that sshd or the server you want listens on localhost on the instance."
+	case closed:
+		return "Connect again; the account's Session Manager preferences set the idle and maximum session times."
+	case errors.Is(err, wsstream.ErrIncomplete):
+		return "Connect again, and repeat any transfer that was under way."
+	case network:
+		return hintNetwork
+	}
+	return "Run again with -v for details."
+}
+
+func errNoRegion() *Error {
+	return &Error{Problem: "no AWS region is set", Hint: "Pass --region, set AWS_REGION, or give the profile a region."}
+}
+
+func credentialsError(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	return &Error{
+		Problem: "cannot get AWS credentials: " + Explain(err).Problem,
+		Hint:    "Check the AWS profile and environment.",
+		Err:     err,
+	}
+}
+
+func errorCode(err error) string {
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
+		return refusal.ErrorCode()
+	}
+	return ""
+}
+
+func denied(err error) bool {
+	code := errorCode(err)
+	return strings.HasPrefix(code, "AccessDenied") || code == "UnauthorizedOperation" || code == "AuthException"
+}
+
+func staleCredentials(err error) bool {
+	switch errorCode(err) {
+	case "ExpiredToken", "ExpiredTokenException", "UnrecognizedClientException", "InvalidClientTokenId", "AuthFailure":
+		return true
+	}
+	return false
+}
+
+func untrusted(err error) bool {
+	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	return ok
+}
+
+// oneLine keeps text from elsewhere from forging lines or driving the terminal.
+func oneLine(text string) string {
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text))
+}

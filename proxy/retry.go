@@ -1,0 +1,61 @@
+package proxy
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+)
+
+const (
+	// With the delays below, throttling is waited out for about two minutes.
+	throttledAttempts = 180
+	failedAttempts    = 3
+
+	minRetryDelay = 50 * time.Millisecond
+	// A low ceiling keeps the account's few calls a second from going unused while
+	// everyone who wants one is asleep.
+	maxRetryDelay = 1300 * time.Millisecond
+)
+
+// NewRetryer returns a retryer that waits out throttling for about two minutes,
+// with jitter, and gives other passing faults three attempts. A [Dialer] uses it
+// when its Config has no Retryer.
+func NewRetryer() aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxAttempts = throttledAttempts
+		o.RateLimiter = ratelimit.None
+		o.Backoff = retry.BackoffDelayerFunc(retryDelay)
+		o.Retryables = append([]retry.IsErrorRetryable{retry.IsErrorRetryableFunc(overrideRetryable)}, o.Retryables...)
+	})
+}
+
+func retryDelay(attempt int, err error) (time.Duration, error) {
+	if attempt >= failedAttempts && !throttled(err) {
+		return 0, err
+	}
+	ceiling := min(200*time.Millisecond<<min(max(attempt-1, 0), 8), maxRetryDelay)
+	return minRetryDelay + rand.N(ceiling-minRetryDelay), nil
+}
+
+func overrideRetryable(err error) aws.Ternary {
+	_, explained := errors.AsType[*Error](err)
+	netErr, isNetErr := errors.AsType[net.Error](err)
+	switch {
+	case explained, untrusted(err), isNetErr && netErr.Timeout():
+		// These will not pass in a moment, and a timeout has cost enough already.
+		return aws.FalseTernary
+	case errorCode(err) == "EC2InstanceUnavailableException", errorCode(err) == "InternalServerError":
+		return aws.TrueTernary
+	}
+	return aws.UnknownTernary
+}
+
+func throttled(err error) bool {
+	_, ok := retry.DefaultThrottleErrorCodes[errorCode(err)]
+	return ok
+}

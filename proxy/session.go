@@ -1,0 +1,151 @@
+package proxy
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	"go.uber.org/zap"
+
+	"github.com/ssm-proxy/ssm-proxy/wsstream"
+)
+
+// session makes the AWS calls that one stream needs.
+type session struct {
+	dialer *Dialer
+	client *ssm.Client
+	id     string
+}
+
+func (s *session) open(ctx context.Context, streamURL, token string) (*Conn, error) {
+	d := s.dialer
+	logger := d.logger().With(zap.String("session", s.id))
+	logger.Info("started a session")
+
+	ctx, cancel := context.WithTimeoutCause(ctx, handshakeTimeout, &Error{
+		Problem: fmt.Sprintf("the agent did not complete its handshake within %v", handshakeTimeout),
+		Hint:    "Check that the instance can reach the ssmmessages endpoint and has disk and memory to spare.",
+	})
+	defer cancel()
+	stream, err := wsstream.Dial(ctx, s.ticket(streamURL, token), wsstream.Config{
+		Transport:          d.transport(),
+		Sign:               s.sign,
+		Resume:             s.resume,
+		Terminate:          s.terminate,
+		ResumeTimeout:      d.ResumeTimeout,
+		FrameSize:          d.FrameSize,
+		OnFrameSizeRefused: d.OnFrameSizeRefused,
+		Logger:             logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{Conn: stream, sessionID: s.id}, nil
+}
+
+func (s *session) ticket(streamURL, token string) wsstream.Ticket {
+	endpoint, _ := parseEndpoint(s.dialer.MessagesEndpoint) // checked before the session began
+	if u, err := url.Parse(streamURL); err == nil && endpoint != nil && streamURL != "" {
+		u.Scheme, u.Host = endpoint.Scheme, endpoint.Host
+		streamURL = u.String()
+	}
+	return wsstream.Ticket{URL: streamURL, Token: token}
+}
+
+// parseEndpoint returns the websocket scheme and host of an endpoint, or nil for none.
+func parseEndpoint(endpoint string) (*url.URL, error) {
+	if endpoint == "" {
+		return nil, nil
+	}
+	withScheme := endpoint
+	if !strings.Contains(endpoint, "://") {
+		withScheme = "wss://" + endpoint
+	}
+	if u, err := url.Parse(withScheme); err == nil && u.Host != "" && u.User == nil && strings.Trim(u.Path, "/") == "" {
+		if u.Scheme = strings.Replace(u.Scheme, "http", "ws", 1); u.Scheme == "wss" || u.Scheme == "ws" {
+			return u, nil
+		}
+	}
+	return nil, &Error{
+		Problem: "the messages endpoint is not a host name, or a URL with only a host",
+		Hint:    "Give the endpoint's DNS name, such as vpce-0123-abcd.ssmmessages.eu-west-1.vpce.amazonaws.com.",
+	}
+}
+
+func (s *session) sign(request *http.Request) error {
+	config := s.dialer.Config
+	if config.Credentials == nil || aws.IsCredentialsProvider(config.Credentials, aws.AnonymousCredentials{}) || presigned(request.URL) {
+		return nil
+	}
+	credentials, err := config.Credentials.Retrieve(request.Context())
+	if err != nil {
+		return credentialsError(err)
+	}
+	emptyBody := sha256.Sum256(nil)
+	return v4.NewSigner().SignHTTP(request.Context(), credentials, request,
+		hex.EncodeToString(emptyBody[:]), "ssmmessages", config.Region, time.Now())
+}
+
+func presigned(u *url.URL) bool {
+	for name := range u.Query() {
+		switch strings.ToLower(name) {
+		case "x-amz-algorithm", "x-amz-credential", "x-amz-date", "x-amz-expires",
+			"x-amz-security-token", "x-amz-signature", "x-amz-signedheaders":
+			return true
+		}
+	}
+	return false
+}
+
+// resume makes one attempt; the stream sets the pace of the next.
+func (s *session) resume(ctx context.Context) (wsstream.Ticket, error) {
+	// A pooled connection has most likely shared the websocket's fate.
+	if pool, ok := s.dialer.Config.HTTPClient.(interface{ CloseIdleConnections() }); ok {
+		pool.CloseIdleConnections()
+	}
+	input := &ssm.ResumeSessionInput{SessionId: &s.id}
+	resumed, err := s.client.ResumeSession(ctx, input, withoutRetries)
+	if staleCredentials(err) {
+		switch refreshErr := s.dialer.refreshCredentials(ctx); {
+		case errors.Is(refreshErr, errSameCredentials):
+			return wsstream.Ticket{}, cannotResume(Explain(err))
+		case refreshErr != nil:
+			return wsstream.Ticket{}, credentialsError(refreshErr)
+		}
+		resumed, err = s.client.ResumeSession(ctx, input, withoutRetries)
+	}
+	switch {
+	case errorCode(err) == "DoesNotExistException", err == nil && aws.ToString(resumed.TokenValue) == "":
+		return wsstream.Ticket{}, cannotResume(&Error{
+			Problem: "it has ended or timed out",
+			Hint:    "Connect again. Session Manager's history says why session " + s.id + " ended.",
+			Err:     err,
+		})
+	case denied(err):
+		return wsstream.Ticket{}, cannotResume(Explain(err))
+	case err != nil:
+		return wsstream.Ticket{}, Explain(err)
+	}
+	return s.ticket(aws.ToString(resumed.StreamUrl), *resumed.TokenValue), nil
+}
+
+func cannotResume(cause error) error {
+	return fmt.Errorf("%w: %w", wsstream.ErrCannotResume, cause)
+}
+
+func (s *session) terminate(ctx context.Context) error {
+	_, err := s.client.TerminateSession(ctx, &ssm.TerminateSessionInput{SessionId: &s.id})
+	if code := errorCode(err); err == nil || code == "DoesNotExistException" || code == "ValidationException" {
+		return nil // both are plausible answers for a session that is already over
+	}
+	return Explain(err)
+}

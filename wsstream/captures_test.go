@@ -1,0 +1,136 @@
+package wsstream
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// capturedMessage is a line of a recording of AWS's plugin talking to AWS's agent.
+type capturedMessage struct {
+	From    string
+	WS      string
+	Hex     string
+	Decoded struct {
+		CreatedDate    int64  `json:"created_date"`
+		Flags          uint64 `json:"flags"`
+		MessageID      string `json:"message_id"`
+		MessageType    string `json:"message_type"`
+		PayloadLength  int    `json:"payload_length"`
+		PayloadType    uint32 `json:"payload_type"`
+		SequenceNumber int64  `json:"sequence_number"`
+	}
+	Meta struct {
+		KMS struct {
+			Key string `json:"plaintext_data_key_hex"`
+		}
+	}
+	bytes []byte
+}
+
+func readCaptures(t *testing.T, pattern string) []capturedMessage {
+	t.Helper()
+	dir := os.Getenv("SSM_PROXY_TEST_CAPTURES")
+	if dir == "" {
+		t.Skip("SSM_PROXY_TEST_CAPTURES does not name the recordings, which are not in the repository")
+	}
+	paths, _ := filepath.Glob(filepath.Join(dir, pattern))
+	if len(paths) == 0 {
+		t.Fatalf("no %s in %s", pattern, dir)
+	}
+	var messages []capturedMessage
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for line := range bytes.Lines(content) {
+			var m capturedMessage
+			if err := json.Unmarshal(line, &m); err != nil {
+				t.Fatal(err)
+			}
+			if m.bytes, err = hex.DecodeString(m.Hex); err != nil {
+				t.Fatal(err)
+			}
+			messages = append(messages, m)
+		}
+	}
+	return messages
+}
+
+func TestCapturedFramesDecodeAndTheClientsEncodeAlike(t *testing.T) {
+	decoded, encoded := 0, 0
+	for _, m := range readCaptures(t, "*.jsonl") {
+		if m.WS != "binary" {
+			continue
+		}
+		f, err := parseFrame(m.bytes)
+		want := m.Decoded
+		if err != nil || string(f.kind) != want.MessageType || len(f.payload) != want.PayloadLength {
+			t.Fatalf("got %+v, %v; want %+v", f, err, want)
+		}
+		if m.From != "relay" && (f.seq != want.SequenceNumber || f.flags != want.Flags || f.id.String() != want.MessageID ||
+			uint32(f.payloadType) != want.PayloadType || f.created.UnixMilli() != want.CreatedDate) {
+			t.Fatalf("got %+v, want %+v", f, want)
+		}
+		decoded++
+		if _, ok := parseAck(f.payload); ok != (f.kind == kindAck) {
+			t.Errorf("parseAck says %v of %s", ok, f.payload)
+		}
+		if m.From == "client" {
+			if f.kind == kindAck {
+				f = rebuildAck(t, f)
+			}
+			if !bytes.Equal(f.appendTo(nil), m.bytes) {
+				t.Errorf("we would send\n%x\nnot\n%x", f.appendTo(nil), m.bytes)
+			}
+			encoded++
+		}
+	}
+	if t.Logf("decoded %d frames, encoded %d", decoded, encoded); encoded == 0 {
+		t.Error("the recordings hold no frame from a client")
+	}
+}
+
+// rebuildAck makes our own acknowledgement of the frame that captured acknowledges.
+func rebuildAck(t *testing.T, captured frame) frame {
+	var named struct {
+		ID  string `json:"AcknowledgedMessageId"`
+		Seq int64  `json:"AcknowledgedMessageSequenceNumber"`
+	}
+	if err := json.Unmarshal(captured.payload, &named); err != nil {
+		t.Fatal(err)
+	}
+	r := receipt{seq: named.Seq}
+	if err := r.id.UnmarshalText([]byte(named.ID)); err != nil {
+		t.Fatal(err)
+	}
+	ours := r.frame(captured.created)
+	ours.id = captured.id
+	return ours
+}
+
+func TestCapturedHandshakeGetsTheOfficialAnswer(t *testing.T) {
+	c := newConn(Config{}.withDefaults())
+	defer c.stop()
+	var official []byte
+	for _, m := range readCaptures(t, "basic-server-close.jsonl") {
+		switch f, _ := parseFrame(m.bytes); f.payloadType {
+		case payloadHandshakeRequest:
+			c.mu.Lock()
+			err := c.answerHandshake(f.payload)
+			c.mu.Unlock()
+			if err != nil {
+				t.Fatal(err)
+			}
+		case payloadHandshakeResponse:
+			official = bytes.Replace(f.payload, []byte("1.2.650.0"), []byte(protocolLevel), 1)
+		}
+	}
+	if ours := c.out.queue[0].bytes; !bytes.Equal(ours, official) {
+		t.Errorf("we answer\n%s\nnot\n%s", ours, official)
+	}
+}

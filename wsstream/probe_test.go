@@ -1,0 +1,56 @@
+package wsstream_test
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
+)
+
+func TestUploadFrameSize(t *testing.T) {
+	for name, test := range map[string]struct {
+		options   channel.Options
+		frameSize int
+		upload    int
+		largest   int
+		refusals  int32
+	}{
+		"accepted":      {upload: 20 << 20, largest: 16384},
+		"smaller limit": {frameSize: 4096, upload: 1 << 20, largest: 4096},
+		"turned off":    {frameSize: 1024, upload: 2 << 20, largest: 1024},
+		"no backlog":    {upload: 10 << 10, largest: 1024},
+		"dropped":       {options: channel.Options{MaxPayload: 1024}, upload: 1 << 20, largest: 16384, refusals: 1},
+		"fatal": {
+			options: channel.Options{MaxPayload: 1024, Oversize: channel.CloseOnOversized},
+			upload:  1 << 20, largest: 16384, refusals: 1,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, test.options, func(t *testing.T, r *rig) {
+				var refusals atomic.Int32
+				r.config.FrameSize, r.config.OnFrameSizeRefused = test.frameSize, func() { refusals.Add(1) }
+				transfer(t, r.dial(), r.peer, test.upload)()
+				stats := r.session.Stats()
+				if stats.LargestPayload != test.largest || stats.PeakFrameRate > 1000 ||
+					refusals.Load() != test.refusals || stats.Oversized != int(test.refusals) {
+					t.Errorf("%d refusals; %+v", refusals.Load(), stats)
+				}
+			})
+		})
+	}
+}
+
+func TestAPauseIsNotARefusal(t *testing.T) {
+	onFakeTime(t, channel.Options{}, func(t *testing.T, r *rig) {
+		r.config.OnFrameSizeRefused = func() { t.Error("refused") }
+		conn := r.dial()
+		r.exchange(conn)
+		r.session.Pause() // the probe leaves before the news of this arrives
+		time.AfterFunc(time.Minute, func() { r.session.Unpause(false) })
+		transfer(t, conn, r.peer, 2<<20)()
+		if stats := r.session.Stats(); stats.Up.Frames > 1000 {
+			t.Errorf("the frames stayed small: %+v", stats)
+		}
+	})
+}
