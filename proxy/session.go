@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -112,17 +111,7 @@ func (s *session) resume(ctx context.Context) (wsstream.Ticket, error) {
 	if pool, ok := s.dialer.Config.HTTPClient.(interface{ CloseIdleConnections() }); ok {
 		pool.CloseIdleConnections()
 	}
-	input := &ssm.ResumeSessionInput{SessionId: &s.id}
-	resumed, err := s.client.ResumeSession(ctx, input, withoutRetries)
-	if staleCredentials(err) {
-		switch refreshErr := s.dialer.refreshCredentials(ctx); {
-		case errors.Is(refreshErr, errSameCredentials):
-			return wsstream.Ticket{}, cannotResume(Explain(err))
-		case refreshErr != nil:
-			return wsstream.Ticket{}, credentialsError(refreshErr)
-		}
-		resumed, err = s.client.ResumeSession(ctx, input, withoutRetries)
-	}
+	resumed, err := s.client.ResumeSession(ctx, &ssm.ResumeSessionInput{SessionId: &s.id}, withoutRetries)
 	switch {
 	case errorCode(err) == "DoesNotExistException", err == nil && aws.ToString(resumed.TokenValue) == "":
 		return wsstream.Ticket{}, cannotResume(&Error{
@@ -130,7 +119,7 @@ func (s *session) resume(ctx context.Context) (wsstream.Ticket, error) {
 			Hint:    "Connect again. Session Manager's history says why session " + s.id + " ended.",
 			Err:     err,
 		})
-	case denied(err):
+	case denied(err), staleCredentials(err):
 		return wsstream.Ticket{}, cannotResume(Explain(err))
 	case err != nil:
 		return wsstream.Ticket{}, Explain(err)

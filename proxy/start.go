@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -75,16 +74,11 @@ func (d *Dialer) startInstance(ctx context.Context, instanceID string) error {
 // further attempts during the grace.
 func (d *Dialer) startWithRetries(ctx context.Context, client *ssm.Client, input *ssm.StartSessionInput) (*ssm.StartSessionOutput, error) {
 	retryer := client.Options().Retryer
-	refreshed := false
 	for attempt := 1; ; attempt++ {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		started, err := startOnce(ctx, client, input)
-		if staleCredentials(err) && !refreshed && d.refreshCredentials(ctx) == nil {
-			refreshed = true
-			continue
-		}
 		if err == nil || !retryer.IsErrorRetryable(err) || attempt == retryer.MaxAttempts() {
 			return started, err
 		}
@@ -109,23 +103,6 @@ func startOnce(ctx context.Context, client *ssm.Client, input *ssm.StartSessionI
 }
 
 func withoutRetries(o *ssm.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 }
-
-var errSameCredentials = errors.New("there are no newer credentials")
-
-// refreshCredentials replaces credentials that AWS has rejected.
-func (d *Dialer) refreshCredentials(ctx context.Context) error {
-	cache, ok := d.Config.Credentials.(interface{ Invalidate() })
-	if !ok {
-		return errSameCredentials
-	}
-	rejected, _ := d.Config.Credentials.Retrieve(ctx)
-	cache.Invalidate()
-	fresh, err := d.Config.Credentials.Retrieve(ctx)
-	if err == nil && fresh.AccessKeyID == rejected.AccessKeyID && fresh.SessionToken == rejected.SessionToken {
-		return errSameCredentials
-	}
-	return err
-}
 
 func sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)

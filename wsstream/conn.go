@@ -40,6 +40,8 @@ type Conn struct {
 	catchUp       catchUp
 	portSession   bool
 	dataArrived   bool
+	pingDue       bool
+	pongs         int
 	agentSilence  int // ticks for which the agent has owed us an answer
 	readDeadline  deadline
 	writeDeadline deadline
@@ -153,15 +155,21 @@ func (c *Conn) Write(p []byte) (int, error) {
 	}
 }
 
-// Flush waits until the agent has passed on all that was written, or the write
-// deadline passes. Unlike Close, it sits out a resume.
-func (c *Conn) Flush() error {
+// Sync waits until the stream is known to be whole: the agent has passed on all
+// that was written, the service has answered a ping, and no frame is missing. It
+// sits out a resume, up to the write deadline. After it, silence means that the
+// peer has sent nothing, not that the network is down.
+func (c *Conn) Sync() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for ; c.out.undelivered > 0; c.changed.Wait() {
+	pongs := c.pongs
+	c.pingDue = true
+	c.nudgeWriter()
+	for c.out.undelivered > 0 || c.pongs == pongs || c.in.hasGap() || c.catchUp.behind {
 		if err := c.writeError(); err != nil {
 			return err
 		}
+		c.changed.Wait()
 	}
 	return nil
 }
@@ -212,7 +220,7 @@ func (c *Conn) SetDeadline(t time.Time) error {
 // SetReadDeadline sets the deadline for Read. The stream survives its passing.
 func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(&c.readDeadline, t) }
 
-// SetWriteDeadline sets the deadline for Write, Flush and the flush in Close.
+// SetWriteDeadline sets the deadline for Write, Sync and the flush in Close.
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(&c.writeDeadline, t) }
 
 func (c *Conn) setDeadline(d *deadline, t time.Time) error {

@@ -21,7 +21,7 @@ func TestBothDirectionsAtOnceThenACleanEnd(t *testing.T) {
 		up, down := transfer(t, conn, r.peer, 3<<20), transfer(t, r.peer, conn, 1<<20)
 		up()
 		down()
-		if err := conn.Flush(); err != nil {
+		if err := conn.Sync(); err != nil {
 			t.Fatal(err)
 		}
 		_ = r.peer.Close()
@@ -189,7 +189,7 @@ func TestEndsThatAreErrors(t *testing.T) {
 			_ = r.peer.Close()
 		}, "a frame was missing; the data may be incomplete"},
 		"unacknowledged upload": {func(r *rig, conn *wsstream.Conn) {
-			_ = conn.Flush()
+			_ = conn.Sync()
 			r.session.Impair(channel.Impairment{Loss: 1}, channel.Impairment{})
 			_, _ = conn.Write([]byte("lost"))
 			_ = r.peer.Close()

@@ -49,7 +49,10 @@ func (s *socket) countSilence() bool {
 		s.silence = 0 // we are not listening, so silence says nothing
 		return false
 	}
-	s.catchUp.tick()
+	if s.catchUp.behind {
+		s.catchUp.tick()
+		s.changed.Broadcast()
+	}
 
 	// A pause may end unannounced. Only an answer shows that, so ask for one.
 	if s.out.paused && s.out.idle() && s.portSession && !s.closing {

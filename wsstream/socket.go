@@ -25,7 +25,6 @@ type socket struct {
 	heard      bool  // something has arrived
 	heardAgent bool
 	silence    int // ticks since something arrived
-	pingDue    bool
 	pongDue    *string
 }
 
@@ -83,6 +82,9 @@ func (s *socket) onControl(ping *string) {
 	if ping != nil {
 		s.pongDue = ping
 		s.nudgeWriter()
+	} else {
+		s.pongs++
+		s.changed.Broadcast()
 	}
 }
 

@@ -71,12 +71,12 @@ func (c *credentials) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	}
 }
 
-// Invalidate discards the current credentials, in the cache too.
-func (c *credentials) Invalidate() {
+// reject discards credentials, in the cache too.
+func (c *credentials) reject(rejected aws.Credentials) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current.HasKeys() {
-		c.rejected, c.current = c.current.AccessKeyID, aws.Credentials{}
+	if c.current.AccessKeyID == rejected.AccessKeyID {
+		c.rejected, c.current = rejected.AccessKeyID, aws.Credentials{}
 	}
 }
 
@@ -160,6 +160,7 @@ func (c *credentials) hasServed() bool {
 func (c *credentials) explain(err error, chain chain) error {
 	profile := c.options.ProfileName()
 	explained := proxy.Explain(err)
+	explained.Problem = strings.TrimPrefix(explained.Problem, "failed to refresh cached credentials, ")
 	_, fromProcess := errors.AsType[*processcreds.ProviderError](err)
 	_, badToken := errors.AsType[*ssocreds.InvalidTokenError](err)
 

@@ -47,18 +47,23 @@ func Load(ctx context.Context, options Options) (aws.Config, error) {
 	provider := &credentials{options: options, cacheDir: options.State.Sub("credentials")}
 	client := awshttp.NewBuildableClient().WithTransportOptions(dialer.install)
 
+	settings := []loadOption{
+		config.WithSharedConfigProfile(options.Profile),
+		config.WithRegion(options.Region),
+		config.WithHTTPClient(client),
+		config.WithLogger(logging.Nop{}),
+		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
+			// The AWS CLI's default; the SDK's is 15 minutes.
+			o.Duration = cmp.Or(o.Duration, time.Hour)
+			o.TokenProvider = func() (string, error) { return provider.askMFA(aws.ToString(o.SerialNumber)) }
+		}),
+	}
 	provider.load = func(ctx context.Context) (aws.Config, error) {
-		return config.LoadDefaultConfig(ctx,
-			config.WithSharedConfigProfile(options.Profile),
-			config.WithRegion(options.Region),
-			config.WithHTTPClient(client),
-			config.WithLogger(logging.Nop{}),
-			config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
-				// The AWS CLI's default; the SDK's is 15 minutes.
-				o.Duration = cmp.Or(o.Duration, time.Hour)
-				o.TokenProvider = func() (string, error) { return provider.askMFA(aws.ToString(o.SerialNumber)) }
-			}),
-		)
+		loaded, err := config.LoadDefaultConfig(ctx, settings...)
+		if err != nil || loaded.BaseEndpoint == nil {
+			return loaded, err
+		}
+		return config.LoadDefaultConfig(ctx, append(settings, withProviderEndpoint(loaded.BaseEndpoint))...)
 	}
 	loaded, err := provider.load(ctx)
 	if err != nil {
@@ -72,6 +77,7 @@ func Load(ctx context.Context, options Options) (aws.Config, error) {
 
 	result := loaded.Copy()
 	result.Credentials = provider
+	result.APIOptions = append(result.APIOptions, provider.renewOnRejection)
 	result.Retryer = proxy.NewRetryer
 	// A plain client, unlike the SDK's, is not copied for each service, so all
 	// calls share its connections.

@@ -50,9 +50,12 @@ func newLogger(verbosity int) *zap.Logger {
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)).Named("ssm-proxy:")
 }
 
-// LoadAWS reads the AWS configuration.
+// LoadAWS reads the AWS configuration, and gets credentials before any timeout
+// starts, since a person may have to type a code.
 func (c *Client) LoadAWS(ctx context.Context) (err error) {
-	c.AWS, err = awsconfig.Load(ctx, c.awsOptions())
+	if c.AWS, err = awsconfig.Load(ctx, c.awsOptions()); err == nil {
+		_, err = c.AWS.Credentials.Retrieve(ctx)
+	}
 	return err
 }
 

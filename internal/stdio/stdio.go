@@ -98,7 +98,7 @@ func (s *Streams) LetGo() { s.letGo() }
 // Stream is the far side of a relay.
 type Stream interface {
 	io.Reader
-	Flush() error
+	Sync() error
 	SetWriteDeadline(time.Time) error
 }
 
@@ -112,47 +112,62 @@ func (s *Streams) Relay(ctx context.Context, stream Stream, upload io.Writer) er
 		downloaded <- err
 	}()
 	// A failed upload fails the download too, once all that arrived has been written.
-	uploaded := make(chan struct{})
+	uploaded, answered := make(chan struct{}), make(chan struct{})
 	go func() {
-		for chunk := range s.chunks {
-			if _, err := upload.Write(chunk); err != nil {
-				return
-			}
-			select {
-			case s.spare <- chunk:
-			default:
-			}
-		}
-		if stream.Flush() == nil {
-			output.touch()
+		if s.copyInput(upload) == nil {
 			close(uploaded)
+			if awaitSilence(stream, output) == nil {
+				close(answered)
+			}
 		}
 	}()
 
-	var quiet <-chan time.Time
-	for inputEnded := uploaded; ; {
-		select {
-		case err := <-downloaded:
-			if ctx.Err() != nil || output.abandoned.Load() {
-				_ = stream.SetWriteDeadline(time.Now())
-				return nil
-			}
+	select {
+	case err := <-downloaded:
+		if ctx.Err() == nil && !output.abandoned.Load() {
 			return err
-		case <-ctx.Done():
-			_ = stream.SetWriteDeadline(time.Now().Add(partingTime))
-			select {
-			case <-uploaded:
-			case <-time.After(partingTime):
-			}
+		}
+		_ = stream.SetWriteDeadline(time.Now())
+	case <-ctx.Done():
+		_ = stream.SetWriteDeadline(time.Now().Add(partingTime))
+		select {
+		case <-uploaded:
+		case <-time.After(partingTime):
+		}
+	case <-answered:
+	}
+	return nil
+}
+
+func (s *Streams) copyInput(to io.Writer) error {
+	for chunk := range s.chunks {
+		if _, err := to.Write(chunk); err != nil {
+			return err
+		}
+		select {
+		case s.spare <- chunk:
+		default:
+		}
+	}
+	return nil
+}
+
+// awaitSilence returns once the peer has all of the request and has stopped replying.
+func awaitSilence(stream Stream, output *timedWriter) error {
+	if err := stream.Sync(); err != nil {
+		return err
+	}
+	for output.touch(); ; {
+		if left := replyQuiet - output.idle(); left > 0 {
+			time.Sleep(left)
+			continue
+		}
+		if err := stream.Sync(); err != nil {
+			return err
+		}
+		time.Sleep(pollInterval) // for what arrived with the answer to reach the output
+		if output.idle() >= replyQuiet {
 			return nil
-		case <-inputEnded:
-			inputEnded, quiet = nil, time.After(replyQuiet)
-		case <-quiet:
-			left := replyQuiet - output.idle()
-			if left <= 0 {
-				return nil
-			}
-			quiet = time.After(left)
 		}
 	}
 }

@@ -1,0 +1,21 @@
+version: "2"
+
+run:
+  build-tags: [aws]
+  timeout: 10m
+
+linters:
+  enable: [errorlint, misspell, nolintlint, revive, unconvert, usestdlibvars, wastedassign]
+  settings:
+    misspell:
+      mode: restricted
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/ssm-proxy/ssm-proxy]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,46 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+LDFLAGS := -s -w -X github.com/ssm-proxy/ssm-proxy/internal/version.release=$(VERSION)
+# Building, vetting and linting alike, so that they share compiled packages.
+RELEASE := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
+PREFIX ?= $(HOME)/.local
+
+DEMO_TOOLS := ssh scp sftp ssh-keygen sshd sftp-server libnss_wrapper.so
+TEST_TOOLS := $(DEMO_TOOLS) rsync tinyproxy aws session-manager-plugin
+
+.PHONY: build install tools demo test lint bench test-aws
+
+build:
+	$(RELEASE) go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+install: build
+	mkdir -p '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 bin/ssm-* '$(DESTDIR)$(PREFIX)/bin/'
+
+tools:
+	@scripts/install-tools.sh $(TEST_TOOLS)
+
+demo: build
+	@scripts/install-tools.sh $(DEMO_TOOLS)
+	@$(RELEASE) go run ./test/sandbox/cmd/sandbox -rtt 30ms -- test/demo/demo.sh
+
+# The race detector needs a C compiler. One package at a time, since some tests
+# hold the programs to a time limit.
+RACE = $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race)
+test: tools
+	$(if $(RACE),,@echo 'No C compiler: testing without the race detector.')
+	go build $(RACE) ./...
+	go test $(RACE) -count=1 -p 1 -parallel 8 -timeout 12m ./...
+
+lint:
+	@scripts/install-tools.sh golangci-lint
+	$(RELEASE) go vet -tags aws ./...
+	$(RELEASE) PATH="$(CURDIR)/.tools/bin:$$PATH" golangci-lint run
+
+BENCH ?= .
+bench: tools
+	$(RELEASE) go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./test/bench
+
+# The only target that leaves loopback. See CONTRIBUTING.md.
+test-aws:
+	@scripts/install-tools.sh ssh sftp
+	SSM_PROXY_TEST_TARGET='$(TARGET)' go test -tags aws -count=1 -v -timeout 90m ./test/aws

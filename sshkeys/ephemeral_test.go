@@ -1,0 +1,128 @@
+package sshkeys
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"encoding/pem"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"golang.org/x/crypto/ssh"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func acquire(t *testing.T, path string) *Lease {
+	t.Helper()
+	lease, err := Acquire(t.Context(), path, Ed25519)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = lease.Release() })
+	return lease
+}
+
+func release(t *testing.T, lease *Lease) {
+	t.Helper()
+	if err := lease.Release(); err != nil {
+		t.Error(err)
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func TestAKeysLife(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "keys", "id")
+	first, second := acquire(t, path), acquire(t, path)
+	key := keyLine(first.PublicKey())
+	if info, _ := os.Stat(path); keyLine(second.PublicKey()) != key || info.Mode().Perm() != 0o600 {
+		t.Fatalf("overlapping logins must share one private file: %v", info.Mode())
+	}
+	if release(t, first); !exists(path) {
+		t.Fatal("the key was taken from a login in progress")
+	}
+	if release(t, second); exists(path) || !exists(path+".retired") {
+		t.Fatal("the last login did not retire the key")
+	}
+
+	soonAfter := acquire(t, path)
+	if release(t, soonAfter); keyLine(soonAfter.PublicKey()) != key {
+		t.Fatal("a key that ssh may have seen was replaced")
+	}
+
+	longAgo := time.Now().Add(-retiredLife)
+	if err := os.Chtimes(path+".retired", longAgo, longAgo); err != nil {
+		t.Fatal(err)
+	}
+	if keyLine(acquire(t, path).PublicKey()) == key || exists(path+".retired") {
+		t.Error("an old key was kept")
+	}
+}
+
+func TestTheLeasedKeyIsAlwaysTheOneOnDisk(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "id")
+	var logins sync.WaitGroup
+	for range 4 {
+		logins.Go(func() {
+			for range 100 {
+				lease := acquire(t, path)
+				if onDisk, err := ReadPublicKey(path); err != nil || keyLine(onDisk) != keyLine(lease.PublicKey()) {
+					t.Errorf("the key changed under a login: %v", err)
+				}
+				_ = lease.Release()
+			}
+		})
+	}
+	if logins.Wait(); exists(path) {
+		t.Error("a key is left in place")
+	}
+}
+
+func TestFilesThatAreNotOursAreLeftAlone(t *testing.T) {
+	_, private, _ := ed25519.GenerateKey(nil)
+	block, _ := ssh.MarshalPrivateKeyWithPassphrase(private, "mine", []byte("passphrase"))
+	theirs := pem.EncodeToMemory(block)
+	for name, test := range map[string]struct {
+		suffix  string
+		content []byte
+		problem string
+	}{
+		"a locked key":       {"", theirs, ""},
+		"not a key":          {"", []byte("notes"), "no SSH key"},
+		"under the old name": {".retired", theirs, "in the way"},
+	} {
+		path := filepath.Join(t.TempDir(), "id")
+		if err := os.WriteFile(path+test.suffix, test.content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		lease, err := Acquire(t.Context(), path, Ed25519)
+		if err == nil {
+			release(t, lease)
+		}
+		if (err == nil) != (test.problem == "") || err != nil && !strings.Contains(err.Error(), test.problem) {
+			t.Errorf("%s: %v", name, err)
+		}
+		if after, _ := os.ReadFile(path + test.suffix); !bytes.Equal(after, test.content) {
+			t.Errorf("%s: the file was changed", name)
+		}
+	}
+}
+
+func TestInstanceConnectUserNames(t *testing.T) {
+	for name, want := range map[string]bool{
+		"ec2-user": true, "_svc": true, "a.b@corp": true, "host$": true, "1st": true,
+		"123": false, "-x": false, "a b": false, `corp\a`: false, "a$b": false, "": false, "a\n": false,
+	} {
+		if got := instanceConnectUser.MatchString(name); got != want {
+			t.Errorf("%q: %v", name, got)
+		}
+	}
+}

@@ -1,0 +1,67 @@
+package bench
+
+import (
+	"io"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/test/rig"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+)
+
+func BenchmarkLogin(b *testing.B) {
+	f := newField(b, sandbox.Options{})
+	var ours, official []float64
+	for range 11 {
+		// Each of our logins makes and pushes a new key.
+		_ = os.Remove(f.Identity + ".retired")
+		ours = append(ours, f.measure(f.ssh(f.ours, "true")).seconds)
+		official = append(official, f.measure(f.ssh(f.official, "true")).seconds)
+	}
+	compare("ssh host true", "s", median(ours), median(official), "0.65 or less")
+}
+
+func BenchmarkUpload(b *testing.B) {
+	f := newField(b, sandbox.Options{})
+	upload := func(c contender, megabytes int64) usage {
+		command := f.ssh(c, "cat >/dev/null")
+		command.Stdin = noise(megabytes)
+		return f.measure(command, c.programs...)
+	}
+	ours, official, large := upload(f.ours, 100), upload(f.official, 100), upload(f.ours, 1000)
+	compare("upload of 100 MB", "MB/s", 100/ours.seconds, 100/official.seconds, "8 or more")
+	compare("CPU for each MB uploaded", "s", ours.cpuSeconds/100, official.cpuSeconds/100, "0.2 or less")
+	compare("peak memory", "MB", ours.peakMB, official.peakMB, "ours 40 MB at most")
+	compare("peak memory, 1 GB against 100 MB", "MB", large.peakMB, ours.peakMB, "about 1")
+}
+
+func BenchmarkDownload(b *testing.B) {
+	f := newField(b, sandbox.Options{})
+	download := func(c contender) usage {
+		command := f.ssh(c, "head -c 20000000 /dev/zero")
+		command.Stdout = io.Discard
+		return f.measure(command)
+	}
+	compare("download of 20 MB", "MB/s", 20/download(f.ours).seconds, 20/download(f.official).seconds, "1 or more")
+}
+
+func BenchmarkIdle(b *testing.B) {
+	f := newField(b, sandbox.Options{})
+	idle := func(c contender) float64 { return f.measure(f.ssh(c, "sleep 5"), c.programs...).peakMB }
+	compare("idle memory", "MB", idle(f.ours), idle(f.official), "ours 20 MB at most")
+}
+
+func BenchmarkThrottled(b *testing.B) {
+	const processes, perSecond = 50, 3
+	r := rig.New(b, sandbox.Options{RTT: roundTrip})
+	r.Limit(sandbox.StartSession, perSecond, perSecond)
+	start := time.Now()
+	var logins sync.WaitGroup
+	for range processes {
+		logins.Go(func() { r.SSH(r.Login, "true").OK() })
+	}
+	logins.Wait()
+	compare("50 logins, against the quota's floor", "s", time.Since(start).Seconds(), float64(processes-perSecond)/perSecond, "near 1")
+}

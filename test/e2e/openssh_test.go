@@ -1,0 +1,127 @@
+package e2e
+
+import (
+	"io"
+	"net"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/ssm-proxy/ssm-proxy/test/rig"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
+)
+
+func TestSSHPassesExitCodesAndKeepsTheStreamsApart(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	got := r.SSH(r.Login, "echo out; echo err >&2; exit 42").Run()
+	if want := (rig.Result{Stdout: "out\n", Stderr: "err\n", Code: 42}); got != want {
+		t.Errorf("got %+v", got)
+	}
+	if calls := r.Calls(sandbox.StartSession); len(calls) != 1 || calls[0].Document != sandbox.SSHDocument || calls[0].Port != "22" {
+		t.Errorf("expected one port session and no shell session: %+v", calls)
+	}
+}
+
+func TestSSHPassesBinaryInput(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	data := rig.Noise(600 << 10)
+	rig.Same(t, r.SSH(r.Login+".ssm", "cat").Input(data).OK(), data)
+}
+
+func TestSSHHasATerminal(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	var screen rig.Output
+	ssh := r.SSH(r.Login)
+	ssh.Stdout, ssh.Stderr = nil, nil
+	keyboard := ssh.StartOnTerminal(&screen)
+	_, _ = io.WriteString(keyboard, "tty; echo $((6*7)); exit 3\n")
+	screen.Await(t, "42")
+	if rig.Contains(t, screen.String(), "/dev/pts/"); ssh.Wait().Code != 3 {
+		t.Errorf("exit code %d", ssh.Wait().Code)
+	}
+}
+
+func TestSSHForwardsAPort(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	server := listen(t, func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
+	r.SSH("-N", "-L", r.Path("local")+":"+server, r.Login).Start()
+	roundTrip(t, awaitDial(t, "unix", r.Path("local")), rig.Noise(100<<10))
+}
+
+func TestFilesMoveBothWays(t *testing.T) {
+	for name, copyFile := range map[string]func(r *rig.Rig, from, to string) *rig.Command{
+		"scp": func(r *rig.Rig, from, to string) *rig.Command { return r.OpenSSH("scp", from, to) },
+		"rsync": func(r *rig.Rig, from, to string) *rig.Command {
+			return r.Command("rsync", "-e", "ssh -o ControlPath=none -F "+r.SSHConfig, from, to)
+		},
+		"sftp": func(r *rig.Rig, from, to string) *rig.Command {
+			verb := "put "
+			if strings.HasPrefix(from, r.Login) {
+				verb = "get "
+			}
+			return r.OpenSSH("sftp", "-b", "-", r.Login).Input(strings.ReplaceAll(verb+from+" "+to, r.Login+":", ""))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := parallel(t, sandbox.Options{})
+			data := rig.Noise(1 << 20)
+			copyFile(r, r.Write("sent", data), r.Login+":stored").OK()
+			rig.Same(t, rig.ReadFile(t, r.RemotePath("stored")), data)
+			copyFile(r, r.Login+":stored", r.Path("fetched")).OK()
+			rig.Same(t, rig.ReadFile(t, r.Path("fetched")), data)
+		})
+	}
+}
+
+func TestControlPersistIsForInstanceIDsAlone(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	for range 3 {
+		r.Command("ssh", "-F", r.SSHConfig, r.Login, "true").OK()
+	}
+	if n := len(r.Sessions()); n != 1 {
+		t.Errorf("three logins took %d sessions", n)
+	}
+	for _, name := range []string{"web.ssm", "i-am-a-name.ssm"} {
+		rig.Contains(t, r.Command("ssh", "-F", r.SSHConfig, "-TG", name).OK(), "controlmaster false", "compression yes")
+	}
+}
+
+func TestCtrlCInOneCommandSparesThePersistentConnection(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	first := r.Command("ssh", "-F", r.SSHConfig, r.Login, "echo started; cat")
+	first.StartPiped()
+	first.Out.Await(t, "started")
+	if err := syscall.Kill(-first.Process.Pid, syscall.SIGINT); err != nil {
+		t.Fatal(err)
+	}
+	r.Command("ssh", "-F", r.SSHConfig, r.Login, "true").OK()
+	if n := len(r.Sessions()); n != 1 {
+		t.Errorf("%d sessions", n)
+	}
+}
+
+func TestTheSSHCommandNeedsNoConfiguration(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	// ssh finds the default keys by the password database, so turn its ~ into ours.
+	r.Script("bin/ssh", `for a; do shift; case $a in IdentityFile=~/*) a=IdentityFile=none-such;; esac; set -- "$@" "$a"; done
+exec `+tools.Need(t, "ssh")+` -F `+r.Write("bare", r.Isolation())+` "$@"`)
+	r.Setenv("PATH", r.Path("bin")+":/usr/bin:/bin")
+	program := r.Path("it's 100% odd/ssm-proxy")
+	r.Command("install", "-D", rig.BinDir(t)+"/ssm-proxy", program).OK()
+
+	const reason = `ticket "7"; $(touch pwned) 100%`
+	got := r.Command(program, "ssh", "--reason", reason, "--identity", r.Path("my keys/100%"), r.Login, "-T", "echo hi; exit 9").Run()
+	if want := (rig.Result{Stdout: "hi\n", Code: 9}); got != want {
+		t.Errorf("got %+v", got)
+	}
+	if calls := r.Calls(sandbox.StartSession); len(calls) != 1 || calls[0].Reason != reason {
+		t.Errorf("calls: %+v", calls)
+	}
+	r.Command(program, "ssh", "a'b@"+r.Instance.ID()).Fails("ssh cannot be given")
+}
+
+func TestVersion(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	rig.Contains(t, r.Proxy("--version").OK(), "ssm-proxy version ")
+}

@@ -1,0 +1,157 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/test/rig"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
+)
+
+func awaitTraffic(r *rig.Rig, bytes int64) *channel.Session {
+	r.T.Helper()
+	rig.Await(r.T, "the transfer to be under way", func() bool {
+		sessions := r.Sessions()
+		return len(sessions) > 0 && sessions[0].Stats().Delivered+sessions[0].Stats().Down.Bytes > bytes
+	})
+	return r.Sessions()[0]
+}
+
+func signalProxies(r *rig.Rig, signal syscall.Signal) {
+	for _, id := range r.Processes("ssm-proxy") {
+		_ = syscall.Kill(id, signal)
+	}
+}
+
+// Package wsstream has the same on fake time, black holes included.
+func TestSSHNoticesOnlyAPause(t *testing.T) {
+	for fault, cause := range map[string]func(*rig.Rig, *channel.Session){
+		"hourly close": func(_ *rig.Rig, s *channel.Session) { s.Bye() },
+		"reset":        func(_ *rig.Rig, s *channel.Session) { s.Reset() },
+		"stopped and continued": func(r *rig.Rig, s *channel.Session) {
+			signalProxies(r, syscall.SIGSTOP)
+			s.Reset() // as the service gives up on a machine that sleeps
+			time.Sleep(50 * time.Millisecond)
+			signalProxies(r, syscall.SIGCONT)
+		},
+	} {
+		for policy, away := range map[string]channel.AwayPolicy{"pause": channel.PauseAgent, "drop": channel.DropFrames} {
+			options := sandbox.Options{RTT: 10 * time.Millisecond, Channel: channel.Options{Away: away}}
+			t.Run(fault+"/"+policy+"/upload", func(t *testing.T) {
+				r := parallel(t, options)
+				data := rig.Noise(4 << 20)
+				ssh := r.SSH("-o", "Compression=no", r.Login, "cat >stored").Input(data).Start()
+				cause(r, awaitTraffic(r, 100<<10))
+				ssh.OK()
+				rig.Same(t, rig.ReadFile(t, r.RemotePath("stored")), data)
+			})
+			t.Run(fault+"/"+policy+"/download", func(t *testing.T) {
+				r := parallel(t, options)
+				data := rig.Noise(250 << 10)
+				rig.WriteFile(t, r.RemotePath("stored"), data)
+				ssh := r.SSH(r.Login, "cat stored").Start()
+				cause(r, awaitTraffic(r, 100<<10))
+				rig.Same(t, ssh.OK(), data)
+			})
+		}
+	}
+}
+
+func TestSSHOutlastsABlackHoleAndADeadAPI(t *testing.T) {
+	for name, cause := range map[string]func(*rig.Rig){
+		"black hole": func(r *rig.Rig) { r.Sessions()[0].BlackHole() },
+		"API fails": func(r *rig.Rig) {
+			r.Inject(sandbox.ResumeSession, sandbox.Fault{Code: "InternalServerError", Status: 500, Times: 6})
+			r.Sessions()[0].Reset()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := parallel(t, sandbox.Options{})
+			ssh := r.SSH(r.Login, "cat")
+			stdin := ssh.StartPiped()
+			echoes(r, ssh, stdin, "before")
+			cause(r)
+			echoes(r, ssh, stdin, "after")
+			_ = stdin.Close()
+			rig.Same(t, ssh.OK(), "beforeafter")
+		})
+	}
+}
+
+func TestAnOutageIsNotTakenForTheEndOfAReply(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	reply := rig.Noise(1 << 20)
+	r.Instance.Serve(80, func(conn net.Conn) {
+		_, _ = io.WriteString(conn, reply)
+		_, _ = io.Copy(io.Discard, conn)
+	})
+	r.Inject(sandbox.ResumeSession, sandbox.Fault{Delay: 2 * time.Second})
+	proxy := r.Proxy("connect", r.Instance.ID(), "80").Start()
+	awaitTraffic(r, 100<<10).Bye()
+	rig.Same(t, proxy.OK(), reply)
+}
+
+func TestTheShippedKeepAlivesOutwaitAResume(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	settings := r.SSH("-TG", r.Login).OK()
+	setting := func(name string) time.Duration {
+		value, _ := strconv.Atoi(regexp.MustCompile(name + ` (\d+)`).FindStringSubmatch(settings)[1])
+		return time.Duration(value)
+	}
+	const timeToNotice = 30 * time.Second
+	if patience := setting("serveraliveinterval") * time.Second * setting("serveralivecountmax"); patience < client.Defaults().ResumeTimeout+2*timeToNotice {
+		t.Errorf("ssh gives up after %v", patience)
+	}
+}
+
+func TestAResumeThatCannotWorkFailsAtOnce(t *testing.T) {
+	for want, spoil := range map[string]func(*rig.Rig){
+		"credentials have expired":     func(r *rig.Rig) { r.ExpireCredentials(sandbox.AccessKeyID) },
+		"IAM action ssm:ResumeSession": func(r *rig.Rig) { r.Deny("ssm:ResumeSession") },
+		"it has ended or timed out": func(r *rig.Rig) {
+			r.Inject(sandbox.ResumeSession, sandbox.Fault{Code: "DoesNotExistException"})
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			r := parallel(t, sandbox.Options{})
+			proxy, _ := connected(r)
+			spoil(r)
+			r.Sessions()[0].Bye()
+			proxy.Fails(want, "may be incomplete")
+			if n := len(r.Calls(sandbox.ResumeSession)); n != 1 {
+				t.Errorf("%d attempts", n)
+			}
+			r.Sessions()[0].Close("") // without credentials or a channel, nobody else can
+		})
+	}
+}
+
+func TestARefusalOfLargeFramesIsRemembered(t *testing.T) {
+	r := parallel(t, sandbox.Options{Channel: channel.Options{MaxPayload: 1024, Oversize: channel.CloseOnOversized}})
+	data := rig.Noise(300 << 10)
+	for i, wantProbes := range []int{1, 0} {
+		r.SSH(r.Login, fmt.Sprint("cat >", i)).Input(data).OK()
+		rig.Same(t, rig.ReadFile(t, r.RemotePath(fmt.Sprint(i))), data)
+		if got := r.Sessions()[i].Stats().Oversized; got != wantProbes {
+			t.Errorf("session %d sent %d large frames", i, got)
+		}
+	}
+}
+
+func TestFrameSizeTurnsProbingOff(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	for i, size := range []int{1024, 16384} {
+		r.SSH(r.Login, "cat >/dev/null").With(fmt.Sprint("SSM_PROXY_FRAME_SIZE=", size)).Input(rig.Noise(300 << 10)).OK()
+		if got := r.Sessions()[i].Stats().LargestPayload; got != size {
+			t.Errorf("the largest frame was %d, not %d", got, size)
+		}
+	}
+}
