@@ -16,15 +16,22 @@ type Operation string
 
 // The operations that the Sandbox serves.
 const (
-	StartSession        Operation = "StartSession"
-	ResumeSession       Operation = "ResumeSession"
-	TerminateSession    Operation = "TerminateSession"
-	GetConnectionStatus Operation = "GetConnectionStatus"
+	StartSession                Operation = "StartSession"
+	ResumeSession               Operation = "ResumeSession"
+	TerminateSession            Operation = "TerminateSession"
+	GetConnectionStatus         Operation = "GetConnectionStatus"
+	DescribeInstanceInformation Operation = "DescribeInstanceInformation"
+	// SendCommand takes InstanceIds, and no Targets.
+	SendCommand Operation = "SendCommand"
+	// GetCommandInvocation always fails the first time that it is asked about
+	// an invocation, with InvocationDoesNotExist.
+	GetCommandInvocation Operation = "GetCommandInvocation"
 	// OpenDataChannel is the websocket upgrade.
 	OpenDataChannel    Operation = "OpenDataChannel"
 	SendSSHPublicKey   Operation = "SendSSHPublicKey"
 	DescribeInstances  Operation = "DescribeInstances"
 	StartInstances     Operation = "StartInstances"
+	GetConsoleOutput   Operation = "GetConsoleOutput"
 	AssumeRole         Operation = "AssumeRole"
 	GetCallerIdentity  Operation = "GetCallerIdentity"
 	GetRoleCredentials Operation = "GetRoleCredentials"
@@ -49,17 +56,21 @@ type endpoint struct {
 type action func() (reply, *apiError)
 
 var endpoints = map[Operation]endpoint{
-	StartSession:        {ssmService, (*Sandbox).startSession},
-	ResumeSession:       {ssmService, (*Sandbox).resumeSession},
-	TerminateSession:    {ssmService, (*Sandbox).terminateSession},
-	GetConnectionStatus: {ssmService, (*Sandbox).getConnectionStatus},
-	OpenDataChannel:     {messagesService, (*Sandbox).openDataChannel},
-	SendSSHPublicKey:    {connectService, (*Sandbox).sendSSHPublicKey},
-	DescribeInstances:   {ec2Service, (*Sandbox).describeInstances},
-	StartInstances:      {ec2Service, (*Sandbox).startInstances},
-	AssumeRole:          {stsService, (*Sandbox).assumeRole},
-	GetCallerIdentity:   {stsService, (*Sandbox).getCallerIdentity},
-	GetRoleCredentials:  {ssoService, (*Sandbox).getRoleCredentials},
+	StartSession:                {ssmService, (*Sandbox).startSession},
+	ResumeSession:               {ssmService, (*Sandbox).resumeSession},
+	TerminateSession:            {ssmService, (*Sandbox).terminateSession},
+	GetConnectionStatus:         {ssmService, (*Sandbox).getConnectionStatus},
+	DescribeInstanceInformation: {ssmService, (*Sandbox).describeInstanceInformation},
+	SendCommand:                 {ssmService, (*Sandbox).sendCommand},
+	GetCommandInvocation:        {ssmService, (*Sandbox).getCommandInvocation},
+	OpenDataChannel:             {messagesService, (*Sandbox).openDataChannel},
+	SendSSHPublicKey:            {connectService, (*Sandbox).sendSSHPublicKey},
+	DescribeInstances:           {ec2Service, (*Sandbox).describeInstances},
+	StartInstances:              {ec2Service, (*Sandbox).startInstances},
+	GetConsoleOutput:            {ec2Service, (*Sandbox).getConsoleOutput},
+	AssumeRole:                  {stsService, (*Sandbox).assumeRole},
+	GetCallerIdentity:           {stsService, (*Sandbox).getCallerIdentity},
+	GetRoleCredentials:          {ssoService, (*Sandbox).getRoleCredentials},
 }
 
 const maxBody = 1 << 20
@@ -159,12 +170,4 @@ func (s *Sandbox) needsSignature(r *request) bool {
 		return !s.opts.AllowUnsigned || r.Header.Get("Authorization") != ""
 	}
 	return true
-}
-
-// visibleInstance finds an instance in the region that r was signed for.
-func (s *Sandbox) visibleInstance(r *request, id string) *Instance {
-	if r.call.Region != s.opts.Region {
-		return nil
-	}
-	return s.Instance(id)
 }

@@ -26,7 +26,10 @@ type Call struct {
 	Time time.Time
 	// Outcome is OK, Pending, Abandoned or the code of the error returned.
 	Outcome string
-	// AccessKey and Region are the signature's.
+	// AccessKey and Region are the signature's. Account and Caller, an ARN, say
+	// whose it is, if it is good.
+	Account   string
+	Caller    string
 	AccessKey string
 	Region    string
 
@@ -35,9 +38,23 @@ type Call struct {
 	SessionID string
 	Document  string
 	Port      string
+	// Reason is StartSession's, or SendCommand's comment.
 	Reason    string
 	OSUser    string
 	PublicKey string
+
+	Filters []Filter
+	// Latest is GetConsoleOutput's.
+	Latest bool
+	// Script is SendCommand's commands, joined by newlines.
+	Script    string
+	CommandID string
+
+	// These are AssumeRole's. On other calls RoleSessionName and SourceIdentity
+	// are those of the caller's credentials.
+	RoleSessionName string
+	SourceIdentity  string
+	ExternalID      string
 }
 
 // Fault is what goes wrong with an operation. The fields apply in this order.

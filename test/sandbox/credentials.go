@@ -20,8 +20,15 @@ const (
 // identity is an access key and its owner.
 type identity struct {
 	aws.Credentials
-	arn    string
-	userID string
+	arn     string
+	userID  string
+	account string
+	role    roleSession // Zero for a user.
+}
+
+// roleSession is one assumption of a role.
+type roleSession struct {
+	name, sessionName, sourceIdentity string
 }
 
 // name is the user's or the role session's.
@@ -39,6 +46,7 @@ func newKeyring() keyring {
 		Credentials: aws.Credentials{AccessKeyID: AccessKeyID, SecretAccessKey: SecretAccessKey},
 		arn:         UserARN,
 		userID:      "AIDASANDBOXUSER",
+		account:     Account,
 	}}}
 }
 
@@ -49,7 +57,7 @@ func (k *keyring) find(accessKey string) (identity, bool) {
 	return id, ok
 }
 
-func (k *keyring) issue(role, sessionName string, lifetime time.Duration) identity {
+func (k *keyring) issue(account string, role roleSession, lifetime time.Duration) identity {
 	id := identity{
 		Credentials: aws.Credentials{
 			AccessKeyID:     "TEMP" + rand.Text()[:16],
@@ -58,8 +66,10 @@ func (k *keyring) issue(role, sessionName string, lifetime time.Duration) identi
 			CanExpire:       true,
 			Expires:         time.Now().Add(lifetime),
 		},
-		arn:    "arn:aws:sts::" + Account + ":assumed-role/" + role + "/" + sessionName,
-		userID: "AROASANDBOXROLE:" + sessionName,
+		arn:     "arn:aws:sts::" + account + ":assumed-role/" + role.name + "/" + role.sessionName,
+		userID:  "AROASANDBOXROLE:" + role.sessionName,
+		account: account,
+		role:    role,
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -70,7 +80,7 @@ func (k *keyring) issue(role, sessionName string, lifetime time.Duration) identi
 // IssueCredentials returns new temporary credentials, as for a
 // credential_process to print.
 func (s *Sandbox) IssueCredentials(lifetime time.Duration) aws.Credentials {
-	return s.keyring.issue("sandbox", "issued", lifetime).Credentials
+	return s.keyring.issue(Account, roleSession{name: "sandbox", sessionName: "issued"}, lifetime).Credentials
 }
 
 // ExpireCredentials makes the given access keys expire now. With none given,

@@ -1,11 +1,8 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"sync"
 	"syscall"
@@ -19,35 +16,13 @@ type State string
 
 // The states that an instance can be in.
 const (
-	Starting   State = "pending"
-	Running    State = "running"
-	Stopped    State = "stopped"
-	Terminated State = "terminated"
+	Starting     State = "pending"
+	Running      State = "running"
+	Stopping     State = "stopping"
+	ShuttingDown State = "shutting-down"
+	Stopped      State = "stopped"
+	Terminated   State = "terminated"
 )
-
-// InstanceSpec describes an instance. The zero value is running and connected.
-type InstanceSpec struct {
-	// ID is made up if empty. One that begins "mi-" is unknown to EC2.
-	ID string
-	// Name is the Name tag, and Tags are the others.
-	Name  string
-	Tags  map[string]string
-	State State
-	// Disconnected means that the agent is not connected to SSM.
-	Disconnected bool
-	// NoInstanceConnect means that pushes succeed, but sshd never sees the keys.
-	NoInstanceConnect bool
-	// BootTime is how long the instance is pending after StartInstances.
-	BootTime time.Duration
-	// AgentDelay is how much longer the agent takes to connect.
-	AgentDelay time.Duration
-	// Users are the OS users. The default is ec2-user and ubuntu.
-	Users []string
-	// MaxStartups is sshd's setting. The default is 1000.
-	MaxStartups string
-	// SSHDConfig is lines for sshd_config, which override the Sandbox's own.
-	SSHDConfig []string
-}
 
 // Instance is one machine. Its port 22 is a real sshd, started on first use,
 // whose users all run as the user of this process.
@@ -56,6 +31,7 @@ type Instance struct {
 	spec    InstanceSpec
 	dir     string
 	sshd    *sshd
+	workers chan struct{} // Holds a token for each running script.
 
 	mu           sync.Mutex
 	state        State
@@ -64,33 +40,31 @@ type Instance struct {
 	disconnected bool
 	handlers     map[int]func(net.Conn)
 	keys         map[string][]pushedKey // By OS user.
+	console      *string                // Nil until SetConsoleOutput.
+	commands     commandSettings
+	ranCommands  bool
 }
 
-func newInstance(s *Sandbox, index int, spec InstanceSpec) (*Instance, error) {
-	spec.ID = cmp.Or(spec.ID, fmt.Sprintf("i-0123456789a%06x", 0xbcdef0+index))
-	if len(spec.Users) == 0 {
-		spec.Users = []string{DefaultUser, "ubuntu"}
-	}
-	if s.Instance(spec.ID) != nil {
-		return nil, fmt.Errorf("two instances have the id %s", spec.ID)
-	}
+func newInstance(s *Sandbox, spec InstanceSpec) (*Instance, error) {
 	i := &Instance{
 		sandbox:      s,
 		spec:         spec,
 		dir:          filepath.Join(s.dir, spec.ID),
-		disconnected: spec.Disconnected,
+		workers:      make(chan struct{}, commandWorkers),
+		disconnected: spec.Disconnected || spec.Unmanaged,
 		handlers:     map[int]func(net.Conn){},
 		keys:         map[string][]pushedKey{},
 	}
 	i.sshd = &sshd{instance: i}
-	i.SetState(cmp.Or(spec.State, Running))
-	for _, user := range spec.Users {
-		if err := os.MkdirAll(filepath.Join(i.Home(user), ".ssh"), 0o700); err != nil {
-			return nil, err
-		}
+	i.SetState(spec.State)
+	if err := i.makeFiles(); err != nil {
+		return nil, err
 	}
 	return i, i.ReplaceHostKeys()
 }
+
+// Spec returns the instance's spec, with the defaults filled in.
+func (i *Instance) Spec() InstanceSpec { return i.spec }
 
 // ID returns the instance's id.
 func (i *Instance) ID() string { return i.spec.ID }

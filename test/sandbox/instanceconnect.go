@@ -111,7 +111,7 @@ func (i *Instance) PushedKeys(user string) []string {
 // far and nothing else.
 func (s *Sandbox) AdvanceClock(d time.Duration) error {
 	var errs []error
-	for _, instance := range s.instances {
+	for _, instance := range s.Instances() {
 		instance.mu.Lock()
 		for user, keys := range instance.keys {
 			for n := range keys {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -23,6 +25,22 @@ func killTree(root *os.Process) {
 		_ = syscall.Kill(queue[0], syscall.SIGKILL) // It may have just exited.
 	}
 	_ = root.Kill() // Likewise.
+}
+
+// killMarked kills the processes that inherited a setting unique to us. That
+// finds those whose parents have gone, too.
+func killMarked(setting string) {
+	entries, _ := os.ReadDir("/proc") // Without it there is nothing to go by.
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		environ, err := os.ReadFile("/proc/" + entry.Name() + "/environ")
+		if err == nil && slices.Contains(strings.Split(string(environ), "\x00"), setting) {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // It may have just exited.
+		}
+	}
 }
 
 func childrenByParent() map[int][]int {

@@ -12,6 +12,9 @@ import (
 
 func dieWithParent() *syscall.SysProcAttr { return nil }
 
+// Nor can other systems find what a script has left in the background.
+func killMarked(string) {}
+
 func killTree(root *os.Process) {
 	_ = root.Kill() // It may have just exited.
 }

@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,7 +26,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
-// Defaults, and the account that everything belongs to.
+// Defaults.
 const (
 	Account       = "123456789012"
 	DefaultRegion = "us-east-1"
@@ -35,9 +36,13 @@ const (
 // Options configure a Sandbox. The zero value gives one running instance,
 // over plain HTTP with no delay.
 type Options struct {
-	// Region holds the instances. Every other region is empty.
+	// Region is the clients', and holds the instances that name no other.
 	Region    string
 	Instances []InstanceSpec
+	// PageSize, if set, caps the pages of DescribeInstances and
+	// DescribeInstanceInformation, whatever MaxResults asks for.
+	PageSize   int
+	EmptyPages EmptyPages
 	// RTT is added to every API call, and is the default for Channel.RTT.
 	// TCP and TLS handshakes are not delayed.
 	RTT     time.Duration
@@ -58,16 +63,18 @@ type Options struct {
 
 // Sandbox is a running stand-in for AWS. It is safe for concurrent use.
 type Sandbox struct {
-	opts      Options
-	dir       string
-	listener  net.Listener
-	server    *http.Server
-	roots     *x509.CertPool
-	channel   *channel.Service
-	instances []*Instance
-	keyring   keyring
-	controls  controls
-	openSSH   func() (openSSH, error)
+	opts        Options
+	dir         string
+	listener    net.Listener
+	server      *http.Server
+	roots       *x509.CertPool
+	channel     *channel.Service
+	fleet       fleet
+	invocations invocations
+	listings    atomic.Int64 // Of DescribeInstances, for SometimesEmpty.
+	keyring     keyring
+	controls    controls
+	openSSH     func() (openSSH, error)
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -88,12 +95,13 @@ func Start(opts Options) (*Sandbox, error) {
 		return nil, err
 	}
 	s := &Sandbox{
-		opts:     opts,
-		dir:      dir,
-		channel:  channel.NewService(opts.Channel),
-		keyring:  newKeyring(),
-		controls: newControls(),
-		openSSH:  sync.OnceValues(findOpenSSH),
+		opts:        opts,
+		dir:         dir,
+		channel:     channel.NewService(opts.Channel),
+		keyring:     newKeyring(),
+		controls:    newControls(),
+		invocations: invocations{byKey: map[invocationKey]*invocation{}},
+		openSSH:     sync.OnceValues(findOpenSSH),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
@@ -114,7 +122,7 @@ func New(t testing.TB, opts Options) *Sandbox {
 		t.Fatalf("start the sandbox: %v", err)
 	}
 	t.Cleanup(func() {
-		for _, instance := range s.instances {
+		for _, instance := range s.Instances() {
 			if text := instance.SSHDLog(); t.Failed() && text != "" {
 				t.Logf("sshd on %s, last lines:\n%s", instance.ID(), text[max(0, len(text)-4096):])
 			}
@@ -130,12 +138,10 @@ func (s *Sandbox) setUp() error {
 	if err := s.makeHome(); err != nil {
 		return err
 	}
-	for n, spec := range s.opts.Instances {
-		instance, err := newInstance(s, n, spec)
-		if err != nil {
+	for _, spec := range s.opts.Instances {
+		if _, err := s.AddInstance(spec); err != nil {
 			return err
 		}
-		s.instances = append(s.instances, instance)
 	}
 	return s.listen()
 }
@@ -184,15 +190,16 @@ func (s *Sandbox) shutDown() error {
 	if s.server != nil {
 		errs = append(errs, s.server.Close())
 	}
-	for _, instance := range s.instances {
+	for _, instance := range s.fleet.close() {
 		errs = append(errs, instance.sshd.close())
+		instance.killCommands()
 	}
 	s.channel.Close()
 	s.wg.Wait()
 	return errors.Join(append(errs, os.RemoveAll(s.dir))...)
 }
 
-// Region returns the region that holds the instances.
+// Region returns Options.Region.
 func (s *Sandbox) Region() string { return s.opts.Region }
 
 // Addr returns the loopback address and port that the server listens on.
@@ -213,19 +220,6 @@ func (s *Sandbox) origin(scheme string) string {
 // CAFile returns the PEM file of the private authority, which exists only with
 // Options.TLS. Env leaves it out, so that a test decides who trusts it.
 func (s *Sandbox) CAFile() string { return filepath.Join(s.dir, "ca.pem") }
-
-// Instances returns the instances, in the order of Options.Instances.
-func (s *Sandbox) Instances() []*Instance { return s.instances }
-
-// Instance returns the instance with the id, or nil.
-func (s *Sandbox) Instance(id string) *Instance {
-	for _, instance := range s.instances {
-		if instance.ID() == id {
-			return instance
-		}
-	}
-	return nil
-}
 
 // Channel returns the data-channel service.
 func (s *Sandbox) Channel() *channel.Service { return s.channel }

@@ -64,7 +64,10 @@ func (s *Sandbox) authenticate(r *request) *apiError {
 	if caller.Expired() {
 		return svc.refuse(expiredKey, "The security token included in the request is expired")
 	}
-	r.caller = caller
+	r.caller, r.call.Account, r.call.Caller = caller, caller.account, caller.arn
+	if r.call.Operation != AssumeRole {
+		r.call.RoleSessionName, r.call.SourceIdentity = caller.role.sessionName, caller.role.sourceIdentity
+	}
 	return nil
 }
 

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -29,8 +28,7 @@ type sshd struct {
 	mu       sync.Mutex
 	hostKeys []ssh.PublicKey
 	addr     string // Empty unless running.
-	process  *os.Process
-	exited   chan struct{}
+	process  *child
 	failure  error
 	closed   bool
 }
@@ -65,8 +63,8 @@ func (d *sshd) start() error {
 	if err != nil {
 		return err
 	}
-	config, err := d.writeFiles(tool)
-	if err != nil {
+	config := filepath.Join(d.instance.dir, "sshd_config")
+	if err := os.WriteFile(config, []byte(d.config(tool)), 0o600); err != nil {
 		return err
 	}
 	for range sshdTries {
@@ -94,13 +92,13 @@ func (d *sshd) listen(tool openSSH, config string) error {
 		return err
 	}
 	cmd := exec.Command(tool.sshd, "-D", "-e", "-f", config, "-o", "ListenAddress="+addr, "-o", "PidFile="+quote(pidFile))
-	cmd.Env = append(d.nssEnv(tool, "passwd"), "PATH="+systemPath)
+	cmd.Env = append(d.instance.nssEnv(tool, "passwd"), "PATH="+systemPath)
 	if err := d.spawn(cmd); err != nil {
 		return err
 	}
 	for limit := time.Now().Add(sshdStartLimit); time.Now().Before(limit); {
 		select {
-		case <-d.exited:
+		case <-d.process.exited:
 			return fmt.Errorf("exited: %s", strings.TrimSpace(d.instance.SSHDLog()))
 		case <-time.After(2 * time.Millisecond):
 		}
@@ -119,33 +117,14 @@ func (d *sshd) spawn(cmd *exec.Cmd) error {
 	}
 	cmd.Stderr = logFile
 	cmd.SysProcAttr = dieWithParent()
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		defer close(exited)
-		// The parent that the kernel watches is the thread, so keep it.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			_ = cmd.Wait() // It ends by being killed, or says why in its log.
-		}
-	}()
-	err = <-started
-	d.process, d.exited = cmd.Process, exited
+	d.process, err = startChild(cmd)
 	return cmp.Or(err, logFile.Close())
 }
 
 // stop kills sshd and its logins. It is called under mu.
 func (d *sshd) stop() {
-	if d.process == nil {
-		return
-	}
-	select {
-	case <-d.exited: // Its id may be somebody else's by now.
-	default:
-		killTree(d.process)
-		<-d.exited
+	if d.process != nil {
+		d.process.kill()
 	}
 	d.process, d.addr = nil, ""
 }

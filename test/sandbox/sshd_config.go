@@ -68,28 +68,32 @@ func unpackedHelpers() []string {
 	return settings
 }
 
-// writeFiles writes all that sshd reads but its host keys, and returns the
-// path of its configuration.
-func (d *sshd) writeFiles(tool openSSH) (string, error) {
-	i := d.instance
+// makeFiles lays out the instance's folders and its password database.
+func (i *Instance) makeFiles() error {
+	dirs := []string{filepath.Join(i.dir, "agent"), filepath.Join(i.dir, "bin"), filepath.Join(i.dir, "tmp")}
+	if i.spec.Platform == Windows {
+		dirs = append(dirs, filepath.Dir(i.AdministratorsKeys()))
+	}
 	files := map[string]string{
-		"sshd_config": d.config(tool),
 		"pushed-keys": keysScript,
 		"group":       fmt.Sprintf("sandbox:x:%d:\n", os.Getgid()),
 	}
 	for _, user := range i.spec.Users {
+		dirs = append(dirs, filepath.Join(i.Home(user), ".ssh"))
 		entry := fmt.Sprintf("%s:*:%d:%d::%s:/bin/sh\n", user, os.Getuid(), os.Getgid(), i.Home(user))
 		files["passwd"] += entry
 		// The users share a uid, so each login is shown only its own name.
 		files["passwd-"+user] = entry
 	}
 	files["passwd"] += "sshd:*:65534:65534::/run/sshd:/bin/false\n"
-	for name, text := range files {
-		if err := os.WriteFile(filepath.Join(i.dir, name), []byte(text), 0o600); err != nil {
-			return "", err
-		}
+	var errs []error
+	for _, dir := range dirs {
+		errs = append(errs, os.MkdirAll(dir, 0o700))
 	}
-	return filepath.Join(i.dir, "sshd_config"), nil
+	for name, text := range files {
+		errs = append(errs, os.WriteFile(filepath.Join(i.dir, name), []byte(text), 0o600))
+	}
+	return errors.Join(errs...)
 }
 
 func (d *sshd) config(tool openSSH) string {
@@ -114,19 +118,22 @@ func (d *sshd) config(tool openSSH) string {
 	}
 	for _, user := range i.spec.Users {
 		setEnv := "SetEnv"
-		for _, setting := range append(d.nssEnv(tool, "passwd-"+user), "PATH="+tools.Dir()+":"+systemPath) {
+		for _, setting := range append(i.nssEnv(tool, "passwd-"+user), "PATH="+tools.Dir()+":"+systemPath) {
 			setEnv += " " + quote(setting)
 		}
 		lines = append(lines, "Match User "+user, setEnv)
+		if i.spec.Platform == Windows && user == Administrator {
+			lines = append(lines, "AuthorizedKeysFile "+quote(i.AdministratorsKeys()))
+		}
 	}
 	return strings.Join(lines, "\n") + "\n"
 }
 
-func (d *sshd) nssEnv(tool openSSH, passwd string) []string {
+func (i *Instance) nssEnv(tool openSSH, passwd string) []string {
 	return []string{
 		"LD_PRELOAD=" + tool.nssWrapper,
-		"NSS_WRAPPER_PASSWD=" + filepath.Join(d.instance.dir, passwd),
-		"NSS_WRAPPER_GROUP=" + filepath.Join(d.instance.dir, "group"),
+		"NSS_WRAPPER_PASSWD=" + filepath.Join(i.dir, passwd),
+		"NSS_WRAPPER_GROUP=" + filepath.Join(i.dir, "group"),
 	}
 }
 

@@ -55,10 +55,11 @@ func (s *Sandbox) startSession(r *request) action {
 			return nil, badRequest("TargetNotConnected", "%s is not connected.", in.Target)
 		}
 		session := s.channel.Start(channel.SessionSpec{
-			ID:     r.caller.name() + "-" + strings.ToLower(rand.Text()),
-			Target: in.Target,
-			Port:   port,
-			Dial:   func(ctx context.Context) (net.Conn, error) { return instance.Dial(ctx, port) },
+			ID:           r.caller.name() + "-" + strings.ToLower(rand.Text()),
+			Target:       in.Target,
+			Port:         port,
+			AgentVersion: instance.spec.AgentVersion,
+			Dial:         func(ctx context.Context) (net.Conn, error) { return instance.Dial(ctx, port) },
 		})
 		r.call.SessionID = session.ID()
 		return sessionOutput{session.ID(), s.streamURL(session), session.Token()}, nil
@@ -85,7 +86,7 @@ func (in startSessionInput) port() (int, *apiError) {
 		var err error
 		port, err = strconv.ParseUint(strings.Join(values, ","), 10, 16)
 		if name != "portNumber" || err != nil || port == 0 {
-			return 0, badRequest("InvalidParameters", "Parameter %s is not valid for %s.", name, in.DocumentName)
+			return 0, invalidParameter(name, in.DocumentName)
 		}
 	}
 	return int(port), nil
@@ -109,12 +110,19 @@ func (s *Sandbox) namedSession(r *request, id string) *channel.Session {
 	return session
 }
 
+func (s *Sandbox) placeOf(session *channel.Session) place {
+	if instance := s.Instance(session.Target()); instance != nil {
+		return instance.place()
+	}
+	return place{Account, s.opts.Region}
+}
+
 func (s *Sandbox) resumeSession(r *request) action {
 	var in sessionOutput
 	r.decode(&in)
 	session := s.namedSession(r, in.SessionID)
 	return func() (reply, *apiError) {
-		if r.call.Region == s.opts.Region {
+		if session != nil && r.place() == s.placeOf(session) {
 			if token, err := s.channel.Resume(in.SessionID); err == nil {
 				return sessionOutput{in.SessionID, s.streamURL(session), token}, nil
 			}
@@ -126,9 +134,9 @@ func (s *Sandbox) resumeSession(r *request) action {
 func (s *Sandbox) terminateSession(r *request) action {
 	var in sessionOutput
 	r.decode(&in)
-	s.namedSession(r, in.SessionID)
+	session := s.namedSession(r, in.SessionID)
 	return func() (reply, *apiError) {
-		if r.call.Region != s.opts.Region || s.channel.Terminate(in.SessionID) != nil {
+		if session == nil || r.place() != s.placeOf(session) || s.channel.Terminate(in.SessionID) != nil {
 			return nil, invalidMember("sessionId")
 		}
 		return sessionOutput{SessionID: in.SessionID}, nil
@@ -153,10 +161,13 @@ func (s *Sandbox) openDataChannel(r *request) action {
 	session := s.namedSession(r, strings.TrimPrefix(r.URL.Path, channel.PathPrefix))
 	return func() (reply, *apiError) {
 		switch {
-		case s.needsSignature(r) && r.call.Region != s.opts.Region:
-			return nil, messagesService.refuse(badSignature, "Credential should be scoped to a valid region.")
 		case session == nil:
 			return nil, badRequest("DoesNotExistException", "Session %s does not exist.", r.call.SessionID)
+		case !s.needsSignature(r):
+		case r.call.Region != s.placeOf(session).region:
+			return nil, messagesService.refuse(badSignature, "Credential should be scoped to a valid region.")
+		case r.caller.account != s.placeOf(session).account:
+			return nil, messagesService.refuse(denied, "The session belongs to another account.")
 		}
 		return nil, nil
 	}

@@ -28,7 +28,8 @@ func (s *Sandbox) getRoleCredentials(r *request) action {
 		case query.Get("account_id") != Account || role == "":
 			return nil, &apiError{http.StatusForbidden, "ForbiddenException", "No access"}
 		}
-		id := s.keyring.issue("AWSReservedSSO_"+role, "sandbox@example.com", cmp.Or(s.opts.CredentialLifetime, time.Hour))
+		session := roleSession{name: "AWSReservedSSO_" + role, sessionName: "sandbox@example.com"}
+		id := s.keyring.issue(Account, session, cmp.Or(s.opts.CredentialLifetime, time.Hour))
 		return struct {
 			Credentials ssoCredentials `json:"roleCredentials"`
 		}{ssoCredentials{id.AccessKeyID, id.SecretAccessKey, id.SessionToken, id.Expires.UnixMilli()}}, nil

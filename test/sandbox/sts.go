@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"encoding/xml"
 	"fmt"
-	"path"
 	"regexp"
 	"strconv"
 	"time"
 )
 
-// The roles that can be assumed, and the MFA device that one of them demands.
+// Any role in any account can be assumed, and its credentials belong to that
+// account. Only MFARoleARN makes a demand: MFACode from MFASerial.
 const (
 	RoleARN    = "arn:aws:iam::" + Account + ":role/sandbox"
 	MFARoleARN = "arn:aws:iam::" + Account + ":role/sandbox-mfa"
@@ -18,7 +18,11 @@ const (
 	MFACode    = "123456"
 )
 
-var roleSessionName = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
+var (
+	roleARN         = regexp.MustCompile(`^arn:aws:iam::(\d{12}):role/(?:.+/)?([\w+=,.@-]{1,64})$`)
+	roleSessionName = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
+	externalID      = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
+)
 
 type assumeRoleOutput struct {
 	XMLName         xml.Name  `xml:"AssumeRoleResult"`
@@ -32,21 +36,32 @@ type assumeRoleOutput struct {
 
 func (s *Sandbox) assumeRole(r *request) action {
 	role, name := r.form.Get("RoleArn"), r.form.Get("RoleSessionName")
-	r.call.Target = role
+	source, external := r.form.Get("SourceIdentity"), r.form.Get("ExternalId")
+	r.call.Target, r.call.RoleSessionName, r.call.SourceIdentity, r.call.ExternalID = role, name, source, external
 	return func() (reply, *apiError) {
 		seconds, err := strconv.Atoi(cmp.Or(r.form.Get("DurationSeconds"), "3600"))
 		withMFA := r.form.Has("SerialNumber") || r.form.Has("TokenCode")
+		parts, inherited := roleARN.FindStringSubmatch(role), r.caller.role.sourceIdentity
 		switch {
 		case !roleSessionName.MatchString(name):
 			return nil, badRequest("ValidationError", "Value at 'roleSessionName' failed to satisfy constraint")
 		case err != nil || seconds < 900 || seconds > 43200:
 			return nil, badRequest("ValidationError", "Value at 'durationSeconds' failed to satisfy constraint")
+		case r.form.Has("SourceIdentity") && !roleSessionName.MatchString(source):
+			return nil, badRequest("ValidationError", "Value at 'sourceIdentity' failed to satisfy constraint")
+		case r.form.Has("ExternalId") && (len(external) > 1224 || !externalID.MatchString(external)):
+			return nil, badRequest("ValidationError", "Value at 'externalId' failed to satisfy constraint")
+		case r.caller.role.name != "" && seconds > 3600:
+			return nil, badRequest("ValidationError", "The requested DurationSeconds exceeds the 1 hour session limit for roles assumed by role chaining.")
+		case inherited != "" && source != "" && source != inherited:
+			return nil, badRequest("ValidationError", "The source identity is already set for this assume role session")
 		case withMFA && (r.form.Get("SerialNumber") != MFASerial || r.form.Get("TokenCode") != MFACode):
 			return nil, stsService.refuse(denied, "MultiFactorAuthentication failed with invalid MFA one time pass code.")
-		case role != RoleARN && (role != MFARoleARN || !withMFA):
+		case parts == nil || role == MFARoleARN && !withMFA:
 			return nil, stsService.refuse(denied, fmt.Sprintf("User: %s is not authorized to perform: sts:AssumeRole on resource: %s", r.caller.arn, role))
 		}
-		id := s.keyring.issue(path.Base(role), name, cmp.Or(s.opts.CredentialLifetime, time.Duration(seconds)*time.Second))
+		session := roleSession{parts[2], name, cmp.Or(source, inherited)}
+		id := s.keyring.issue(parts[1], session, cmp.Or(s.opts.CredentialLifetime, time.Duration(seconds)*time.Second))
 		return assumeRoleOutput{
 			AccessKeyID:     id.AccessKeyID,
 			SecretAccessKey: id.SecretAccessKey,
@@ -65,6 +80,6 @@ func (s *Sandbox) getCallerIdentity(r *request) action {
 			ARN     string   `xml:"Arn"`
 			UserID  string   `xml:"UserId"`
 			Account string
-		}{ARN: r.caller.arn, UserID: r.caller.userID, Account: Account}, nil
+		}{ARN: r.caller.arn, UserID: r.caller.userID, Account: r.caller.account}, nil
 	}
 }

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	agentVersion  = "3.3.0.0"
-	actionSession = "SessionType"
-	actionSuccess = 1
+	defaultAgentVersion = "3.3.0.0"
+	actionSession       = "SessionType"
+	actionSuccess       = 1
 )
 
 type handshakeRequest struct {
@@ -49,7 +49,7 @@ type handshakeComplete struct {
 // handshake returns once HandshakeComplete is sent. Its error is for the client.
 func (a *agent) handshake(kind sessionType) error {
 	began := time.Now()
-	a.send(payloadHandshakeRequest, mustJSON(handshakeRequest{agentVersion, []requestedAction{{actionSession, kind}}}))
+	a.send(payloadHandshakeRequest, mustJSON(handshakeRequest{a.session.agentVersion, []requestedAction{{actionSession, kind}}}))
 
 	limit := time.NewTimer(handshakeLimit)
 	defer limit.Stop()

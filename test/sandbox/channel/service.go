@@ -37,6 +37,8 @@ type SessionSpec struct {
 	Port int
 	// Dial connects the agent to its destination. An error is a refused port.
 	Dial func(ctx context.Context) (net.Conn, error)
+	// AgentVersion is 3.3.0.0 by default.
+	AgentVersion string
 	// Options, if set, replace the service's for this session.
 	Options *Options
 }

@@ -15,12 +15,13 @@ import (
 
 // Session is the service's side of one session. It outlives its sockets.
 type Session struct {
-	id, target string
-	opts       Options
-	wg         *sync.WaitGroup
-	agent      *agent
-	opened     chan struct{}
-	done       chan struct{}
+	id, target   string
+	agentVersion string
+	opts         Options
+	wg           *sync.WaitGroup
+	agent        *agent
+	opened       chan struct{}
+	done         chan struct{}
 
 	// mu is never held across I/O or a sleep. It is taken before the agent's.
 	mu         sync.Mutex
@@ -53,16 +54,17 @@ func newSession(ctx context.Context, wg *sync.WaitGroup, spec SessionSpec, opts 
 	seeds := rand.New(rand.NewPCG(opts.Seed, serial))
 	generator := func() *rand.Rand { return rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64())) }
 	s := &Session{
-		id:         spec.ID,
-		target:     spec.Target,
-		opts:       opts,
-		wg:         wg,
-		opened:     make(chan struct{}),
-		done:       make(chan struct{}),
-		usedTokens: map[string]bool{},
-		random:     generator(),
-		up:         impairer[frame]{Impairment: opts.Up, random: generator()},
-		down:       impairer[[]byte]{Impairment: opts.Down, random: generator()},
+		id:           spec.ID,
+		target:       spec.Target,
+		agentVersion: cmp.Or(spec.AgentVersion, defaultAgentVersion),
+		opts:         opts,
+		wg:           wg,
+		opened:       make(chan struct{}),
+		done:         make(chan struct{}),
+		usedTokens:   map[string]bool{},
+		random:       generator(),
+		up:           impairer[frame]{Impairment: opts.Up, random: generator()},
+		down:         impairer[[]byte]{Impairment: opts.Down, random: generator()},
 	}
 	s.agent = newAgent(ctx, s, &portPlugin{port: cmp.Or(spec.Port, 22), dial: spec.Dial}, generator())
 	s.issueToken()

@@ -1,0 +1,87 @@
+package sandbox
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+)
+
+// fleet is the instances of every account and region.
+type fleet struct {
+	mu        sync.Mutex
+	instances []*Instance
+	closed    bool
+}
+
+// place is a region of an account. Nothing is visible from another.
+type place struct{ account, region string }
+
+func (r *request) place() place { return place{r.caller.account, r.call.Region} }
+
+func (i *Instance) place() place { return place{i.spec.Account, i.spec.Region} }
+
+// AddInstance launches another instance. To replace one, set it Terminated and
+// add another with its name.
+func (s *Sandbox) AddInstance(spec InstanceSpec) (*Instance, error) {
+	f := &s.fleet
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	spec = spec.withDefaults(s.opts.Region, len(f.instances))
+	switch {
+	case f.closed:
+		return nil, net.ErrClosed
+	case f.find(spec.ID) != nil:
+		return nil, fmt.Errorf("two instances have the id %s", spec.ID)
+	}
+	instance, err := newInstance(s, spec)
+	if err != nil {
+		return nil, err
+	}
+	f.instances = append(f.instances, instance)
+	return instance, nil
+}
+
+// Instances returns those of Options.Instances, in order, then those added since.
+func (s *Sandbox) Instances() []*Instance {
+	s.fleet.mu.Lock()
+	defer s.fleet.mu.Unlock()
+	return slices.Clone(s.fleet.instances)
+}
+
+// Instance returns the instance with the id, or nil.
+func (s *Sandbox) Instance(id string) *Instance {
+	s.fleet.mu.Lock()
+	defer s.fleet.mu.Unlock()
+	return s.fleet.find(id)
+}
+
+// find is called under mu.
+func (f *fleet) find(id string) *Instance {
+	for _, instance := range f.instances {
+		if instance.ID() == id {
+			return instance
+		}
+	}
+	return nil
+}
+
+// close refuses further instances, and returns those that there are.
+func (f *fleet) close() []*Instance {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
+	return f.instances
+}
+
+// visibleInstance finds an instance where r was signed for.
+func (s *Sandbox) visibleInstance(r *request, id string) *Instance {
+	if instance := s.Instance(id); instance != nil && instance.place() == r.place() {
+		return instance
+	}
+	return nil
+}
+
+func (s *Sandbox) visibleInstances(r *request) []*Instance {
+	return slices.DeleteFunc(s.Instances(), func(i *Instance) bool { return i.place() != r.place() })
+}
