@@ -98,7 +98,7 @@ func (d *Dialer) dial(ctx context.Context, input *ssm.StartSessionInput) (*Conn,
 	if d.Reason != "" {
 		input.Reason = &d.Reason
 	}
-	client := ssm.NewFromConfig(d.awsConfig())
+	client := ssm.NewFromConfig(patient(d.Config))
 	started, err := d.startSession(ctx, client, input)
 	if err != nil {
 		return nil, Explain(err)
@@ -117,10 +117,7 @@ var reasonPattern = regexp.MustCompile(`^[^\r\n]{0,256}$`)
 func (d *Dialer) check(instanceID string) error {
 	switch {
 	case !instanceIDPattern.MatchString(instanceID):
-		return &Error{
-			Problem: fmt.Sprintf("%q is not an instance id", instanceID),
-			Hint:    "An id is i- and 8 or 17 hex digits, or mi- and 17.",
-		}
+		return errNotAnID(instanceID)
 	case d.Config.Region == "":
 		return errNoRegion()
 	case !reasonPattern.MatchString(d.Reason):
@@ -128,15 +125,6 @@ func (d *Dialer) check(instanceID string) error {
 	}
 	_, err := parseEndpoint(d.MessagesEndpoint)
 	return err
-}
-
-// awsConfig is Config, made patient with throttling unless its owner has chosen otherwise.
-func (d *Dialer) awsConfig() aws.Config {
-	config := d.Config
-	if config.Retryer == nil {
-		config.Retryer = NewRetryer
-	}
-	return config
 }
 
 func (d *Dialer) logger() *zap.Logger {

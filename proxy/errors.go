@@ -29,6 +29,12 @@ func (e *Error) Error() string { return e.Problem }
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
+// Is makes an error match [ErrDenied] if IAM refused the call behind it.
+func (e *Error) Is(target error) bool { return target == ErrDenied && denied(e.Err) }
+
+// ErrDenied matches an [*Error] that lack of an IAM permission caused.
+var ErrDenied = errors.New("access denied")
+
 // Explain puts any non-nil error from a [Conn] or an AWS call in words for people.
 // The result has a hint, no control characters, and none of the secrets that AWS
 // quotes when it rejects a signature.
@@ -92,6 +98,8 @@ func explainCall(call *smithy.OperationError) *Error {
 		return &Error{Problem: failed, Hint: "Check the credentials, and that the region is enabled for their account."}
 	case throttled(refusal):
 		return &Error{Problem: failed, Hint: "The account is over its request rate; try again with fewer connections at once."}
+	case code == "InvalidInstanceId":
+		return &Error{Problem: failed, Hint: "Check that the SSM agent is running there, and that you may send commands to it."}
 	case code == "InvalidDocument":
 		return &Error{Problem: failed, Hint: "Check the name given to --document, and that it exists in this region."}
 	case strings.Contains(code, "NotFound"):
@@ -123,6 +131,10 @@ func hintFor(err error) string {
 		return hintNetwork
 	}
 	return "Run again with -v for details."
+}
+
+func errNotAnID(text string) *Error {
+	return &Error{Problem: fmt.Sprintf("%q is not an instance id", text), Hint: "An id is i- and 8 or 17 hex digits, or mi- and 17."}
 }
 
 func errNoRegion() *Error {

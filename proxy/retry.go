@@ -34,6 +34,14 @@ func NewRetryer() aws.Retryer {
 	})
 }
 
+// patient makes config wait out throttling, unless its owner has chosen otherwise.
+func patient(config aws.Config) aws.Config {
+	if config.Retryer == nil {
+		config.Retryer = NewRetryer
+	}
+	return config
+}
+
 func retryDelay(attempt int, err error) (time.Duration, error) {
 	if attempt >= failedAttempts && !throttled(err) {
 		return 0, err

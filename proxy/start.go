@@ -66,7 +66,7 @@ func (d *Dialer) startSession(ctx context.Context, client *ssm.Client, input *ss
 
 // startInstance is harmless to an instance that is already running.
 func (d *Dialer) startInstance(ctx context.Context, instanceID string) error {
-	_, err := ec2.NewFromConfig(d.awsConfig()).StartInstances(ctx, &ec2.StartInstancesInput{InstanceIds: []string{instanceID}})
+	_, err := ec2.NewFromConfig(patient(d.Config)).StartInstances(ctx, &ec2.StartInstancesInput{InstanceIds: []string{instanceID}})
 	return err
 }
 

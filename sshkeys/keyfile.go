@@ -31,6 +31,15 @@ const ownComment = "ssm-proxy ephemeral key v1"
 
 const maxKeyFileSize = 64 << 10
 
+// NewSigner makes a key that exists only in memory.
+func NewSigner(keyType KeyType) (ssh.Signer, error) {
+	key, err := generate(keyType)
+	if err != nil {
+		return nil, err
+	}
+	return ssh.NewSignerFromSigner(key)
+}
+
 func generate(keyType KeyType) (crypto.Signer, error) {
 	switch keyType {
 	case Ed25519:
@@ -54,11 +63,17 @@ func writeNewKey(path string, keyType KeyType) error {
 	if err != nil {
 		return err
 	}
+	return writeDurably(path, pem.EncodeToMemory(block))
+}
+
+// writeDurably makes a private file that is whole or absent, even after a crash.
+func writeDurably(path string, content []byte) error {
 	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*")
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(pem.Encode(draft, block), draft.Sync(), draft.Close()); err == nil {
+	_, err = draft.Write(content)
+	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {

@@ -12,8 +12,9 @@ func newConnectCommand(options *client.Options) *cobra.Command {
 		Short: "Be ssh's ProxyCommand",
 		Long: "Relay stdin and stdout to a port of the target, 22 by default. " +
 			"Given a user, also push a key with which ssh can log in as that user.",
-		Example: "  ProxyCommand ssm-proxy connect '%r@%h' %p",
-		Args:    arguments(1, 2),
+		Example:           "  ProxyCommand ssm-proxy connect '%r@%h' %p",
+		ValidArgsFunction: completeTarget(options),
+		Args:              arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			destination, err := client.ParseDestination(args[0])
 			if err != nil {

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,12 +20,13 @@ import (
 func addGlobalFlags(flags *pflag.FlagSet, o *client.Options) {
 	flags.StringVar(&o.Profile, "profile", o.Profile, "AWS `profile`")
 	flags.StringVar(&o.Region, "region", o.Region, "AWS `region`")
+	flags.StringVar(&o.Suffix, "suffix", o.Suffix, "`name` that comes before .ssm in this account's host names")
 	flags.CountVarP(&o.Verbosity, "verbose", "v", "say what happens; twice for more")
 
 	flags.StringVar(&o.Identity, "identity", o.Identity, "`file` for the ephemeral key (default ~/.ssh/ssm-proxy/id, or id-rsa)")
 	flags.Var(oneOf(&o.KeyType, sshkeys.Ed25519, sshkeys.RSA), "key-type", "type of the ephemeral key")
 	flags.StringVar(&o.PublicKey, "public-key", o.PublicKey, "push the key in this `file`, not an ephemeral one")
-	flags.Var(oneOf(&o.KeyDelivery, client.DeliverByInstanceConnect, client.DeliverNothing),
+	flags.Var(oneOf(&o.KeyDelivery, client.DeliverByInstanceConnect, client.DeliverByRunCommand, client.DeliverAuto, client.DeliverNothing),
 		"key-delivery", "how the key gets to the instance")
 
 	flags.DurationVar(&o.Wait, "wait", o.Wait, "how long to wait for a target that is booting")
@@ -75,6 +78,29 @@ func environmentWith(flags *pflag.FlagSet) []string {
 		}
 	})
 	return environment
+}
+
+// pinFlags makes the settings fit to be stored, for an ssh that starts in another
+// folder and environment: variables count as flags, and paths become absolute.
+func pinFlags(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		flag.Changed = flag.Changed || os.Getenv(variableFor(flag)) != ""
+		if path := flag.Value.String(); (flag.Name == "identity" || flag.Name == "public-key") && path != "" && path[0] != '~' {
+			absolute, absErr := filepath.Abs(path)
+			err = errors.Join(err, absErr, flag.Value.Set(absolute))
+		}
+	})
+	return err
+}
+
+// givenFlags returns the flags on the command line, to be written into a ProxyCommand.
+func givenFlags(flags *pflag.FlagSet) (given []string) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			given = append(given, "--"+flag.Name+"="+flag.Value.String())
+		}
+	})
+	return given
 }
 
 // choice is a flag with a fixed set of values.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -44,6 +46,11 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newConnectCommand(&options),
 		newSSHCommand(&options),
+		newSetupCommand(&options),
+		newListCommand(&options),
+		newInventoryCommand(&options),
+		newDoctorCommand(&options),
+		newKnownHostsCommand(&options),
 	)
 	return root
 }
@@ -67,4 +74,14 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return usageError(cmd, fmt.Errorf("unexpected argument %q", args[most]))
 	}
+}
+
+// untilInterrupted is for commands that have sessions to end before they exit.
+func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signal.NotifyContext(ctx, signals...)
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 	socks "golang.org/x/net/proxy"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/state"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
@@ -112,4 +113,19 @@ func requestTunnel(conn net.Conn, user *url.Userinfo, address string) error {
 		return fmt.Errorf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	return nil
+}
+
+// DescribePath says what is unusual about the way to an endpoint, as a phrase to
+// follow its name.
+func DescribePath(endpoint url.URL, dir state.Dir) (phrase string) {
+	if endpoint.Scheme != "https" {
+		return ""
+	}
+	if via, _ := proxyFor(endpoint.Host); via != nil {
+		phrase = ", through the proxy " + via.Host
+	}
+	if _, stalled := stallMarker(dir).Get(); stalled {
+		phrase += ", with a compact ClientHello since the post-quantum one stalls"
+	}
+	return phrase
 }

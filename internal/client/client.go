@@ -27,6 +27,9 @@ type Client struct {
 	Logger  *zap.Logger
 	AWS     aws.Config // set by LoadAWS
 
+	// Unattended rules out any question to the user.
+	Unattended bool
+
 	loginNotice sync.Once
 }
 
@@ -53,9 +56,12 @@ func newLogger(verbosity int) *zap.Logger {
 // LoadAWS reads the AWS configuration, and gets credentials before any timeout
 // starts, since a person may have to type a code.
 func (c *Client) LoadAWS(ctx context.Context) (err error) {
-	if c.AWS, err = awsconfig.Load(ctx, c.awsOptions()); err == nil {
-		_, err = c.AWS.Credentials.Retrieve(ctx)
+	if c.AWS.Credentials == nil {
+		if c.AWS, err = awsconfig.Load(ctx, c.awsOptions()); err != nil {
+			return err
+		}
 	}
+	_, err = c.AWS.Credentials.Retrieve(ctx)
 	return err
 }
 
@@ -65,7 +71,7 @@ func (c *Client) awsOptions() awsconfig.Options {
 		Region:      c.Options.Region,
 		PostQuantum: c.Options.PostQuantum,
 		State:       c.State,
-		AskMFA:      askMFA,
+		AskMFA:      c.askMFA,
 		OnLoginNeeded: func(err *proxy.Error) {
 			// A resume goes on trying, so the session survives if the user acts in time.
 			c.loginNotice.Do(func() { c.Warn("cannot renew the AWS credentials", err) })
@@ -73,7 +79,10 @@ func (c *Client) awsOptions() awsconfig.Options {
 	}
 }
 
-func askMFA(ctx context.Context, serial string) (string, error) {
+func (c *Client) askMFA(ctx context.Context, serial string) (string, error) {
+	if c.Unattended {
+		return "", awsconfig.ErrNoTerminal
+	}
 	tty, err := terminal.Open()
 	if err != nil {
 		return "", awsconfig.ErrNoTerminal

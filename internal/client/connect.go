@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -25,19 +24,21 @@ func (c *Client) Connect(ctx context.Context, destination Destination, port int)
 	}
 	const cannotConnect = "cannot connect to %s port %d"
 
-	if err := c.LoadAWS(ctx); err != nil {
+	instance, err := c.Resolve(ctx, destination.Target)
+	if err != nil {
 		return failed(cannotConnect, err)
 	}
-	instanceID := strings.TrimSuffix(destination.Target, ".ssm")
-	key, err := c.startKeyDelivery(ctx, instanceID, destination.User)
+	key, err := c.startKeyDelivery(ctx, instance, destination.User)
 	if err != nil {
 		return failed(cannotConnect, err)
 	}
 	defer key.release()
-	conn, err := c.Dial(ctx, instanceID, port)
+	conn, err := c.Dial(ctx, instance.ID, port)
 	if err != nil {
 		return failed(cannotConnect, err)
 	}
+
+	defer c.leaveDialRecord(instance.ID, port)()
 
 	gate := &login.Gate{To: conn, Prepare: key.prepare, ExtraWrites: key.extraWrites(), OnLogin: func() {
 		stdio.LeaveTerminal()

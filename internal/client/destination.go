@@ -1,7 +1,10 @@
 package client
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -28,6 +31,50 @@ func ParseDestination(text string) (Destination, error) {
 		}
 	}
 	return d, nil
+}
+
+var (
+	regionName  = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+)?-(north|south|east|west|central|(north|south)(east|west))-\d+$`)
+	regionInDNS = regexp.MustCompile(`\.([a-z0-9-]+)\.compute\.internal$`)
+)
+
+// splitHost takes NAME[.REGION][.SUFFIX][.ssm] apart.
+func splitHost(host, suffix string) (name, region string) {
+	name = host
+	cutLabel := func(matches func(string) bool) string {
+		dot := strings.LastIndex(name, ".")
+		label := strings.ToLower(name[dot+1:])
+		if dot <= 0 || !matches(label) {
+			return ""
+		}
+		name = name[:dot]
+		return label
+	}
+	cutLabel(func(label string) bool { return label == "ssm" })
+	cutLabel(func(label string) bool { return suffix != "" && label == suffix })
+	if region = cutLabel(regionName.MatchString); region == "" {
+		if match := regionInDNS.FindStringSubmatch(name); match != nil && regionName.MatchString(match[1]) {
+			region = match[1]
+		}
+	}
+	return name, region
+}
+
+// Locate adopts any region that a host name holds, and returns the rest of the name.
+// It must come before LoadAWS.
+func (c *Client) Locate(host string) (name string) {
+	name, region := splitHost(host, c.Options.Suffix)
+	c.Options.Region = cmp.Or(region, c.Options.Region)
+	return name
+}
+
+// Resolve loads the AWS configuration for a host name, and finds its instance.
+func (c *Client) Resolve(ctx context.Context, host string) (proxy.Instance, error) {
+	name := c.Locate(host)
+	if err := c.LoadAWS(ctx); err != nil {
+		return proxy.Instance{}, err
+	}
+	return proxy.Directory{Config: c.AWS}.Resolve(ctx, name)
 }
 
 // ParsePort reads a port from 1 to 65535.

@@ -36,18 +36,18 @@ func (k keyDelivery) extraWrites() int {
 }
 
 // startKeyDelivery begins the first push, to run while the session opens.
-func (c *Client) startKeyDelivery(ctx context.Context, instanceID, user string) (keyDelivery, error) {
+func (c *Client) startKeyDelivery(ctx context.Context, instance proxy.Instance, user string) (keyDelivery, error) {
 	delivery := keyDelivery{prepare: func() {}, release: func() {}, ownKey: c.Options.PublicKey != ""}
 	if user == "" || c.Options.KeyDelivery == DeliverNothing {
 		return delivery, nil
 	}
 	warn := func(err error) {
 		if ctx.Err() == nil {
-			c.Warn(fmt.Sprintf("no key was pushed for %s@%s", user, instanceID), err)
+			c.Warn(fmt.Sprintf("no key was pushed for %s@%s", user, instance.ID), err)
 		}
 	}
 
-	push := &login.Push{Pusher: c.pusher(), State: c.State, InstanceID: instanceID, User: user}
+	push := &login.Push{Pusher: c.Pusher(instance), State: c.State, InstanceID: instance.ID, User: user}
 	if delivery.ownKey {
 		var err error
 		if push.Key, err = c.readOwnKey(); err != nil {
@@ -86,10 +86,6 @@ func (c *Client) startKeyDelivery(ctx context.Context, instanceID, user string) 
 		}
 	}
 	return delivery, nil
-}
-
-func (c *Client) pusher() login.Pusher {
-	return sshkeys.InstanceConnect{Config: c.AWS}
 }
 
 func (c *Client) readOwnKey() (ssh.PublicKey, error) {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
@@ -16,6 +17,8 @@ type KeyDelivery string
 // The ways to deliver a key.
 const (
 	DeliverByInstanceConnect KeyDelivery = "instance-connect"
+	DeliverByRunCommand      KeyDelivery = "run-command"
+	DeliverAuto              KeyDelivery = "auto" // Run Command for Windows and mi- nodes only
 	DeliverNothing           KeyDelivery = "none"
 )
 
@@ -29,6 +32,7 @@ const (
 type Options struct {
 	Profile   string
 	Region    string
+	Suffix    string // comes before .ssm in host names
 	Verbosity int
 
 	Identity    string
@@ -58,13 +62,20 @@ func Defaults() Options {
 	}
 }
 
-// Validate checks the ranges of the numbers.
+var validSuffix = regexp.MustCompile(`^([a-z0-9][a-z0-9-]*)?$`)
+
+// Validate checks what the types of the options do not.
 func (o Options) Validate() error {
 	switch {
 	case o.FrameSize < MinFrameSize || o.FrameSize > MaxFrameSize:
 		return &proxy.Error{
 			Problem: fmt.Sprintf("--frame-size %d is out of range", o.FrameSize),
 			Hint:    fmt.Sprintf("Give a size from %d to %d.", MinFrameSize, MaxFrameSize),
+		}
+	case !validSuffix.MatchString(o.Suffix) || regionName.MatchString(o.Suffix):
+		return &proxy.Error{
+			Problem: fmt.Sprintf("%q cannot be a suffix", o.Suffix),
+			Hint:    "Use lower-case letters, digits and hyphens, and not a region's name.",
 		}
 	case o.Wait < 0:
 		return &proxy.Error{Problem: "--wait is negative", Hint: "Give a duration such as 2m."}

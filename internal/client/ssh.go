@@ -1,9 +1,8 @@
 package client
 
 import (
+	"context"
 	"fmt"
-	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,50 +11,63 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
-// SSH becomes the system's ssh, set up to reach the destination through this
-// program. Our own settings reach the ProxyCommand through environment, where
-// nothing needs quoting.
-func (c *Client) SSH(destination Destination, sshArguments, environment []string) error {
-	ssh, err := exec.LookPath("ssh")
-	if err != nil {
-		return &proxy.Error{Problem: "there is no ssh on PATH", Hint: "Install the OpenSSH client."}
+// Route is the way through this program with the user's settings and the given flags.
+func (c *Client) Route(flags []string) openssh.Route {
+	route := openssh.Route{
+		Flags:         flags,
+		Identity:      c.Options.IdentityFile(),
+		DefaultKeys:   c.Options.Identity == "",
+		ResumeTimeout: c.Options.ResumeTimeout,
 	}
-	arguments, err := c.sshArguments(destination, sshArguments)
-	if err != nil {
-		return err
+	if c.Options.PublicKey != "" {
+		// Given a public key alone, ssh looks for its other half in the agent.
+		if route.Identity = strings.TrimSuffix(c.Options.PublicKey, ".pub"); !openssh.Exists(route.Identity) {
+			route.Identity = c.Options.PublicKey
+		}
 	}
-	return openssh.Become(ssh, arguments, environment)
+	return route
 }
 
 // Older versions of ssh paste any user or host name into the ProxyCommand's shell.
 var (
 	safeHost = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.=-]*$`)
-	safeUser = regexp.MustCompile("^[^-'\"`[:cntrl:]][^'\"`[:cntrl:]]*$")
+	safeUser = regexp.MustCompile("^([^-'\"`[:cntrl:]][^'\"`[:cntrl:]]*)?$")
 )
 
-func (c *Client) sshArguments(destination Destination, given []string) ([]string, error) {
-	if !safeHost.MatchString(destination.Target) || destination.User != "" && !safeUser.MatchString(destination.User) {
-		return nil, &proxy.Error{
-			Problem: fmt.Sprintf("ssh cannot be given the user %q and host %q", destination.User, destination.Target),
+// SSH becomes the system's ssh, set up to reach the destination through this
+// program. Our own settings reach the ProxyCommand through environment, which other
+// users cannot read.
+func (c *Client) SSH(ctx context.Context, destination Destination, given, environment []string) error {
+	if !safeUser.MatchString(destination.User) {
+		return &proxy.Error{
+			Problem: fmt.Sprintf("ssh cannot be given the user %q", destination.User),
 			Hint:    "Write USER@TARGET, such as ec2-user@i-0123456789abcdef0.",
 		}
 	}
-	self, err := os.Executable()
+	ssh, err := openssh.Find(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	identity := c.Options.IdentityFile()
-	if c.Options.PublicKey != "" {
-		identity = strings.TrimSuffix(c.Options.PublicKey, ".pub")
-		if private, _ := openssh.ExpandHome(identity); !exists(private) {
-			identity = c.Options.PublicKey // its private half is in an agent
-		}
+	program, err := openssh.Program()
+	if err != nil {
+		return err
 	}
-	options := append(openssh.Identities(identity), openssh.ProxyCommand(self, "connect"))
-	options = append(options, openssh.Tuning(c.Options.ResumeTimeout)...)
+	instance, err := c.Resolve(ctx, destination.Target)
+	if err != nil {
+		return c.Failed("cannot connect to "+destination.Target, err)
+	}
 
-	var arguments []string
-	for _, option := range options {
+	// The name selects the user's own Host blocks; the id is what is dialled, and
+	// what any control socket is named for.
+	host, arguments := instance.ID, []string{"-o", "HostName=" + instance.ID}
+	if safeHost.MatchString(destination.Target) {
+		host = destination.Target
+	}
+	var flags []string
+	if regionName.MatchString(c.AWS.Region) {
+		flags = []string{"--region=" + c.AWS.Region}
+	}
+	for _, option := range c.Route(flags).Options(ssh, program) {
 		// ssh keeps the first value that it sees, so leave room for the user's.
 		if option.Name == "IdentityFile" || !setsOption(given, option.Name) {
 			arguments = append(arguments, "-o", option.Name+"="+option.Value)
@@ -64,7 +76,7 @@ func (c *Client) sshArguments(destination Destination, given []string) ([]string
 	if destination.User != "" {
 		arguments = append(arguments, "-l", destination.User)
 	}
-	return slices.Concat(arguments, []string{destination.Target}, given), nil
+	return openssh.Become(ssh.Path, slices.Concat(arguments, []string{host}, given), environment)
 }
 
 func setsOption(arguments []string, name string) bool {
@@ -78,9 +90,4 @@ func setsOption(arguments []string, name string) bool {
 		}
 	}
 	return false
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

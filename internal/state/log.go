@@ -39,3 +39,13 @@ func (d Dir) Log(lines ...string) {
 	_, _ = file.WriteString(entry.String())
 	_ = file.Close()
 }
+
+// LastLogLines returns up to n lines from the end of the log.
+func (d Dir) LastLogLines(n int) []string {
+	if d == "" {
+		return nil
+	}
+	content, _ := os.ReadFile(d.LogPath())
+	lines := strings.FieldsFunc(string(content), func(r rune) bool { return r == '\n' })
+	return lines[max(0, len(lines)-n):]
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client"
+)
+
+func newKnownHostsCommand(options *client.Options) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "known-hosts",
+		Short: "Pin host keys by instance id",
+		Args:  arguments(0, 0),
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use:     "lookup REASON HOST TYPE KEY",
+		Short:   "Be ssh's KnownHostsCommand",
+		Example: "  KnownHostsCommand /usr/bin/ssm-proxy known-hosts lookup %I %H %t %K",
+		Args:    arguments(4, 4),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			var key ssh.PublicKey
+			if args[0] != "ORDER" {
+				if key, _, _, _, err = ssh.ParseAuthorizedKey([]byte(args[2] + " " + args[3])); err != nil {
+					return usageError(cmd, fmt.Errorf("cannot read the host key: %w", err))
+				}
+			}
+			return client.New(*options).LookUpHostKeys(cmd.Context(), cmd.OutOrStdout(), args[1], key)
+		},
+	}, &cobra.Command{
+		Use:   "list",
+		Short: "Show the pins",
+		Args:  arguments(0, 0),
+		RunE:  func(cmd *cobra.Command, _ []string) error { return client.New(*options).ListPins(cmd.OutOrStdout()) },
+	}, &cobra.Command{
+		Use:               "forget TARGET",
+		Short:             "Trust the key that an instance offers next",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: completeTarget(options),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := client.New(*options).ForgetPins(cmd.Context(), args[0])
+			if err == nil {
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "The next login to %s pins the key that it offers.\n", id)
+			}
+			return err
+		},
+	})
+	return cmd
+}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/internal/fleet"
+)
+
+func newListCommand(options *client.Options) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "Show the region's instances",
+		Args:  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			instances, err := client.New(*options).List(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return fleet.WriteJSON(cmd.OutOrStdout(), instances)
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(fleet.Rows(instances), "\n"))
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
+	return cmd
+}

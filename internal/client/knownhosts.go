@@ -1,0 +1,194 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/sshclient"
+	"github.com/ssm-proxy/ssm-proxy/internal/state"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+	"github.com/ssm-proxy/ssm-proxy/sshkeys"
+)
+
+// dialRecord tells `known-hosts lookup` which instance `connect` dialled for the ssh
+// that runs them both. The name will not do: it could resolve to another by now.
+type dialRecord struct {
+	InstanceID  string                `json:"instance_id"`
+	Port        int                   `json:"port"`
+	Region      string                `json:"region"`
+	Profile     string                `json:"profile"`
+	PostQuantum awsconfig.PostQuantum `json:"post_quantum"`
+	At          time.Time             `json:"at"`
+
+	// The first of ssh's two lookups leaves these for the second.
+	Attested    []string `json:"attested"`
+	AskedAttest bool     `json:"asked_attest"`
+}
+
+// dialRecordLife outlasts the two minutes that sshd allows a login.
+const dialRecordLife = 3 * time.Minute
+
+func (c *Client) dialRecordPlace() (state.Dir, string) {
+	machine, _ := os.Hostname() // a home folder may be shared
+	return c.State.Sub("dials"), state.Name(machine, strconv.Itoa(os.Getppid()))
+}
+
+func (c *Client) leaveDialRecord(instanceID string, port int) (remove func()) {
+	dir, name := c.dialRecordPlace()
+	record := dialRecord{
+		InstanceID: instanceID, Port: port, Region: c.AWS.Region, Profile: c.Options.Profile,
+		PostQuantum: c.Options.PostQuantum, At: time.Now(),
+	}
+	if state.Save(dir, name, record) != nil {
+		return func() {}
+	}
+	return func() {
+		_ = os.Remove(dir.Path(name))
+		dir.Sweep(dialRecordLife)
+	}
+}
+
+func (c *Client) pins() sshkeys.Pins { return sshkeys.Pins{Dir: string(c.State.Sub("pins"))} }
+
+// forgotten marks an instance whose keys the user says have changed. Its console
+// still shows those of its first boot, so for a while that is not consulted.
+func (c *Client) forgotten(instanceID string) state.Marker {
+	return state.Marker{Dir: c.State.Sub("forgotten"), Name: instanceID, Life: 24 * time.Hour}
+}
+
+// HostKeys checks the SSH server on a port of an instance.
+func (c *Client) HostKeys(instanceID string, port int) sshclient.HostKeys {
+	keys := sshclient.HostKeys{Pins: c.pins(), Host: instanceID}
+	if port != 22 {
+		// That may be another server, such as a container's, which the console does not know.
+		keys.Host = fmt.Sprintf("%s:%d", instanceID, port)
+	} else if _, forgotten := c.forgotten(instanceID).Get(); !forgotten {
+		keys.Attest = func(ctx context.Context) []ssh.PublicKey {
+			if c.LoadAWS(ctx) != nil {
+				return nil
+			}
+			return sshclient.FromConsole(c.AWS, instanceID)(ctx)
+		}
+	}
+	return keys
+}
+
+// ExplainHostKey adds the cure to a failed check of an instance's host key.
+func ExplainHostKey(instanceID string, err error) error {
+	return &proxy.Error{
+		Problem: err.Error(),
+		Hint:    fmt.Sprintf("If you know that its keys were replaced, run `ssm-proxy known-hosts forget %s`.", instanceID),
+		Err:     err,
+	}
+}
+
+var idInHost = regexp.MustCompile(`^m?i-[0-9a-f]{8,17}$`)
+
+// LookUpHostKeys is ssh's KnownHostsCommand. With a nil key, ssh is asking which
+// types to prefer. An error makes ssh give up.
+func (c *Client) LookUpHostKeys(ctx context.Context, out io.Writer, host string, key ssh.PublicKey) error {
+	c.Unattended = true
+	dir, name := c.dialRecordPlace()
+	record, err := state.Load[dialRecord](dir, name)
+	if err != nil || time.Since(record.At).Abs() > dialRecordLife {
+		// No pin may be made, but one that exists still holds for a host named by its id.
+		id, _ := splitHost(host, "")
+		if record = (dialRecord{InstanceID: id, Port: 22}); !idInHost.MatchString(id) {
+			return nil
+		}
+		if _, err := c.pins().Get(id); err != nil {
+			return nil
+		}
+	}
+	c.Options.Region, c.Options.Profile, c.Options.PostQuantum = record.Region, record.Profile, record.PostQuantum
+
+	hostKeys := c.HostKeys(record.InstanceID, record.Port)
+	if attest := hostKeys.Attest; attest != nil {
+		hostKeys.Attest = func(ctx context.Context) []ssh.PublicKey {
+			if !record.AskedAttest {
+				record.Attested, record.AskedAttest = formatKeys(attest(ctx)), true
+				_ = state.Save(dir, name, record)
+			}
+			return parseKeys(record.Attested)
+		}
+	}
+	keys, err := hostKeys.Expected(ctx)
+	if err == nil && key != nil {
+		err = hostKeys.Pins.Verify(hostKeys.Host, key, keys)
+		keys = []ssh.PublicKey{key}
+	}
+	if err != nil {
+		return ExplainHostKey(record.InstanceID, err)
+	}
+	for _, line := range formatKeys(keys) {
+		if _, err := fmt.Fprintf(out, "%s %s", host, line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func formatKeys(keys []ssh.PublicKey) (lines []string) {
+	for _, key := range keys {
+		lines = append(lines, string(ssh.MarshalAuthorizedKey(key)))
+	}
+	return lines
+}
+
+func parseKeys(lines []string) (keys []ssh.PublicKey) {
+	for _, line := range lines {
+		if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err == nil {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// ListPins prints a line for each pinned key.
+func (c *Client) ListPins(out io.Writer) error {
+	pins, err := c.pins().List()
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "INSTANCE\tTYPE\tFINGERPRINT\tSOURCE\tPINNED")
+	for _, pin := range pins {
+		source := "first use"
+		if pin.Attested {
+			source = "console"
+		}
+		for _, key := range pin.Keys {
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", pin.Host, key.Type(), ssh.FingerprintSHA256(key), source, pin.Made.Format(time.DateOnly))
+		}
+	}
+	return errors.Join(table.Flush(), err)
+}
+
+// ForgetPins removes the pins of a target's ports, and returns its id.
+func (c *Client) ForgetPins(ctx context.Context, target string) (string, error) {
+	id := c.Locate(target)
+	if !idInHost.MatchString(id) {
+		instance, err := c.Resolve(ctx, target)
+		if err != nil {
+			return "", c.Failed("cannot find "+target, err)
+		}
+		id = instance.ID
+	}
+	err := c.pins().Forget(id) // even if it is damaged, and so not listed
+	pins, _ := c.pins().List()
+	for _, pin := range pins {
+		if strings.HasPrefix(pin.Host, id+":") {
+			err = errors.Join(err, c.pins().Forget(pin.Host))
+		}
+	}
+	c.forgotten(id).Set()
+	return id, err
+}

@@ -1,0 +1,58 @@
+package client
+
+import (
+	"context"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+	"github.com/ssm-proxy/ssm-proxy/sshkeys"
+)
+
+// Pusher delivers keys to an instance in the way that the user has allowed.
+func (c *Client) Pusher(instance proxy.Instance) login.Pusher {
+	return pusher{config: c.AWS, delivery: c.Options.KeyDelivery, platform: instance.Platform}
+}
+
+type pusher struct {
+	config   aws.Config
+	delivery KeyDelivery
+	platform string // empty if the instance has not been looked up
+}
+
+func (p pusher) Push(ctx context.Context, instanceID, user string, key ssh.PublicKey) error {
+	if p.platform == "" && p.delivery != DeliverByInstanceConnect {
+		p.platform = p.findPlatform(ctx, instanceID)
+	}
+	windows := p.platform == "windows"
+	beyondInstanceConnect := windows || strings.HasPrefix(instanceID, "mi-")
+	switch {
+	case p.delivery == DeliverByRunCommand, p.delivery == DeliverAuto && beyondInstanceConnect:
+		return sshkeys.RunCommand{Config: p.config, Windows: windows}.Push(ctx, instanceID, user, key)
+	case beyondInstanceConnect:
+		return &proxy.Error{
+			Problem: "EC2 Instance Connect serves neither Windows nor mi- nodes",
+			Hint:    "Use --key-delivery auto, or --key-delivery none with a key of your own.",
+		}
+	}
+	return sshkeys.InstanceConnect{Config: p.config}.Push(ctx, instanceID, user, key)
+}
+
+// findPlatform makes do with either permission, or with neither.
+func (p pusher) findPlatform(ctx context.Context, instanceID string) string {
+	if instance, err := (proxy.Directory{Config: p.config}).Describe(ctx, instanceID); err == nil {
+		return instance.Platform
+	}
+	reply, err := ssm.NewFromConfig(p.config).DescribeInstanceInformation(ctx, &ssm.DescribeInstanceInformationInput{
+		Filters: []types.InstanceInformationStringFilter{{Key: aws.String("InstanceIds"), Values: []string{instanceID}}},
+	})
+	if err != nil || len(reply.InstanceInformationList) == 0 {
+		return ""
+	}
+	return strings.ToLower(string(reply.InstanceInformationList[0].PlatformType))
+}

@@ -1,0 +1,135 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2instanceconnect"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+)
+
+const identityTimeout = 5 * time.Second
+
+func (d *Doctor) checkCredentials(ctx context.Context) (string, error) {
+	d.name = d.Client.Locate(d.Destination.Target)
+	if err := d.Client.LoadAWS(ctx); err != nil {
+		return "", err
+	}
+	finding := "found for profile " + d.Client.Profile()
+	if d.Client.AWS.Region == "" {
+		return finding, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, identityTimeout)
+	defer cancel()
+	identity, err := sts.NewFromConfig(d.Client.AWS).GetCallerIdentity(ctx, nil)
+	if _, refused := errors.AsType[smithy.APIError](err); refused {
+		return "", err
+	} else if err != nil {
+		// The network is a later check's business, and STS is not needed otherwise.
+		return finding + ", but STS could not be asked whose they are", nil
+	}
+	return fmt.Sprintf("%s, from profile %s", aws.ToString(identity.Arn), d.Client.Profile()), nil
+}
+
+var regionShape = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
+
+func (d *Doctor) checkRegion(context.Context) (string, error) {
+	const hint = "Pass --region, set AWS_REGION, or give the profile a region, such as eu-west-1."
+	switch region := d.Client.AWS.Region; {
+	case region == "":
+		return "", &proxy.Error{Problem: "no AWS region is set", Hint: hint}
+	case !regionShape.MatchString(region):
+		return "", &proxy.Error{Problem: fmt.Sprintf("%q is not a region's name", region), Hint: hint}
+	default:
+		return region, nil
+	}
+}
+
+func (d *Doctor) ssmEndpoint(ctx context.Context) (url.URL, error) {
+	o := ssm.NewFromConfig(d.Client.AWS).Options()
+	endpoint, err := o.EndpointResolverV2.ResolveEndpoint(ctx, ssm.EndpointParameters{
+		Region: &o.Region, Endpoint: o.BaseEndpoint, UseFIPS: enabled(o.EndpointOptions.UseFIPSEndpoint), UseDualStack: enabled(o.EndpointOptions.UseDualStackEndpoint),
+	})
+	return endpoint.URI, err
+}
+
+func enabled[T aws.FIPSEndpointState | aws.DualStackEndpointState](state T) *bool {
+	return aws.Bool(state == T(aws.FIPSEndpointStateEnabled)) // both count unset, enabled, disabled
+}
+
+func (d *Doctor) checkSSMEndpoint(ctx context.Context) (string, error) {
+	endpoint, err := d.ssmEndpoint(ctx)
+	return d.reach(ctx, endpoint, err)
+}
+
+// checkMessagesEndpoint has to guess the host: only a session's own URL names it.
+func (d *Doctor) checkMessagesEndpoint(ctx context.Context) (string, error) {
+	if given := d.Client.Options.MessagesEndpoint; given != "" {
+		if !strings.Contains(given, "://") {
+			given = "https://" + given
+		}
+		endpoint, err := url.Parse(given)
+		if err != nil {
+			return "", err
+		}
+		endpoint.Scheme = strings.Replace(endpoint.Scheme, "ws", "http", 1)
+		return d.reach(ctx, *endpoint, nil)
+	}
+	endpoint, err := d.ssmEndpoint(ctx)
+	rest, usual := strings.CutPrefix(endpoint.Host, "ssm.")
+	if err == nil && !usual {
+		return notChecked + "a custom ssm endpoint does not say where it is; the tunnel's check covers it", nil
+	}
+	endpoint.Host = "ssmmessages." + rest
+	return d.reach(ctx, endpoint, err)
+}
+
+func (d *Doctor) checkEC2Endpoint(ctx context.Context) (string, error) {
+	o := ec2.NewFromConfig(d.Client.AWS).Options()
+	endpoint, err := o.EndpointResolverV2.ResolveEndpoint(ctx, ec2.EndpointParameters{
+		Region: &o.Region, Endpoint: o.BaseEndpoint, UseFIPS: enabled(o.EndpointOptions.UseFIPSEndpoint), UseDualStack: enabled(o.EndpointOptions.UseDualStackEndpoint),
+	})
+	return d.reach(ctx, endpoint.URI, err)
+}
+
+func (d *Doctor) checkInstanceConnectEndpoint(ctx context.Context) (string, error) {
+	if delivery := d.Client.Options.KeyDelivery; delivery == client.DeliverNothing || delivery == client.DeliverByRunCommand {
+		return notChecked + "not used", nil
+	}
+	o := ec2instanceconnect.NewFromConfig(d.Client.AWS).Options()
+	endpoint, err := o.EndpointResolverV2.ResolveEndpoint(ctx, ec2instanceconnect.EndpointParameters{
+		Region: &o.Region, Endpoint: o.BaseEndpoint, UseFIPS: enabled(o.EndpointOptions.UseFIPSEndpoint), UseDualStack: enabled(o.EndpointOptions.UseDualStackEndpoint),
+	})
+	return d.reach(ctx, endpoint.URI, err)
+}
+
+// reach is content with any HTTP answer. It passes on an error in finding the endpoint.
+func (d *Doctor) reach(ctx context.Context, endpoint url.URL, err error) (string, error) {
+	if err != nil {
+		return "", err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint.String(), nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := d.Client.AWS.HTTPClient.Do(request)
+	if err != nil {
+		return "", fmt.Errorf("cannot reach %s: %w", endpoint.Host, errors.Unwrap(err))
+	}
+	_ = response.Body.Close()
+	return endpoint.Host + awsconfig.DescribePath(endpoint, d.Client.State), nil
+}

@@ -1,0 +1,199 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	ssmtypes "github.com/aws/aws-sdk-go-v2/service/ssm/types"
+)
+
+// Instance is an EC2 instance, or a node outside EC2 that Systems Manager manages.
+// What is not known is empty.
+type Instance struct {
+	ID         string
+	Name       string
+	State      string // as EC2 names it, such as "running"
+	Platform   string // "linux", "windows" or "macos"
+	PrivateIP  string
+	PrivateDNS string
+	Account    string
+	Tags       map[string]string // of EC2 instances only
+	// Agent is "online", "offline" or "unregistered", and up to 5 minutes old.
+	Agent string
+}
+
+// A Directory finds the instances of one account and region. It caches nothing,
+// and never returns a terminated instance. Its errors are of type [*Error].
+type Directory struct {
+	Config aws.Config
+}
+
+// List returns every instance and node, sorted by name. If only one of EC2 and
+// Systems Manager answers, it returns what that one knows along with the error.
+func (d Directory) List(ctx context.Context) ([]Instance, error) {
+	if d.Config.Region == "" {
+		return nil, errNoRegion()
+	}
+	var nodes []Instance
+	nodesDone := make(chan error)
+	go func() {
+		var err error
+		nodes, err = d.nodes(ctx)
+		nodesDone <- err
+	}()
+	instances, ec2Err := d.instances(ctx)
+	ssmErr := <-nodesDone
+
+	agents := map[string]string{}
+	for _, node := range nodes {
+		agents[node.ID] = node.Agent
+	}
+	for i := range instances {
+		if ssmErr == nil {
+			instances[i].Agent = cmp.Or(agents[instances[i].ID], "unregistered")
+		}
+	}
+	for _, node := range nodes {
+		if ec2Err != nil || strings.HasPrefix(node.ID, "mi-") {
+			instances = append(instances, node)
+		}
+	}
+	slices.SortFunc(instances, func(a, b Instance) int {
+		return cmp.Or(cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)), cmp.Compare(a.ID, b.ID))
+	})
+	if err := cmp.Or(ec2Err, ssmErr); err != nil {
+		return instances, Explain(err)
+	}
+	return instances, nil
+}
+
+// Describe looks an id up: with EC2 for an instance, with Systems Manager for a node.
+func (d Directory) Describe(ctx context.Context, id string) (Instance, error) {
+	if d.Config.Region == "" {
+		return Instance{}, errNoRegion()
+	}
+	var found []Instance
+	var err error
+	switch {
+	case !instanceIDPattern.MatchString(id):
+	case strings.HasPrefix(id, "mi-"):
+		found, err = d.nodes(ctx, nodeFilter("InstanceIds", id))
+	default:
+		found, err = d.instances(ctx, instanceFilter("instance-id", id))
+	}
+	if err != nil {
+		return Instance{}, Explain(err)
+	}
+	return only(id, found)
+}
+
+func instanceFilter(name string, values ...string) ec2types.Filter {
+	return ec2types.Filter{Name: &name, Values: values}
+}
+
+func nodeFilter(key string, values ...string) ssmtypes.InstanceInformationStringFilter {
+	return ssmtypes.InstanceInformationStringFilter{Key: &key, Values: values}
+}
+
+func (d Directory) instances(ctx context.Context, filters ...ec2types.Filter) ([]Instance, error) {
+	pages := ec2.NewDescribeInstancesPaginator(ec2.NewFromConfig(patient(d.Config)), &ec2.DescribeInstancesInput{
+		Filters:    append(filters, instanceFilter("instance-state-name", "pending", "running", "stopping", "stopped")),
+		MaxResults: aws.Int32(1000),
+	})
+	var found []Instance
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, reservation := range page.Reservations {
+			for _, described := range reservation.Instances {
+				found = append(found, fromEC2(described, aws.ToString(reservation.OwnerId)))
+			}
+		}
+	}
+	return found, nil
+}
+
+func fromEC2(described ec2types.Instance, account string) Instance {
+	instance := Instance{
+		ID:         aws.ToString(described.InstanceId),
+		Platform:   cmp.Or(strings.ToLower(string(described.Platform)), "linux"),
+		PrivateIP:  aws.ToString(described.PrivateIpAddress),
+		PrivateDNS: aws.ToString(described.PrivateDnsName),
+		Account:    account,
+		Tags:       map[string]string{},
+	}
+	if strings.HasSuffix(string(described.Architecture), "_mac") {
+		instance.Platform = "macos"
+	}
+	if described.State != nil {
+		instance.State = string(described.State.Name)
+	}
+	for _, tag := range described.Tags {
+		instance.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	instance.Name = instance.Tags["Name"]
+	return instance
+}
+
+func (d Directory) nodes(ctx context.Context, filters ...ssmtypes.InstanceInformationStringFilter) ([]Instance, error) {
+	pages := ssm.NewDescribeInstanceInformationPaginator(ssm.NewFromConfig(patient(d.Config)),
+		&ssm.DescribeInstanceInformationInput{Filters: filters, MaxResults: aws.Int32(50)})
+	var found []Instance
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, node := range page.InstanceInformationList {
+			agent := "offline"
+			if node.PingStatus == ssmtypes.PingStatusOnline {
+				agent = "online"
+			}
+			found = append(found, Instance{
+				ID:         aws.ToString(node.InstanceId),
+				Name:       cmp.Or(aws.ToString(node.Name), aws.ToString(node.ComputerName)),
+				Platform:   strings.ToLower(string(node.PlatformType)),
+				PrivateIP:  aws.ToString(node.IPAddress),
+				PrivateDNS: aws.ToString(node.ComputerName),
+				Agent:      agent,
+			})
+		}
+	}
+	return found, nil
+}
+
+const maxCandidatesShown = 10
+
+func only(name string, found []Instance) (Instance, error) {
+	switch len(found) {
+	case 0:
+		return Instance{}, &Error{
+			Problem: fmt.Sprintf("no instance matches %q", name),
+			Hint:    "Check the region and the profile, as either may be wrong; `ssm-proxy list` shows what they reach.",
+			Err:     ErrNotFound,
+		}
+	case 1:
+		return found[0], nil
+	}
+	var candidates []string
+	for _, instance := range found[:min(len(found), maxCandidatesShown)] {
+		candidates = append(candidates, fmt.Sprintf("%s (%q, %s)", instance.ID, instance.Name, cmp.Or(instance.State, instance.Agent)))
+	}
+	if len(found) > maxCandidatesShown {
+		candidates = append(candidates, "…")
+	}
+	return Instance{}, &Error{
+		Problem: fmt.Sprintf("%d instances match %q: %s", len(found), name, strings.Join(candidates, ", ")),
+		Hint:    "Use one of those ids.",
+		Err:     ErrAmbiguous,
+	}
+}
