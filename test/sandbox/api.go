@@ -35,6 +35,29 @@ const (
 	AssumeRole         Operation = "AssumeRole"
 	GetCallerIdentity  Operation = "GetCallerIdentity"
 	GetRoleCredentials Operation = "GetRoleCredentials"
+	GenerateDataKey    Operation = "GenerateDataKey"
+	ExecuteCommand     Operation = "ExecuteCommand"
+	DescribeTasks      Operation = "DescribeTasks"
+)
+
+// The operations that are served only as far as Packer's amazon-ebs builder needs.
+const (
+	RunInstances Operation = "RunInstances"
+	// StopInstances and TerminateInstances take effect at once, and end sessions.
+	StopInstances      Operation = "StopInstances"
+	TerminateInstances Operation = "TerminateInstances"
+	DescribeImages     Operation = "DescribeImages"
+	CreateImage        Operation = "CreateImage"
+	// CreateTags tags only images.
+	CreateTags             Operation = "CreateTags"
+	CreateKeyPair          Operation = "CreateKeyPair"
+	DeleteKeyPair          Operation = "DeleteKeyPair"
+	CreateSecurityGroup    Operation = "CreateSecurityGroup"
+	DescribeSecurityGroups Operation = "DescribeSecurityGroups"
+	DeleteSecurityGroup    Operation = "DeleteSecurityGroup"
+	DescribeRegions        Operation = "DescribeRegions"
+	DescribeVolumes        Operation = "DescribeVolumes"
+	GetInstanceProfile     Operation = "GetInstanceProfile"
 )
 
 var (
@@ -43,6 +66,9 @@ var (
 	connectService  = service{"ec2-instance-connect", jsonRPC}
 	ec2Service      = service{"ec2", ec2XML}
 	stsService      = service{"sts", queryXML}
+	kmsService      = service{"kms", jsonRPC}
+	ecsService      = service{"ecs", jsonRPC}
+	iamService      = service{"iam", queryXML}
 	ssoService      = service{"sso", restJSON}
 )
 
@@ -71,6 +97,24 @@ var endpoints = map[Operation]endpoint{
 	AssumeRole:                  {stsService, (*Sandbox).assumeRole},
 	GetCallerIdentity:           {stsService, (*Sandbox).getCallerIdentity},
 	GetRoleCredentials:          {ssoService, (*Sandbox).getRoleCredentials},
+	GenerateDataKey:             {kmsService, (*Sandbox).generateDataKey},
+	ExecuteCommand:              {ecsService, (*Sandbox).executeCommand},
+	DescribeTasks:               {ecsService, (*Sandbox).describeTasks},
+
+	RunInstances:           {ec2Service, (*Sandbox).runInstances},
+	StopInstances:          {ec2Service, (*Sandbox).stopInstances},
+	TerminateInstances:     {ec2Service, (*Sandbox).terminateInstances},
+	DescribeImages:         {ec2Service, (*Sandbox).describeImages},
+	CreateImage:            {ec2Service, (*Sandbox).createImage},
+	CreateTags:             {ec2Service, (*Sandbox).createTags},
+	CreateKeyPair:          {ec2Service, (*Sandbox).createKeyPair},
+	DeleteKeyPair:          {ec2Service, (*Sandbox).deleteKeyPair},
+	CreateSecurityGroup:    {ec2Service, (*Sandbox).createSecurityGroup},
+	DescribeSecurityGroups: {ec2Service, (*Sandbox).describeSecurityGroups},
+	DeleteSecurityGroup:    {ec2Service, (*Sandbox).deleteSecurityGroup},
+	DescribeRegions:        {ec2Service, (*Sandbox).describeRegions},
+	DescribeVolumes:        {ec2Service, (*Sandbox).describeVolumes},
+	GetInstanceProfile:     {iamService, (*Sandbox).getInstanceProfile},
 }
 
 const maxBody = 1 << 20
@@ -105,6 +149,10 @@ func (r *request) operation() Operation {
 }
 
 func (s *Sandbox) serveHTTP(w http.ResponseWriter, hr *http.Request) {
+	if hr.Method == http.MethodConnect && s.opts.Intercept {
+		s.tunnel(w, hr)
+		return
+	}
 	body, err := io.ReadAll(io.LimitReader(hr.Body, maxBody))
 	if err != nil {
 		return

@@ -9,7 +9,10 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-const consoleLimit = 64 << 10
+const (
+	consoleLimit = 64 << 10
+	kernelBanner = "[    0.000000] Linux version 6.1.0 (builder@sandbox) #1 SMP PREEMPT_DYNAMIC"
+)
 
 // SetConsoleOutput replaces what GetConsoleOutput returns. Until then that is,
 // on Linux, a first boot that shows the current host keys.
@@ -22,13 +25,15 @@ func (i *Instance) SetConsoleOutput(text string) {
 // ConsoleOutput returns the text that GetConsoleOutput would.
 func (i *Instance) ConsoleOutput() string {
 	i.mu.Lock()
-	set := i.console
+	set, rebooted := i.console, !i.rebootedAt.IsZero()
 	i.mu.Unlock()
 	switch {
 	case set != nil:
 		return (*set)[max(0, len(*set)-consoleLimit):]
 	case i.spec.Platform == Windows:
 		return "2024/10/01 12:00:00Z: Message: Windows is Ready to use\r\n"
+	case rebooted:
+		return kernelBanner + "\r\n"
 	}
 	return i.firstBoot()
 }
@@ -41,7 +46,7 @@ func (i *Instance) firstBoot() string {
 	const logged = "<14>Oct  1 12:00:09 cloud-init: "
 	rule := logged + strings.Repeat("#", 61)
 	lines := []string{
-		"[    0.000000] Linux version 6.1.0 (builder@sandbox) #1 SMP PREEMPT_DYNAMIC",
+		kernelBanner,
 		"[    8.912345] cloud-init[1523]: Generating public/private ed25519 key pair.",
 		rule,
 		logged + "-----BEGIN SSH HOST KEY FINGERPRINTS-----",

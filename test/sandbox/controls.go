@@ -33,11 +33,13 @@ type Call struct {
 	AccessKey string
 	Region    string
 
-	// Target is the instance, or for AssumeRole the role.
+	// Target is the instance, or else the role, key, image or task.
 	Target    string
 	SessionID string
 	Document  string
 	Port      string
+	Host      string
+	LocalPort string
 	// Reason is StartSession's, or SendCommand's comment.
 	Reason    string
 	OSUser    string
@@ -46,9 +48,12 @@ type Call struct {
 	Filters []Filter
 	// Latest is GetConsoleOutput's.
 	Latest bool
-	// Script is SendCommand's commands, joined by newlines.
+	// Script is SendCommand's commands, joined by newlines, or a session's command.
 	Script    string
 	CommandID string
+
+	// EncryptionContext is GenerateDataKey's.
+	EncryptionContext map[string]string
 
 	// These are AssumeRole's. On other calls RoleSessionName and SourceIdentity
 	// are those of the caller's credentials.

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -24,6 +25,19 @@ type ec2StateChange struct {
 }
 
 func (s *Sandbox) startInstances(r *request) action {
+	return s.changeStates(r, (*Instance).start, Starting, Running)
+}
+
+func (s *Sandbox) stopInstances(r *request) action {
+	return s.changeStates(r, (*Instance).stop, Stopping, Stopped)
+}
+
+func (s *Sandbox) terminateInstances(r *request) action {
+	return s.changeStates(r, (*Instance).terminate, ShuttingDown, Terminated)
+}
+
+// changeStates fails unless change leaves each instance in one of the wanted states.
+func (s *Sandbox) changeStates(r *request, change func(*Instance) (before, after State), wanted ...State) action {
 	ids := instanceIDs(r)
 	return func() (reply, *apiError) {
 		if len(ids) == 0 {
@@ -34,9 +48,9 @@ func (s *Sandbox) startInstances(r *request) action {
 			Changes []ec2StateChange `xml:"instancesSet>item"`
 		}
 		for _, instance := range instances {
-			before, after := instance.start()
-			if after != Starting && after != Running {
-				return nil, badRequest("IncorrectInstanceState", "The instance '%s' is not in a state from which it can be started.", instance.ID())
+			before, after := change(instance)
+			if !slices.Contains(wanted, after) {
+				return nil, badRequest("IncorrectInstanceState", "The instance '%s' is not in a valid state for this operation.", instance.ID())
 			}
 			out.Changes = append(out.Changes, ec2StateChange{instance.ID(), ec2StateOf(after), ec2StateOf(before)})
 		}

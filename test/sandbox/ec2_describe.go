@@ -123,7 +123,7 @@ func (s *Sandbox) selectInstances(r *request, ids []string, filters []Filter) ([
 		}
 		switch values += len(filter.Values); {
 		case of == nil || len(filter.Values) == 0:
-			return nil, badRequest("InvalidParameterValue", "The filter '%s' is invalid", filter.Name)
+			return nil, invalidFilter(filter)
 		case values > maxFilterValues:
 			return nil, badRequest("FilterLimitExceeded", "The maximum number of filter values specified on a single call is %d", maxFilterValues)
 		}

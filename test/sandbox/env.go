@@ -42,8 +42,8 @@ func (s *Sandbox) Env() []string {
 		"AWS_DEFAULT_REGION=" + s.opts.Region,
 		"AWS_ENDPOINT_URL=" + s.URL(),
 		"AWS_EC2_METADATA_DISABLED=true",
-		// A client that overlooks the endpoint must not reach AWS. The Sandbox is no
-		// proxy, so it refuses; and nothing asks a proxy for loopback.
+		// A client that overlooks the endpoint must not reach AWS. The Sandbox
+		// refuses it, or with Intercept serves it; and nothing asks a proxy for loopback.
 		"HTTPS_PROXY=http://" + s.Addr(),
 		"NO_PROXY=127.0.0.1,localhost",
 		"AWS_CONFIG_FILE=" + s.ConfigFile(),

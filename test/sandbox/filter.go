@@ -40,6 +40,10 @@ func ec2Filters(r *request) []Filter {
 	}
 }
 
+func invalidFilter(f Filter) *apiError {
+	return badRequest("InvalidParameterValue", "The filter '%s' is invalid", f.Name)
+}
+
 // pattern matches as EC2 does: with regard to case, * and ? being wildcards
 // unless a backslash comes first.
 func (f Filter) pattern() *regexp.Regexp {

@@ -11,6 +11,7 @@ import (
 type fleet struct {
 	mu        sync.Mutex
 	instances []*Instance
+	tasks     []Task
 	closed    bool
 }
 
@@ -74,9 +75,17 @@ func (f *fleet) close() []*Instance {
 	return f.instances
 }
 
-// visibleInstance finds an instance where r was signed for.
-func (s *Sandbox) visibleInstance(r *request, id string) *Instance {
-	if instance := s.Instance(id); instance != nil && instance.place() == r.place() {
+// hostOf returns the instance that is, or runs, an SSM target; or nil.
+func (s *Sandbox) hostOf(target string) *Instance {
+	if task, found := s.fleet.task(func(t Task) bool { return t.Target() == target }); found {
+		return task.instance
+	}
+	return s.Instance(target)
+}
+
+// visibleInstance finds a target's instance where r was signed for.
+func (s *Sandbox) visibleInstance(r *request, target string) *Instance {
+	if instance := s.hostOf(target); instance != nil && instance.place() == r.place() {
 		return instance
 	}
 	return nil

@@ -1,14 +1,9 @@
 package sandbox
 
 import (
-	"context"
-	"net"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
-
-	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
 )
 
 // State is an instance's state, as EC2 names it.
@@ -38,7 +33,8 @@ type Instance struct {
 	runningAt    time.Time // When Starting turns into Running.
 	connectedAt  time.Time
 	disconnected bool
-	handlers     map[int]func(net.Conn)
+	rebootedAt   time.Time // When the last Reboot is over.
+	dialers      map[address]dialer
 	keys         map[string][]pushedKey // By OS user.
 	console      *string                // Nil until SetConsoleOutput.
 	commands     commandSettings
@@ -52,7 +48,7 @@ func newInstance(s *Sandbox, spec InstanceSpec) (*Instance, error) {
 		dir:          filepath.Join(s.dir, spec.ID),
 		workers:      make(chan struct{}, commandWorkers),
 		disconnected: spec.Disconnected || spec.Unmanaged,
-		handlers:     map[int]func(net.Conn){},
+		dialers:      map[address]dialer{},
 		keys:         map[string][]pushedKey{},
 	}
 	i.sshd = &sshd{instance: i}
@@ -90,7 +86,8 @@ func (i *Instance) SetState(state State) {
 func (i *Instance) Connected() bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	return i.currentState() == Running && !i.disconnected && !time.Now().Before(i.connectedAt)
+	now := time.Now()
+	return i.currentState() == Running && !i.disconnected && !now.Before(i.connectedAt) && !now.Before(i.rebootedAt)
 }
 
 // SetConnected connects the agent to SSM, or disconnects it.
@@ -98,6 +95,52 @@ func (i *Instance) SetConnected(connected bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.disconnected = !connected
+}
+
+// Reboot ends the instance's sessions, with their connections, its logins and
+// its commands, and leaves the agent unconnected for downFor. To EC2 it stays
+// running. Its console no longer shows the host keys, unless SetConsoleOutput does.
+func (i *Instance) Reboot(downFor time.Duration) {
+	i.mu.Lock()
+	i.rebootedAt = time.Now().Add(downFor)
+	i.mu.Unlock()
+	i.halt()
+}
+
+func (i *Instance) halt() {
+	for _, session := range i.sandbox.OpenSessions() {
+		if i.sandbox.hostOf(session.Target()) == i {
+			session.Close("")
+		}
+	}
+	i.killCommands()
+	i.sshd.mu.Lock()
+	defer i.sshd.mu.Unlock()
+	i.sshd.stop()
+}
+
+// stop is StopInstances.
+func (i *Instance) stop() (before, after State) {
+	if before = i.State(); before == Running {
+		return before, i.powerOff(Stopping, Stopped)
+	}
+	return before, before
+}
+
+// terminate is TerminateInstances.
+func (i *Instance) terminate() (before, after State) {
+	if before = i.State(); before != Terminated {
+		return before, i.powerOff(ShuttingDown, Terminated)
+	}
+	return before, before
+}
+
+// powerOff returns the state that EC2 replies with, though it is over by then.
+func (i *Instance) powerOff(passing, final State) State {
+	i.SetState(passing)
+	i.halt()
+	i.SetState(final)
+	return passing
 }
 
 // start is StartInstances.
@@ -127,35 +170,4 @@ func (i *Instance) currentState() State {
 		return Running
 	}
 	return i.state
-}
-
-// Serve gives each connection to a port, 22 included, to handle, and closes it
-// when handle returns. Sandbox.Close waits for that. A nil handle undoes Serve.
-func (i *Instance) Serve(port int, handle func(net.Conn)) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.handlers[port] = handle
-}
-
-// Dial connects to a port on the instance directly, as its agent does.
-func (i *Instance) Dial(ctx context.Context, port int) (net.Conn, error) {
-	i.mu.Lock()
-	handle := i.handlers[port]
-	i.mu.Unlock()
-	switch {
-	case handle != nil:
-		near, far := memnet.Pipe()
-		i.sandbox.wg.Go(func() {
-			handle(far)
-			_ = far.Close() // The handler may have closed it.
-		})
-		return near, nil
-	case port == 22:
-		addr, err := i.SSHAddr()
-		if err != nil {
-			return nil, err
-		}
-		return new(net.Dialer).DialContext(ctx, "tcp", addr)
-	}
-	return nil, syscall.ECONNREFUSED
 }

@@ -16,6 +16,11 @@ func dieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 }
 
+// ownTerminal is dieWithParent for a child whose stdin is its controlling terminal.
+func ownTerminal() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setsid: true, Setctty: true}
+}
+
 // killTree kills root and its descendants. Killing its process group would not
 // do, since sshd starts a new session for each login.
 func killTree(root *os.Process) {

@@ -12,6 +12,8 @@ import (
 
 func dieWithParent() *syscall.SysProcAttr { return nil }
 
+func ownTerminal() *syscall.SysProcAttr { return nil }
+
 // Nor can other systems find what a script has left in the background.
 func killMarked(string) {}
 

@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
@@ -43,6 +44,11 @@ type Options struct {
 	// DescribeInstanceInformation, whatever MaxResults asks for.
 	PageSize   int
 	EmptyPages EmptyPages
+	// Launch is the spec of what RunInstances starts, in the caller's account and
+	// region, with the request's tags and key pair added.
+	Launch InstanceSpec
+	// KMS encrypts shell and command sessions, with KMSKeyID.
+	KMS KMSMode
 	// RTT is added to every API call, and is the default for Channel.RTT.
 	// TCP and TLS handshakes are not delayed.
 	RTT     time.Duration
@@ -50,6 +56,11 @@ type Options struct {
 
 	// TLS serves HTTPS and WSS, under the authority in CAFile.
 	TLS bool
+	// Intercept makes the Sandbox, which Env names as the HTTPS proxy, serve
+	// Region's real endpoint names too, under the authority in CAFile. It is for
+	// programs that ignore AWS_ENDPOINT_URL, as the official plugin does for KMS.
+	// It does not go with TLS.
+	Intercept bool
 	// Host is the name in URLs and in the certificate. The default is
 	// 127.0.0.1, which is where the server listens in any case.
 	Host string
@@ -72,6 +83,9 @@ type Sandbox struct {
 	fleet       fleet
 	invocations invocations
 	listings    atomic.Int64 // Of DescribeInstances, for SometimesEmpty.
+	resources   resources
+	dataKeys    dataKeys
+	intercepted *memnet.Listener
 	keyring     keyring
 	controls    controls
 	openSSH     func() (openSSH, error)
@@ -98,6 +112,8 @@ func Start(opts Options) (*Sandbox, error) {
 		opts:        opts,
 		dir:         dir,
 		channel:     channel.NewService(opts.Channel),
+		resources:   newResources(),
+		dataKeys:    dataKeys{byBlob: map[string]dataKey{}},
 		keyring:     newKeyring(),
 		controls:    newControls(),
 		invocations: invocations{byKey: map[invocationKey]*invocation{}},
@@ -149,7 +165,7 @@ func (s *Sandbox) setUp() error {
 func (s *Sandbox) listen() error {
 	var config *tls.Config
 	var err error
-	if s.opts.TLS {
+	if s.opts.TLS || s.opts.Intercept {
 		if config, err = s.makeAuthority(); err != nil {
 			return err
 		}
@@ -157,7 +173,7 @@ func (s *Sandbox) listen() error {
 	if s.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
 		return err
 	}
-	if config != nil {
+	if s.opts.TLS {
 		s.listener = tls.NewListener(s.listener, config)
 	}
 	s.server = &http.Server{
@@ -177,6 +193,9 @@ func (s *Sandbox) listen() error {
 		},
 	}
 	s.wg.Go(func() { _ = s.server.Serve(s.listener) }) // It ends only by Close.
+	if s.opts.Intercept {
+		s.serveIntercepted(config)
+	}
 	return nil
 }
 
@@ -218,7 +237,7 @@ func (s *Sandbox) origin(scheme string) string {
 }
 
 // CAFile returns the PEM file of the private authority, which exists only with
-// Options.TLS. Env leaves it out, so that a test decides who trusts it.
+// Options.TLS or Intercept. Env leaves it out, so that a test decides who trusts it.
 func (s *Sandbox) CAFile() string { return filepath.Join(s.dir, "ca.pem") }
 
 // Channel returns the data-channel service.

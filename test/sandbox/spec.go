@@ -6,6 +6,8 @@ import (
 	"maps"
 	"strings"
 	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
 )
 
 // Platform is an operating system, as SSM names it.
@@ -45,7 +47,8 @@ type InstanceSpec struct {
 	// Xen means not Nitro, so that GetConsoleOutput refuses Latest.
 	Xen bool
 
-	// AgentVersion is 3.3.0.0 by default.
+	// AgentVersion is channel.DefaultAgentVersion by default. It decides which
+	// documents work, and how forwarding does.
 	AgentVersion string
 	// Disconnected means that the agent is not connected to SSM.
 	Disconnected bool
@@ -54,7 +57,8 @@ type InstanceSpec struct {
 	// NoInstanceConnect means that pushes succeed, but sshd never sees the keys.
 	// It is always so on Windows.
 	NoInstanceConnect bool
-	// BootTime is how long the instance is pending after StartInstances.
+	// BootTime is how long the instance is pending after StartInstances or
+	// RunInstances.
 	BootTime time.Duration
 	// AgentDelay is how much longer the agent takes to connect.
 	AgentDelay time.Duration
@@ -62,6 +66,8 @@ type InstanceSpec struct {
 	// Users are the OS users. The default is ec2-user and ubuntu, or on Windows
 	// Administrator.
 	Users []string
+	// AuthorizedKeys are lines for the first user, as a key pair gives at launch.
+	AuthorizedKeys []string
 	// MaxStartups is sshd's setting. The default is 1000.
 	MaxStartups string
 	// SSHDConfig is lines for sshd_config, which override the Sandbox's own.
@@ -76,7 +82,7 @@ func (spec InstanceSpec) withDefaults(region string, index int) InstanceSpec {
 	spec.Region = cmp.Or(spec.Region, region)
 	spec.Account = cmp.Or(spec.Account, Account)
 	spec.Platform = cmp.Or(spec.Platform, Linux)
-	spec.AgentVersion = cmp.Or(spec.AgentVersion, "3.3.0.0")
+	spec.AgentVersion = cmp.Or(spec.AgentVersion, channel.DefaultAgentVersion)
 	spec.PrivateIP = cmp.Or(spec.PrivateIP, fmt.Sprintf("10.0.%d.%d", index/200, 10+index%200))
 
 	domain := spec.Region + ".compute.internal"

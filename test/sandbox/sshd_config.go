@@ -93,7 +93,17 @@ func (i *Instance) makeFiles() error {
 	for name, text := range files {
 		errs = append(errs, os.WriteFile(filepath.Join(i.dir, name), []byte(text), 0o600))
 	}
+	if keys := i.spec.AuthorizedKeys; len(keys) > 0 {
+		errs = append(errs, os.WriteFile(i.keysFile(i.spec.Users[0]), []byte(strings.Join(keys, "\n")+"\n"), 0o600))
+	}
 	return errors.Join(errs...)
+}
+
+func (i *Instance) keysFile(user string) string {
+	if i.spec.Platform == Windows && user == Administrator {
+		return i.AdministratorsKeys()
+	}
+	return filepath.Join(i.Home(user), ".ssh", "authorized_keys")
 }
 
 func (d *sshd) config(tool openSSH) string {

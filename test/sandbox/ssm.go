@@ -1,22 +1,13 @@
 package sandbox
 
 import (
-	"context"
+	"cmp"
 	"crypto/rand"
-	"net"
 	"regexp"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
-)
-
-// Session documents that exist in the Sandbox. Both take only portNumber.
-const (
-	SSHDocument = "AWS-StartSSHSession"
-	// CustomSSHDocument is the account's own copy of SSHDocument.
-	CustomSSHDocument = "Sandbox-StartSSHSession"
 )
 
 var documentName = regexp.MustCompile(`^[a-zA-Z0-9_\-.:/]{3,128}$`)
@@ -39,6 +30,9 @@ func (s *Sandbox) startSession(r *request) action {
 	r.decode(&in)
 	r.call.Target, r.call.Document = in.Target, in.DocumentName
 	r.call.Port = strings.Join(in.Parameters["portNumber"], ",")
+	r.call.Host = strings.Join(in.Parameters["host"], ",")
+	r.call.LocalPort = strings.Join(in.Parameters["localPortNumber"], ",")
+	r.call.Script = strings.Join(in.Parameters["command"], ",")
 	if in.Reason != nil {
 		r.call.Reason = *in.Reason
 	}
@@ -46,24 +40,34 @@ func (s *Sandbox) startSession(r *request) action {
 		if failure := in.validate(); failure != nil {
 			return nil, failure
 		}
-		port, failure := in.port()
+		name := cmp.Or(in.DocumentName, ShellDocument)
+		doc, exists := documents[name]
+		if !exists {
+			return nil, badRequest("InvalidDocument", "Document with name %s does not exist.", name)
+		}
+		params, failure := doc.resolve(name, in.Parameters)
 		if failure != nil {
 			return nil, failure
 		}
 		instance := s.visibleInstance(r, in.Target)
-		if instance == nil || !instance.Connected() {
+		switch {
+		case instance == nil || !instance.Connected():
 			return nil, badRequest("TargetNotConnected", "%s is not connected.", in.Target)
+		case channel.CompareVersions(instance.spec.AgentVersion, doc.firstAgent) < 0:
+			return nil, badRequest("BadRequest", "%s needs SSM Agent %s or later.", name, doc.firstAgent)
 		}
-		session := s.channel.Start(channel.SessionSpec{
-			ID:           r.caller.name() + "-" + strings.ToLower(rand.Text()),
-			Target:       in.Target,
-			Port:         port,
-			AgentVersion: instance.spec.AgentVersion,
-			Dial:         func(ctx context.Context) (net.Conn, error) { return instance.Dial(ctx, port) },
-		})
-		r.call.SessionID = session.ID()
-		return sessionOutput{session.ID(), s.streamURL(session), session.Token()}, nil
+		spec := doc.session(instance, params)
+		spec.ID, spec.Target = r.caller.name()+"-"+strings.ToLower(rand.Text()), in.Target
+		return s.open(r, instance, spec), nil
 	}
+}
+
+// open starts a session with the instance's agent, and notes it in r's record.
+func (s *Sandbox) open(r *request, instance *Instance, spec channel.SessionSpec) sessionOutput {
+	spec.AgentVersion = instance.spec.AgentVersion
+	session := s.channel.Start(spec)
+	r.call.SessionID = session.ID()
+	return sessionOutput{session.ID(), s.streamURL(session), session.Token()}
 }
 
 func (in startSessionInput) validate() *apiError {
@@ -74,22 +78,8 @@ func (in startSessionInput) validate() *apiError {
 		return invalidMember("reason")
 	case in.DocumentName != "" && !documentName.MatchString(in.DocumentName):
 		return invalidMember("documentName")
-	case in.DocumentName != SSHDocument && in.DocumentName != CustomSSHDocument:
-		return badRequest("InvalidDocument", "Document with name %s does not exist.", in.DocumentName)
 	}
 	return nil
-}
-
-func (in startSessionInput) port() (int, *apiError) {
-	port := uint64(22)
-	for name, values := range in.Parameters {
-		var err error
-		port, err = strconv.ParseUint(strings.Join(values, ","), 10, 16)
-		if name != "portNumber" || err != nil || port == 0 {
-			return 0, invalidParameter(name, in.DocumentName)
-		}
-	}
-	return int(port), nil
 }
 
 func invalidMember(name string) *apiError {
@@ -111,7 +101,7 @@ func (s *Sandbox) namedSession(r *request, id string) *channel.Session {
 }
 
 func (s *Sandbox) placeOf(session *channel.Session) place {
-	if instance := s.Instance(session.Target()); instance != nil {
+	if instance := s.hostOf(session.Target()); instance != nil {
 		return instance.place()
 	}
 	return place{Account, s.opts.Region}

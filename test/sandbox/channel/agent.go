@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,7 +27,7 @@ type plugin interface {
 	// One that it reports false for goes unacknowledged.
 	receive(a *agent, f frame) bool
 	// endedBy reports whether f, once acknowledged, ends the session.
-	endedBy(f frame) bool
+	endedBy(a *agent, f frame) bool
 }
 
 // agent is the sequencing layer that all kinds of session share. It never
@@ -39,8 +40,12 @@ type agent struct {
 	plugin  plugin
 	inbox   *line[frame]
 
-	response chan []byte   // The handshake response.
+	response chan frame    // The answer to a step of the handshake.
 	drained  chan struct{} // Signalled when the last frame is acknowledged.
+
+	cipher      *sessionCipher // Nil without KMS. Set before the agent is ready.
+	lastActive  atomic.Int64   // Unix nanoseconds.
+	noHandshake bool
 
 	// These belong to the goroutine in receive.
 	random   *rand.Rand
@@ -63,7 +68,7 @@ func newAgent(ctx context.Context, session *Session, p plugin, random *rand.Rand
 		session:  session,
 		plugin:   p,
 		inbox:    newLine[frame](0, session.opts.Buffer),
-		response: make(chan []byte, 1),
+		response: make(chan frame, 1),
 		drained:  make(chan struct{}, 1),
 		random:   random,
 		early:    map[int64]frame{},
@@ -77,6 +82,7 @@ func newAgent(ctx context.Context, session *Session, p plugin, random *rand.Rand
 func (a *agent) run() {
 	a.wg.Go(a.receive)
 	a.wg.Go(a.resend)
+	a.wg.Go(a.endWhenIdle)
 	ending, reason := a.plugin.run(a)
 	// The service learns of the end only from an agent that is connected.
 	if a.await(func() bool { return !a.offline }) {

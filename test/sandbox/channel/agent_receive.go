@@ -58,6 +58,7 @@ func (a *agent) receiveInOrder(f frame) {
 	if !a.consume(f, now) {
 		return
 	}
+	a.touch()
 	a.acknowledge(f)
 	for {
 		a.settle(f, now)
@@ -76,6 +77,8 @@ func (a *agent) phase() phase {
 	switch {
 	case a.isReady:
 		return running
+	case a.noHandshake:
+		return dropping
 	case a.completed.IsZero() || time.Since(a.completed) < a.session.opts.EarlyLoss:
 		return losing
 	}
@@ -100,12 +103,12 @@ func (a *agent) consume(f frame, now phase) bool {
 // settle does what must follow a frame's acknowledgement rather than precede it.
 func (a *agent) settle(f frame, now phase) {
 	switch {
-	case f.payloadType == payloadHandshakeResponse:
+	case f.payloadType == payloadHandshakeResponse || f.payloadType == payloadChallengeResponse:
 		select {
-		case a.response <- f.payload:
+		case a.response <- f:
 		default:
 		}
-	case now == running && a.plugin.endedBy(f):
+	case now == running && a.plugin.endedBy(a, f):
 		a.session.end(EndedByFlag, "")
 	}
 }

@@ -23,6 +23,10 @@ func (a *agent) send(payloadType uint32, payload []byte) {
 	if !a.await(a.mayTalk) {
 		return
 	}
+	if sealed := payloadType == payloadData || payloadType == payloadStderr || payloadType == payloadExitCode; sealed && a.cipher != nil {
+		payload = a.cipher.seal(payload)
+	}
+	a.touch()
 	f := newFrame(typeOutput, 0, payload)
 	f.payloadType = payloadType
 
@@ -48,12 +52,12 @@ func (a *agent) send(payloadType uint32, payload []byte) {
 }
 
 // pump sends all of r at the real agent's pace.
-func (a *agent) pump(r io.Reader) {
+func (a *agent) pump(payloadType uint32, r io.Reader) {
 	chunk := make([]byte, chunkSize)
 	for {
 		n, err := r.Read(chunk)
 		if n > 0 {
-			a.send(payloadData, chunk[:n])
+			a.send(payloadType, chunk[:n])
 		}
 		if err != nil || !sleep(a.ctx, chunkInterval) {
 			return

@@ -12,7 +12,7 @@ import (
 )
 
 // oldestClient is the oldest protocol level that AWS supports.
-var oldestClient = []int{1, 2, 764, 0}
+const oldestClient = "1.2.764.0"
 
 // openMessage is the text message that must come first on every socket.
 type openMessage struct {
@@ -36,18 +36,28 @@ func (m openMessage) check() error {
 }
 
 func checkVersion(version string) error {
+	switch {
+	case parseVersion(version) == nil:
+		return fmt.Errorf("ClientVersion %q is not dotted numbers", version)
+	case CompareVersions(version, oldestClient) < 0:
+		return fmt.Errorf("ClientVersion %q is older than AWS supports", version)
+	}
+	return nil
+}
+
+// CompareVersions orders dotted numbers. Anything else comes before them all.
+func CompareVersions(a, b string) int { return slices.Compare(parseVersion(a), parseVersion(b)) }
+
+func parseVersion(version string) []int {
 	var numbers []int
 	for part := range strings.SplitSeq(version, ".") {
 		n, err := strconv.Atoi(part)
 		if err != nil {
-			return fmt.Errorf("ClientVersion %q is not dotted numbers", version)
+			return nil
 		}
 		numbers = append(numbers, n)
 	}
-	if slices.Compare(numbers, oldestClient) < 0 {
-		return fmt.Errorf("ClientVersion %q is older than AWS supports", version)
-	}
-	return nil
+	return numbers
 }
 
 // checkClientFrame finds what a well-formed frame from a client may not say.

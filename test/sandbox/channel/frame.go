@@ -38,10 +38,15 @@ const (
 
 const (
 	payloadData              = 1
+	payloadSize              = 3
 	payloadHandshakeRequest  = 5
 	payloadHandshakeResponse = 6
 	payloadHandshakeComplete = 7
+	payloadChallenge         = 8
+	payloadChallengeResponse = 9
 	payloadFlag              = 10
+	payloadStderr            = 11
+	payloadExitCode          = 12
 )
 
 // Values of the flags field; other data frames have 0.

@@ -31,6 +31,11 @@ type Options struct {
 	// is 0.3.
 	OddFrames float64
 
+	// IdleTimeout, if set, is the account's: a session ends, with IdleReason,
+	// once no new sequenced frame has passed either way for this long. Pings do
+	// not count, and smux's keep-alives do.
+	IdleTimeout time.Duration
+
 	// Away is what happens to the agent while the client has no socket.
 	Away AwayPolicy
 	// Buffer is how many bytes the service holds for a busy agent before it

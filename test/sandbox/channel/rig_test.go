@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net"
 	"net/http"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,10 +40,20 @@ type rig struct {
 
 // withRig runs test on fake time, with the agent's random faults off unless opts asks for them.
 func withRig(t *testing.T, opts Options, test func(*rig)) {
+	withSpec(t, opts, SessionSpec{}, test)
+}
+
+// withSpec is withRig for any kind of session. Without a Dial, it leads to the rig's destination.
+func withSpec(t *testing.T, opts Options, spec SessionSpec, test func(*rig)) {
 	if opts.MissedAcks == 0 {
 		opts.MissedAcks = -1
 	}
 	opts.OddFrames = -1
+	if spec.Forwarding != nil {
+		// Two collections empty smux's pool of the last bubble's channels.
+		runtime.GC()
+		runtime.GC()
+	}
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, service: NewService(opts), listener: memnet.Listen(), clientID: uuid.NewString()}
 		defer r.service.Close()
@@ -52,7 +63,10 @@ func withRig(t *testing.T, opts Options, test func(*rig)) {
 
 		var near *memnet.Conn
 		near, r.destination = memnet.Pipe()
-		r.session = r.service.Start(SessionSpec{Dial: func(context.Context) (net.Conn, error) { return near, nil }})
+		if spec.Dial == nil {
+			spec.Dial = func(context.Context) (net.Conn, error) { return near, nil }
+		}
+		r.session = r.service.Start(spec)
 		r.open(r.session.Token())
 		test(r)
 	})

@@ -2,16 +2,20 @@
 // the agent behind it. It shares no code with the client that it tests.
 //
 // It opens no sockets and starts no processes, so over package memnet it runs
-// inside a testing/synctest bubble.
+// inside a testing/synctest bubble. Multiplexed forwarding needs care there:
+// smux pools channels process-wide, and one from another bubble is fatal. Call
+// runtime.GC twice before each such bubble, and run none in parallel.
 package channel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -28,7 +32,11 @@ var (
 	ErrEnded = errors.New("session has ended")
 )
 
-// SessionSpec describes a plain port session.
+// DefaultAgentVersion is the version of the agent that was observed.
+const DefaultAgentVersion = "3.3.0.0"
+
+// SessionSpec describes a session: a plain port session, unless Forwarding or
+// Shell is set.
 type SessionSpec struct {
 	// ID must be unique. If empty, one is made up.
 	ID     string
@@ -37,10 +45,25 @@ type SessionSpec struct {
 	Port int
 	// Dial connects the agent to its destination. An error is a refused port.
 	Dial func(ctx context.Context) (net.Conn, error)
-	// AgentVersion is 3.3.0.0 by default.
+	// Forwarding makes it carry many connections to Port, each with its own Dial.
+	Forwarding *Forwarding
+	// Shell makes it run a process instead.
+	Shell *Shell
+	// AgentVersion is DefaultAgentVersion if empty.
 	AgentVersion string
 	// Options, if set, replace the service's for this session.
 	Options *Options
+}
+
+func (spec SessionSpec) plugin() plugin {
+	port := strconv.Itoa(cmp.Or(spec.Port, 22))
+	switch {
+	case spec.Shell != nil:
+		return &shellPlugin{Shell: *spec.Shell}
+	case spec.Forwarding != nil:
+		return &forwardPlugin{properties: spec.Forwarding.properties(port), dial: spec.Dial}
+	}
+	return &portPlugin{port: port, dial: spec.Dial}
 }
 
 // Service is the http.Handler for stream URLs. It does not check signatures.

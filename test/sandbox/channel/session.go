@@ -56,7 +56,7 @@ func newSession(ctx context.Context, wg *sync.WaitGroup, spec SessionSpec, opts 
 	s := &Session{
 		id:           spec.ID,
 		target:       spec.Target,
-		agentVersion: cmp.Or(spec.AgentVersion, defaultAgentVersion),
+		agentVersion: cmp.Or(spec.AgentVersion, DefaultAgentVersion),
 		opts:         opts,
 		wg:           wg,
 		opened:       make(chan struct{}),
@@ -66,7 +66,8 @@ func newSession(ctx context.Context, wg *sync.WaitGroup, spec SessionSpec, opts 
 		up:           impairer[frame]{Impairment: opts.Up, random: generator()},
 		down:         impairer[[]byte]{Impairment: opts.Down, random: generator()},
 	}
-	s.agent = newAgent(ctx, s, &portPlugin{port: cmp.Or(spec.Port, 22), dial: spec.Dial}, generator())
+	s.agent = newAgent(ctx, s, spec.plugin(), generator())
+	s.agent.noHandshake = spec.Shell != nil && !spec.Shell.shakesHands()
 	s.issueToken()
 	return s
 }

@@ -13,7 +13,12 @@ const (
 	DestinationClosed Ending = "destination closed"
 	PortRefused       Ending = "port refused"
 	HandshakeFailed   Ending = "handshake failed"
-	ClosedByService   Ending = "closed by the service"
+	TimedOut          Ending = "idle timeout"
+	// MuxFailed is a missed keep-alive, or data that is not smux.
+	MuxFailed       Ending = "smux failed"
+	ProcessExited   Ending = "process exited"
+	StartFailed     Ending = "process did not start"
+	ClosedByService Ending = "closed by the service"
 )
 
 // Traffic counts sequenced frames of every payload type, resent ones included,
@@ -49,6 +54,17 @@ type Stats struct {
 	EarlyLost int
 	// EarlyDropped is how many frames came before the agent had dialled.
 	EarlyDropped int
+
+	// Multiplexed is whether a forwarding session uses smux. Connections and
+	// Refused count its dials.
+	Multiplexed          bool
+	Connections, Refused int
+	// Size is the last of a shell session's Resizes.
+	Size    Size
+	Resizes int
+	// Encrypted is whether KMS keys were agreed, and ChallengeAcknowledged
+	// whether the challenge was in their context.
+	Encrypted, ChallengeAcknowledged bool
 
 	// LargestPayload is the client's largest, oversized or not.
 	LargestPayload int
