@@ -5,7 +5,8 @@ RELEASE := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
 PREFIX ?= $(HOME)/.local
 
 DEMO_TOOLS := ssh scp sftp ssh-keygen sshd sftp-server libnss_wrapper.so
-TEST_TOOLS := $(DEMO_TOOLS) rsync tinyproxy aws session-manager-plugin
+TEST_TOOLS := $(DEMO_TOOLS) rsync dash tinyproxy aws session-manager-plugin \
+	ansible ansible-playbook ansible-inventory pwsh
 
 .PHONY: build install tools demo test lint bench test-aws
 

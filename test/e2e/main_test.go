@@ -51,7 +51,7 @@ func atOnce(n int, run func(i int)) {
 }
 
 // listen serves loopback connections until the test ends, and returns the address.
-func listen(t *testing.T, handle func(net.Conn)) string {
+func listen(t testing.TB, handle func(net.Conn)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

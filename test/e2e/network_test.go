@@ -44,7 +44,8 @@ type firewall struct {
 	hosts []string
 }
 
-func newFirewall(t *testing.T, r *rig.Rig) *firewall {
+func newFirewall(r *rig.Rig) *firewall {
+	t := r.T
 	f := &firewall{}
 	f.address = listen(t, func(conn net.Conn) {
 		in := bufio.NewReader(conn)
@@ -85,7 +86,7 @@ func (f *firewall) seen() string {
 
 func TestThroughARealProxyWithAPassword(t *testing.T) {
 	r := parallel(t, sandbox.Options{TLS: true, Host: awsHost})
-	upstream, address := newFirewall(t, r), closedPort(t)
+	upstream, address := newFirewall(r), closedPort(t)
 	_, port, _ := net.SplitHostPort(address)
 	config := fmt.Sprintf("Listen 127.0.0.1\nPort %s\nBasicAuth me pass.word\nUpstream http %s\n", port, upstream.address)
 	r.Command("tinyproxy", "-d", "-c", r.Write("tinyproxy.conf", config)).Start()
@@ -114,7 +115,7 @@ func TestAPrivateCA(t *testing.T) {
 
 func TestAFirewallThatDropsPostQuantumHellos(t *testing.T) {
 	r := rig.New(t, sandbox.Options{TLS: true, Host: awsHost})
-	f := newFirewall(t, r)
+	f := newFirewall(r)
 	login := func(settings ...string) (large, small int32) {
 		r.SSH("-o", "ConnectTimeout=10", r.Login, "true").With(settings...).OK()
 		r.AwaitNoSessions(terminationLimit)
@@ -145,7 +146,7 @@ func TestAFirewallThatDropsPostQuantumHellos(t *testing.T) {
 
 func TestEndpoints(t *testing.T) {
 	r := parallel(t, sandbox.Options{TLS: true, Host: awsHost})
-	f := newFirewall(t, r)
+	f := newFirewall(r)
 	r.Setenv("AWS_ENDPOINT_URL", "") // the firewall still keeps everything on loopback
 	for host, settings := range map[string][]string{
 		"ssm-fips.us-east-1.amazonaws.com": {"AWS_USE_FIPS_ENDPOINT=true"},

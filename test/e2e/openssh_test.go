@@ -9,7 +9,6 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
-	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
 func TestSSHPassesExitCodesAndKeepsTheStreamsApart(t *testing.T) {
@@ -103,10 +102,7 @@ func TestCtrlCInOneCommandSparesThePersistentConnection(t *testing.T) {
 
 func TestTheSSHCommandNeedsNoConfiguration(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
-	// ssh finds the default keys by the password database, so turn its ~ into ours.
-	r.Script("bin/ssh", `for a; do shift; case $a in IdentityFile=~/*) a=IdentityFile=none-such;; esac; set -- "$@" "$a"; done
-exec `+tools.Need(t, "ssh")+` -F `+r.Write("bare", r.Isolation())+` "$@"`)
-	r.Setenv("PATH", r.Path("bin")+":/usr/bin:/bin")
+	isolateSSH(r)
 	program := r.Path("it's 100% odd/ssm-proxy")
 	r.Command("install", "-D", rig.BinDir(t)+"/ssm-proxy", program).OK()
 

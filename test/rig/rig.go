@@ -29,7 +29,8 @@ type Rig struct {
 	Identity  string
 	StateDir  string
 
-	env []string
+	env      []string
+	official bool // the official plugin may be among the clients
 }
 
 // New starts a sandbox, and copies the shipped ssh_config with its paths replaced.
@@ -42,7 +43,7 @@ func New(t testing.TB, options sandbox.Options) *Rig {
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 
-	r := &Rig{Sandbox: sandbox.New(t, options), T: t, Dir: dir}
+	r := &Rig{Sandbox: sandbox.New(t, options), T: t, Dir: dir, official: options.AllowUnsigned}
 	r.Instance = r.Instances()[0]
 	r.Login = sandbox.DefaultUser + "@" + r.Instance.ID()
 	r.SSHConfig, r.Identity, r.StateDir = r.Path("config"), r.Path("ssm-proxy/id"), r.Path("state")
@@ -88,8 +89,11 @@ func (r *Rig) checkClean() {
 		r.AwaitNoSessions(20 * time.Second)
 	}
 	r.awaitNoProxies()
-	if violations := r.Violations(); len(violations) > 0 {
-		r.T.Errorf("protocol violations: %v", violations)
+	for _, violation := range r.Violations() {
+		// conda-forge's build of the official plugin does not know its own version.
+		if !r.official || !strings.Contains(violation, `ClientVersion ""`) && !strings.Contains(violation, `"1.2.0.0"`) {
+			r.T.Errorf("protocol violation: %s", violation)
+		}
 	}
 	reports, _ := filepath.Glob(r.Path("race.*"))
 	for _, report := range reports {

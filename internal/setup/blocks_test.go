@@ -1,0 +1,45 @@
+package setup
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
+)
+
+func TestRenderSuitsTheInstallation(t *testing.T) {
+	for name, test := range map[string]struct {
+		ssh           openssh.Installation
+		program       string
+		wants, absent []string
+	}{
+		"old": {openssh.Installation{OS: "linux", Major: 8, Minor: 4}, "/bin/p", []string{"ControlPersist"}, []string{"KnownHostsCommand"}},
+		"new": {openssh.Installation{OS: "darwin", Major: 10}, "/bin/p", []string{"KnownHostsCommand /bin/p "}, nil},
+		"windows": {
+			openssh.Installation{OS: "windows", Major: 9, Minor: 5}, `C:\Program Files\p.exe`,
+			[]string{`ProxyCommand "C:/Program Files/p.exe" connect "%r@%h" %p`, `KnownHostsCommand "C:/Program Files/p.exe" `},
+			[]string{"Control", "'"},
+		},
+	} {
+		text, err := render([]Block{{Route: openssh.Route{Identity: "~/id"}}}, test.ssh, test.program, "~/.ssh")
+		for _, want := range test.wants {
+			if err != nil || !strings.Contains(text, want) {
+				t.Errorf("%s: no %q in %s: %v", name, want, text, err)
+			}
+		}
+		for _, unwanted := range test.absent {
+			if strings.Contains(text, unwanted) {
+				t.Errorf("%s: %q in %s", name, unwanted, text)
+			}
+		}
+	}
+}
+
+// Files that users have must open in every later release.
+func TestARecordOfVersionOneOpens(t *testing.T) {
+	blocks, err := parseBlocks("Host x\r\n# ssm-proxy setup record: " +
+		`{"version":1,"blocks":[{"suffix":"prod","route":{"flags":["--profile=p"],"identity":"~/id","default_keys":true,"resume_timeout_ns":5},"bound":true}]}` + "\r\n")
+	if err != nil || len(blocks) != 1 || !blocks[0].Bound || blocks[0].Route.Flags[0] != "--profile=p" || blocks[0].Route.ResumeTimeout != 5 {
+		t.Errorf("got %+v, %v", blocks, err)
+	}
+}

@@ -1,0 +1,53 @@
+package proxy_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestResolve(t *testing.T) {
+	box := sandbox.New(t, sandbox.Options{PageSize: 1, Instances: []sandbox.InstanceSpec{
+		0: {Name: "Web-01", Tags: map[string]string{"Role": "Db=Main"}, PrivateIP: "10.0.0.5", SecondaryIPs: []string{"10.0.9.9"}},
+		1: {Name: "Api-01"},
+		2: {Name: "Web-01", State: sandbox.Terminated},
+		3: {Name: `a*?\b`},
+		4: {Name: "twin"},
+		5: {Name: "Twin", State: sandbox.Stopped},
+		6: {Name: "Rack-7", ID: "mi-0123456789abcdef0", Tags: map[string]string{"site": "lab"}},
+		7: {Name: "Büro 1"},
+	}})
+	directory := proxy.Directory{Config: box.AWSConfig()}
+	for name, want := range map[string]int{
+		"web-01": 0, "WEB-01": 0, "role=db=main": 0, "name=web-01": 0, "10.0.0.5": 0, "10.0.9.9": 0,
+		"ip-10-0-0-5": 0, "ip-10-0-0-5.ec2.internal": 0, `a*?\b`: 3, "Twin": 5, "rack-7": 6, "site=lab": 6, "büro 1": 7,
+	} {
+		if got, err := directory.Resolve(t.Context(), name); err != nil || got.ID != box.Instances()[want].ID() {
+			t.Errorf("%s: got %s, %v", name, got.ID, err)
+		}
+	}
+	for _, name := range []string{"web-*", "web-0?", "*", "role=*", "*=db=main", "10.0.0.*", "ip-10-0-0-*", "site=*"} {
+		if got, err := directory.Resolve(t.Context(), name); !errors.Is(err, proxy.ErrNotFound) {
+			t.Errorf("%s: got %s, %v", name, got.ID, err)
+		}
+	}
+	_, err := directory.Resolve(t.Context(), "twin")
+	if !errors.Is(err, proxy.ErrAmbiguous) || !strings.Contains(err.Error(), box.Instances()[4].ID()) || !strings.Contains(err.Error(), box.Instances()[5].ID()) {
+		t.Errorf("twin: %v", err)
+	}
+
+	box.Deny("ec2:DescribeInstances")
+	if _, err := directory.Resolve(t.Context(), "web-01"); !errors.Is(err, proxy.ErrDenied) {
+		t.Errorf("without permission: %v", err)
+	}
+	if _, err := directory.Resolve(t.Context(), "rack-7"); err != nil {
+		t.Errorf("a node needs no EC2 permission: %v", err)
+	}
+}

@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/test/rig"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+)
+
+// useAnsible leaves the shipped configuration in charge of all but the paths.
+func useAnsible(r *rig.Rig, persist string) {
+	r.Setenv("ANSIBLE_CONFIG", rig.RepoPath("examples/ansible/ansible.cfg"))
+	r.Setenv("ANSIBLE_SSH_ARGS", "-o ControlMaster=auto -o ControlPersist="+persist+" -F "+r.Write("bare", r.Isolation()+"StrictHostKeyChecking yes\n"))
+	r.Setenv("ANSIBLE_SSH_CONTROL_PATH", r.Path("ssm-%%C"))
+	r.Setenv("ANSIBLE_SSH_CONTROL_PATH_DIR", r.Dir)
+	r.Setenv("LC_ALL", "C.UTF-8")
+	r.Write("known_hosts", "")
+}
+
+const useOwnPython = `{"ansible_python_interpreter": "{{ ansible_playbook_python }}"}`
+
+func succeeds(t *testing.T, command *rig.Command) string {
+	t.Helper()
+	result := command.Run()
+	if result.Code != 0 {
+		t.Fatalf("%q exited with %d\n%s\n%s", command.Args, result.Code, result.Stdout, result.Stderr)
+	}
+	return result.Stdout
+}
+
+func TestAnsibleOnAnAwkwardHost(t *testing.T) {
+	for _, pipelining := range []string{"true", "false"} {
+		t.Run("pipelining "+pipelining, func(t *testing.T) {
+			r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{
+				Name: "web", Tags: map[string]string{"Note": "{{ lookup('pipe', 'touch pwned') }}"}, SSHDConfig: []string{"PermitUserRC yes"},
+			}}})
+			useAnsible(r, "60s")
+			r.Setenv("ANSIBLE_PIPELINING", pipelining)
+			rig.WriteFile(t, r.RemotePath(".ssh/rc"), `noise() { printf '\033]0;title\007\033[1;31mWelcome\033[0m {not json\n'; }; noise >&2; [ ! -t 1 ] || noise`)
+			// The real sudo needs /etc. This one keeps its dialogue, which is what a connection can break.
+			sudo := r.Script("sudo", `while case $1 in -p) prompt=$2; shift;; -u) shift;; -*) ;; *) false;; esac; do shift; done
+printf %s "$prompt" >&2; read -r password; [ "$password" = sesame ] && BECAME=yes exec "$@"`)
+			data := rig.Noise(300 << 10)
+			r.Write("sent", data)
+
+			playbook, _ := filepath.Abs("testdata/awkward.yml")
+			succeeds(t, r.Command("ansible-playbook", playbook, "-e", useOwnPython,
+				"-e", fmt.Sprintf("work=%s ansible_become_exe=%s ansible_become_password=sesame", r.Dir, sudo)))
+			rig.Same(t, rig.ReadFile(t, r.Path("fetched")), data)
+			if rig.Exists(filepath.Join(filepath.Dir(playbook), "pwned")) || len(r.Sessions()) != 1 {
+				t.Errorf("a tag was run, or the play took %d sessions", len(r.Sessions()))
+			}
+		})
+	}
+}
+
+func TestAnsibleWithTwentyForksUnderThrottling(t *testing.T) {
+	var fleet []sandbox.InstanceSpec
+	for i := range 20 {
+		fleet = append(fleet, sandbox.InstanceSpec{Name: fmt.Sprintf("web-%02d", i)})
+	}
+	r := rig.New(t, sandbox.Options{Instances: fleet})
+	r.Limit(sandbox.StartSession, 3, 3)
+	r.Limit(sandbox.SendSSHPublicKey, 5, 5)
+	useAnsible(r, "60s")
+	succeeds(t, r.Command("ansible-playbook", rig.RepoPath("examples/ansible/site.yml"), "-e", useOwnPython))
+	targets := map[string]bool{}
+	for _, session := range r.Sessions() {
+		targets[session.Target()] = true
+	}
+	if len(r.Sessions()) != 20 || len(targets) != 20 {
+		t.Errorf("%d sessions to %d hosts", len(r.Sessions()), len(targets))
+	}
+}
+
+func TestNoSessionIsLeftOnceControlPersistEnds(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	useAnsible(r, "1s")
+	succeeds(t, r.Command("ansible", "ssm", "-m", "raw", "-a", "true"))
+	r.AwaitNoSessions(time.Minute)
+}
+
+func TestTheInventoryGivesWindowsItsShell(t *testing.T) {
+	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+		{Name: "win", Platform: sandbox.Windows, Tags: map[string]string{"Team name": "a-b"}}, {Name: "linux"}, {Name: "off", State: sandbox.Stopped},
+	}})
+	useAnsible(r, "1s")
+	rig.Contains(t, succeeds(t, r.Command("ansible-inventory", "--host", "win")), `"ansible_shell_type": "powershell"`, r.Instance.ID())
+	rig.Lacks(t, r.Proxy("inventory", "--host", "linux").OK(), "ansible_shell_type")
+	all := r.Proxy("inventory", "--list", "--key-delivery", "auto").OK()
+	rig.Contains(t, all, "tag_Team_name_a_b", "platform_windows", "connect --key-delivery=auto")
+	rig.Lacks(t, all, `"off"`)
+}

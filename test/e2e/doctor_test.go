@@ -1,0 +1,95 @@
+package e2e
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/ssm-proxy/ssm-proxy/test/rig"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+)
+
+func doctor(r *rig.Rig, arguments ...string) *rig.Command {
+	return r.Proxy(append([]string{"doctor", "--ssh-config", r.SSHConfig}, arguments...)...)
+}
+
+func TestDoctorOnAHealthyPath(t *testing.T) {
+	r := parallel(t, sandbox.Options{TLS: true, Host: awsHost})
+	newFirewall(r).dropLarge.Store(true)
+	r.Proxy("connect", "i-1").Run()
+	report := doctor(r, r.Login).OK()
+	inOrder := regexp.MustCompile(`(?s)^ok +ssh configuration.*\nok +credentials.*\nok +region.*\nok +endpoint ssm .*\nok +target.*\nok +agent` +
+		`.*\nok +permissions.*\nok +tunnel.*\nok +login.*last errors.*not an instance id`)
+	if !inOrder.MatchString(report) {
+		t.Error(report)
+	}
+	rig.Contains(t, report, "through the proxy", "post-quantum one stalls", sandbox.UserARN, "SSH-2.0-OpenSSH")
+	rig.Contains(t, doctor(r).OK(), "no target given")
+}
+
+func TestDoctorFindsEachFault(t *testing.T) {
+	type spoiler = func(*rig.Rig)
+	deny := func(action string) spoiler { return func(r *rig.Rig) { r.Deny(action) } }
+	setenv := func(name, value string) spoiler { return func(r *rig.Rig) { r.Setenv(name, value) } }
+	edit := func(from, to string) spoiler {
+		return func(r *rig.Rig) { r.Write("config", strings.ReplaceAll(rig.ReadFile(r.T, r.SSHConfig), from, to)) }
+	}
+	secure := sandbox.Options{TLS: true}
+	for name, test := range map[string]struct {
+		options    sandbox.Options
+		spoil      spoiler
+		check, fix string
+	}{
+		"no block":        {spoil: edit("Host i-*", "Host x-*"), check: "ssh configuration", fix: "ssm-proxy setup"},
+		"bad option":      {spoil: edit("Compression", "Compresion"), check: "ssh configuration", fix: "Correct that"},
+		"moved program":   {spoil: edit("ProxyCommand ssm-proxy", "ProxyCommand /gone/ssm-proxy"), check: "ssh configuration", fix: "ssm-proxy setup"},
+		"no user":         {spoil: edit("'%r@%h'", "%h"), check: "ssh configuration", fix: "%r@%h"},
+		"key not offered": {spoil: edit("ssm-proxy/id", "other"), check: "ssh configuration", fix: "IdentityFile"},
+		"stray pub": {spoil: func(r *rig.Rig) {
+			r.Write("ssm-proxy/id.pub", rig.ReadFile(r.T, ownKey(r, "other", "ed25519")+".pub"))
+		}, check: "ssh configuration", fix: "Delete that .pub"},
+		"no credentials": {spoil: setenv("AWS_ACCESS_KEY_ID", ""), check: "credentials", fix: "aws configure"},
+		"wrong secret":   {spoil: setenv("AWS_SECRET_ACCESS_KEY", "x"), check: "credentials", fix: "Check the credentials"},
+		"no region": {spoil: func(r *rig.Rig) {
+			r.Setenv("AWS_REGION", "")
+			r.Setenv("AWS_DEFAULT_REGION", "")
+		}, check: "region", fix: "--region"},
+		"unknown CA": {options: secure, check: "endpoint ssm ", fix: "AWS_CA_BUNDLE"},
+		"dead proxy": {options: sandbox.Options{TLS: true, Host: awsHost}, spoil: setenv("HTTPS_PROXY", closedPort(t)), check: "endpoint ssm ", fix: "HTTPS_PROXY"},
+		"stalled hello": {options: sandbox.Options{TLS: true, Host: awsHost}, spoil: func(r *rig.Rig) {
+			newFirewall(r).dropLarge.Store(true)
+			r.Setenv("SSM_PROXY_POST_QUANTUM", "on")
+		}, check: "endpoint ssm ", fix: "--post-quantum auto"},
+		"messages endpoint": {spoil: setenv("SSM_PROXY_MESSAGES_ENDPOINT", "ws://"+closedPort(t)), check: "endpoint ssmmessages", fix: "network"},
+		"wrong region":      {spoil: setenv("SSM_PROXY_REGION", "eu-west-1"), check: "target", fix: "either may be wrong"},
+		"stopped":           {spoil: func(r *rig.Rig) { r.Instance.SetState(sandbox.Stopped) }, check: "target", fix: "--start"},
+		"agent down":        {spoil: func(r *rig.Rig) { r.Instance.SetConnected(false) }, check: "agent", fix: "AmazonSSMManagedInstanceCore"},
+		"start":             {spoil: deny("ssm:StartSession"), check: "permissions", fix: "ssm:StartSession"},
+		"channel":           {spoil: deny("ssmmessages:OpenDataChannel"), check: "permissions", fix: "ssmmessages:OpenDataChannel"},
+		"resume":            {spoil: deny("ssm:ResumeSession"), check: "permissions", fix: "ssm:ResumeSession"},
+		"terminate":         {spoil: deny("ssm:TerminateSession"), check: "permissions", fix: "ssm:TerminateSession"},
+		"push":              {spoil: deny("ec2-instance-connect:SendSSHPublicKey"), check: "permissions", fix: "SendSSHPublicKey"},
+		"no sshd":           {spoil: edit("Compression yes", "Port 2222"), check: "tunnel", fix: "listens"},
+		"no package": {
+			options: sandbox.Options{Instances: []sandbox.InstanceSpec{{NoInstanceConnect: true}}},
+			check:   "login", fix: "ec2-instance-connect package",
+		},
+		"host key": {spoil: func(r *rig.Rig) {
+			doctor(r, r.Login).OK()
+			_ = r.Instance.ReplaceHostKeys()
+		}, check: "login", fix: "known-hosts forget"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := parallel(t, test.options)
+			if test.spoil != nil {
+				test.spoil(r)
+			}
+			result := doctor(r, r.Login).Run()
+			_, failure, _ := strings.Cut(result.Stdout, "FAIL  ")
+			_, fix, _ := strings.Cut(result.Stdout, "\nFix: ")
+			if result.Code != 1 || !strings.HasPrefix(failure, test.check) || !strings.Contains(fix, test.fix) {
+				t.Errorf("exit code %d\n%s%s", result.Code, result.Stdout, result.Stderr)
+			}
+		})
+	}
+}

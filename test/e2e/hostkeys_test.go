@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/ssm-proxy/ssm-proxy/test/rig"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+)
+
+// pinning is a rig whose ssh knows no host key but from the pins.
+func pinning(t *testing.T) (*rig.Rig, func(options ...string) *rig.Command) {
+	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web"}, {}}})
+	r.Write("known_hosts", "")
+	return r, func(options ...string) *rig.Command {
+		return r.SSH(append(options, "-o", "StrictHostKeyChecking=yes", "ec2-user@web.ssm", "true")...)
+	}
+}
+
+func refused(r *rig.Rig, login *rig.Command, wants ...string) {
+	r.T.Helper()
+	result := login.Run()
+	if result.Code != 255 {
+		r.T.Errorf("ssh exited with %d", result.Code)
+	}
+	rig.Contains(r.T, result.Stderr, append(wants, "ssm-proxy known-hosts forget "+r.Instance.ID())...)
+}
+
+func TestAChangedHostKeyIsRefusedUntilForgotten(t *testing.T) {
+	r, login := pinning(t)
+	login().OK()
+	login("-o", "HostKeyAlgorithms=ecdsa-sha2-nistp256").OK() // the console vouched for every type
+	rig.Contains(t, r.Proxy("known-hosts", "list").OK(), r.Instance.ID(), ssh.FingerprintSHA256(r.Instance.HostKeys()[0]), "console")
+	if n := len(r.Calls(sandbox.GetConsoleOutput)); n != 1 {
+		t.Errorf("the console was read %d times", n)
+	}
+
+	r.Instance.SetConsoleOutput(r.Instance.ConsoleOutput()) // it shows the first boot for good
+	if err := r.Instance.ReplaceHostKeys(); err != nil {
+		t.Fatal(err)
+	}
+	refused(r, login(), "does not match the one pinned")
+	refused(r, login("-o", "StrictHostKeyChecking=no"))
+	r.Proxy("known-hosts", "forget", "web.ssm").OK()
+	login().OK()
+	rig.Same(t, rig.ReadFile(t, r.Path("known_hosts")), "")
+}
+
+func TestAKeyThatTheConsoleContradictsIsRefused(t *testing.T) {
+	r, login := pinning(t)
+	r.Instance.SetConsoleOutput(r.Instances()[1].ConsoleOutput())
+	refused(r, login(), "console output")
+	rig.Lacks(t, r.Proxy("known-hosts", "list").OK(), r.Instance.ID())
+}
+
+func TestWithoutTheConsoleTheFirstKeyIsPinned(t *testing.T) {
+	for name, spoil := range map[string]func(*rig.Rig){
+		"empty":  func(r *rig.Rig) { r.Instance.SetConsoleOutput("") },
+		"denied": func(r *rig.Rig) { r.Deny("ec2:GetConsoleOutput") },
+		"slow":   func(r *rig.Rig) { r.Inject(sandbox.GetConsoleOutput, sandbox.Fault{Hang: true}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, login := pinning(t)
+			spoil(r)
+			atOnce(3, func(int) { login().OK() })
+			if pins := r.Proxy("known-hosts", "list").OK(); strings.Count(pins, "first use") != 1 {
+				t.Error(pins)
+			}
+			refused(r, login("-o", "HostKeyAlgorithms=ecdsa-sha2-nistp256")) // no second first use
+		})
+	}
+}
+
+func TestAPinNeedsTheRecordOfADial(t *testing.T) {
+	r, login := pinning(t)
+	key := strings.Fields(string(ssh.MarshalAuthorizedKey(r.Instances()[1].HostKeys()[0])))
+	lookup := func() *rig.Command {
+		return r.Proxy("known-hosts", "lookup", "HOSTNAME", r.Instance.ID(), key[0], key[1])
+	}
+	rig.Same(t, lookup().OK(), "")
+	login().OK()
+	lookup().Fails("does not match")
+
+	rig.WriteFile(t, r.StateDir+"/pins/"+r.Instance.ID()+".json", "{")
+	refused(r, login(), "damaged")
+	r.Proxy("known-hosts", "forget", r.Instance.ID()).OK()
+	login().OK()
+}

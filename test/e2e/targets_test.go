@@ -1,0 +1,109 @@
+package e2e
+
+import (
+	"encoding/json"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/ssm-proxy/ssm-proxy/test/rig"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
+)
+
+// reached logs in under a name, with strict host-key checking, and returns the instance dialled.
+func reached(r *rig.Rig, host string) string {
+	r.T.Helper()
+	r.SSH("-o", "StrictHostKeyChecking=yes", "ec2-user@"+host, "true").OK()
+	return r.Sessions()[len(r.Sessions())-1].Target()
+}
+
+func TestSSHByName(t *testing.T) {
+	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+		{Name: "Web-01", Tags: map[string]string{"Role": "Primary"}, PrivateIP: "10.1.2.3"},
+		{Name: "Web-01", Region: "eu-west-1"},
+	}})
+	home, abroad := r.Instances()[0].ID(), r.Instances()[1].ID()
+	for host, want := range map[string]string{
+		"Web-01.ssm": home, "Role=Primary.ssm": home, "10.1.2.3.ssm": home, r.Instance.Spec().PrivateDNS + ".ssm": home,
+		"web-01.eu-west-1.ssm": abroad, abroad + ".eu-west-1.ssm": abroad, r.Instances()[1].Spec().PrivateDNS + ".ssm": abroad,
+	} {
+		if got := reached(r, host); got != want {
+			t.Errorf("%s reached %s", host, got)
+		}
+	}
+	r.Proxy("connect", "nobody.ssm").Fails(`no instance matches "nobody"`, "region us-east-1, profile default")
+
+	r.Instance.SetState(sandbox.Terminated)
+	replacement, err := r.AddInstance(sandbox.InstanceSpec{Name: "Web-01"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := reached(r, "web-01.ssm"); got != replacement.ID() {
+		t.Errorf("the name still reaches %s", got)
+	}
+}
+
+func TestAnIDNeedsNoLookup(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	if reached(r, r.Instance.ID()); len(r.Calls(sandbox.DescribeInstances, sandbox.DescribeInstanceInformation)) > 0 {
+		t.Errorf("calls: %+v", r.Calls())
+	}
+}
+
+var smallFleet = []sandbox.InstanceSpec{
+	{Name: "web", PrivateIP: "10.0.0.1"},
+	{Name: "db\x1b[2J", State: sandbox.Stopped},
+	{Name: "win", Platform: sandbox.Windows, Disconnected: true},
+	{Name: "rack-7", ID: "mi-0123456789abcdef0"},
+	{Name: "gone", State: sandbox.Terminated},
+}
+
+func TestList(t *testing.T) {
+	r := parallel(t, sandbox.Options{Instances: smallFleet, PageSize: 2})
+	table := strings.Join(strings.Fields(r.Proxy("list").OK()), " ")
+	rig.Contains(t, table, "ID NAME STATE PLATFORM ADDRESS AGENT", r.Instance.ID()+" web running linux 10.0.0.1 online", "win running windows", "offline", "rack-7", "stopped")
+	rig.Lacks(t, table, "gone", "\x1b")
+
+	var listed []struct{ ID, Name, State, Platform, Address, Agent string }
+	if err := json.Unmarshal([]byte(r.Proxy("list", "--json").OK()), &listed); err != nil || len(listed) != 4 || listed[2].Address != "10.0.0.1" {
+		t.Errorf("got %+v, %v", listed, err)
+	}
+	rig.Same(t, r.Proxy("list", "--json", "--region", "eu-north-1").OK(), "[]\n")
+
+	r.Deny("ssm:DescribeInstanceInformation")
+	partial := r.Proxy("list").Run()
+	rig.Contains(t, partial.Stdout+partial.Stderr, "10.0.0.1", "incomplete", "ssm:DescribeInstanceInformation")
+	r.Deny("ec2:DescribeInstances")
+	r.Proxy("list").Fails("ec2:DescribeInstances")
+}
+
+func TestCompletionOffersTargets(t *testing.T) {
+	r := parallel(t, sandbox.Options{Instances: smallFleet})
+	rig.Same(t, r.Proxy("__complete", "ssh", "me@w").Run().Stdout, "me@web\nme@win\n:4\n")
+	rig.Contains(t, r.Proxy("completion", "bash").OK(), "__complete")
+}
+
+// isolateSSH keeps the ssh that `ssm-proxy ssh` finds away from the real home and /etc.
+func isolateSSH(r *rig.Rig) {
+	r.Write("known_hosts", "")
+	r.Script("bin/ssh", `exec `+tools.Need(r.T, "ssh")+` -F `+r.Write("bare", r.Isolation()+"StrictHostKeyChecking yes\n")+` "$@"`)
+	r.Setenv("PATH", r.Path("bin")+":/usr/bin:/bin")
+}
+
+func TestTheSSHCommandTakesAnyNameOrOffersAList(t *testing.T) {
+	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "api one"}, {Name: "it's $(two)"}, {Name: "api three"}}})
+	isolateSSH(r)
+	home := func(n int) string { return r.Instances()[n].Home("ubuntu") + "\n" }
+	rig.Same(t, r.Proxy("ssh", "ubuntu@it's $(two)", "pwd").OK(), home(1))
+	r.Proxy("ssh").Fails("no terminal")
+
+	var screen rig.Output
+	picker := r.Proxy("ssh", "ubuntu@", "pwd")
+	keyboard := picker.StartOnTerminal(&screen)
+	screen.Await(t, "3 of 3")
+	_, _ = io.WriteString(keyboard, "APIx\x7f")
+	screen.Await(t, "2 of 3")
+	_, _ = io.WriteString(keyboard, "\x1b[B\r")
+	rig.Same(t, picker.OK(), home(2))
+}
