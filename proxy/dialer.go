@@ -19,7 +19,9 @@ import (
 )
 
 const (
-	sshDocument = "AWS-StartSSHSession"
+	sshDocument        = "AWS-StartSSHSession"
+	forwardDocument    = "AWS-StartPortForwardingSession"
+	remoteHostDocument = "AWS-StartPortForwardingSessionToRemoteHost"
 
 	// handshakeTimeout is the agent's own limit for both steps of its handshake.
 	handshakeTimeout = 30 * time.Second
@@ -81,7 +83,32 @@ func (d *Dialer) Dial(ctx context.Context, instanceID string, port int) (*Conn, 
 		Target:       &instanceID,
 		DocumentName: aws.String(cmp.Or(d.Document, sshDocument)),
 		Parameters:   map[string][]string{"portNumber": {strconv.Itoa(port)}},
-	})
+	}, nil)
+}
+
+// DialForward opens a forwarding session to a port on the instance or, if host is
+// not empty, on a host that the instance can reach. With agents newer than 3.0.196.0
+// the stream carries smux, version 1. onRefused is [wsstream.Config.OnPortRefused].
+func (d *Dialer) DialForward(ctx context.Context, instanceID, host string, port int, onRefused func()) (*Conn, error) {
+	if err := checkPort(port); err != nil {
+		return nil, err
+	}
+	document, parameters := forwardDocument, map[string][]string{"portNumber": {strconv.Itoa(port)}}
+	if host != "" {
+		document, parameters["host"] = remoteHostDocument, []string{host}
+	}
+	return d.dial(ctx, &ssm.StartSessionInput{Target: &instanceID, DocumentName: aws.String(cmp.Or(d.Document, document)), Parameters: parameters},
+		func(config *wsstream.Config) { config.OnPortRefused = onRefused })
+}
+
+// Attach joins a session that something else has started. adjust may change the
+// stream's configuration before it is used.
+func (d *Dialer) Attach(ctx context.Context, sessionID string, ticket wsstream.Ticket, adjust func(*wsstream.Config)) (*Conn, error) {
+	if _, err := parseEndpoint(d.MessagesEndpoint); err != nil {
+		return nil, err
+	}
+	s := &session{dialer: d, client: ssm.NewFromConfig(patient(d.Config)), id: sessionID}
+	return s.open(ctx, ticket.URL, ticket.Token, adjust)
 }
 
 func checkPort(port int) error {
@@ -91,7 +118,7 @@ func checkPort(port int) error {
 	return nil
 }
 
-func (d *Dialer) dial(ctx context.Context, input *ssm.StartSessionInput) (*Conn, error) {
+func (d *Dialer) dial(ctx context.Context, input *ssm.StartSessionInput, adjust func(*wsstream.Config)) (*Conn, error) {
 	if err := d.check(*input.Target); err != nil {
 		return nil, err
 	}
@@ -104,11 +131,12 @@ func (d *Dialer) dial(ctx context.Context, input *ssm.StartSessionInput) (*Conn,
 		return nil, Explain(err)
 	}
 	s := &session{dialer: d, client: client, id: aws.ToString(started.SessionId)}
-	conn, err := s.open(ctx, aws.ToString(started.StreamUrl), aws.ToString(started.TokenValue))
-	if err != nil {
-		return nil, Explain(err)
-	}
-	return conn, nil
+	ctx, cancel := context.WithTimeoutCause(ctx, handshakeTimeout, &Error{
+		Problem: fmt.Sprintf("the agent did not complete its handshake within %v", handshakeTimeout),
+		Hint:    "Check that the instance can reach the ssmmessages endpoint and has disk and memory to spare.",
+	})
+	defer cancel()
+	return s.open(ctx, aws.ToString(started.StreamUrl), aws.ToString(started.TokenValue), adjust)
 }
 
 var reasonPattern = regexp.MustCompile(`^[^\r\n]{0,256}$`)

@@ -35,6 +35,9 @@ func (e *Error) Is(target error) bool { return target == ErrDenied && denied(e.E
 // ErrDenied matches an [*Error] that lack of an IAM permission caused.
 var ErrDenied = errors.New("access denied")
 
+// ErrSessionGone is wrapped by the error of a [Conn] whose session ended while it was away.
+var ErrSessionGone = errors.New("the session is gone")
+
 // Explain puts any non-nil error from a [Conn] or an AWS call in words for people.
 // The result has a hint, no control characters, and none of the secrets that AWS
 // quotes when it rejects a signature.
@@ -134,7 +137,7 @@ func hintFor(err error) string {
 }
 
 func errNotAnID(text string) *Error {
-	return &Error{Problem: fmt.Sprintf("%q is not an instance id", text), Hint: "An id is i- and 8 or 17 hex digits, or mi- and 17."}
+	return &Error{Problem: fmt.Sprintf("%q is not an instance id", text), Hint: "An id is i- and 8 or 17 hex digits, or mi- and 17.", Err: ErrNotFound}
 }
 
 func errNoRegion() *Error {

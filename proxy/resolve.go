@@ -40,6 +40,7 @@ func (d Directory) Resolve(ctx context.Context, name string) (Instance, error) {
 		return Instance{}, &Error{
 			Problem: fmt.Sprintf("the target is not one line of 1 to %d characters", maxNameLength),
 			Hint:    "Give an id, a Name tag, key=value, or a private IP address or DNS name.",
+			Err:     ErrNotFound,
 		}
 	case d.Config.Region == "":
 		return Instance{}, errNoRegion()

@@ -25,17 +25,12 @@ type session struct {
 	id     string
 }
 
-func (s *session) open(ctx context.Context, streamURL, token string) (*Conn, error) {
+func (s *session) open(ctx context.Context, streamURL, token string, adjust func(*wsstream.Config)) (*Conn, error) {
 	d := s.dialer
 	logger := d.logger().With(zap.String("session", s.id))
 	logger.Info("started a session")
 
-	ctx, cancel := context.WithTimeoutCause(ctx, handshakeTimeout, &Error{
-		Problem: fmt.Sprintf("the agent did not complete its handshake within %v", handshakeTimeout),
-		Hint:    "Check that the instance can reach the ssmmessages endpoint and has disk and memory to spare.",
-	})
-	defer cancel()
-	stream, err := wsstream.Dial(ctx, s.ticket(streamURL, token), wsstream.Config{
+	config := wsstream.Config{
 		Transport:          d.transport(),
 		Sign:               s.sign,
 		Resume:             s.resume,
@@ -44,9 +39,13 @@ func (s *session) open(ctx context.Context, streamURL, token string) (*Conn, err
 		FrameSize:          d.FrameSize,
 		OnFrameSizeRefused: d.OnFrameSizeRefused,
 		Logger:             logger,
-	})
+	}
+	if adjust != nil {
+		adjust(&config)
+	}
+	stream, err := wsstream.Dial(ctx, s.ticket(streamURL, token), config)
 	if err != nil {
-		return nil, err
+		return nil, Explain(err)
 	}
 	return &Conn{Conn: stream, sessionID: s.id}, nil
 }
@@ -117,7 +116,7 @@ func (s *session) resume(ctx context.Context) (wsstream.Ticket, error) {
 		return wsstream.Ticket{}, cannotResume(&Error{
 			Problem: "it has ended or timed out",
 			Hint:    "Connect again. Session Manager's history says why session " + s.id + " ended.",
-			Err:     err,
+			Err:     ErrSessionGone,
 		})
 	case denied(err), staleCredentials(err):
 		return wsstream.Ticket{}, cannotResume(Explain(err))

@@ -128,23 +128,19 @@ func (p Pins) create(host string, key ssh.PublicKey, attested []ssh.PublicKey) (
 	return p.Get(host)
 }
 
-// List returns the pins that can be read, and an error for those that cannot.
-func (p Pins) List() ([]Pin, error) {
+// Hosts returns the hosts that have a pin.
+func (p Pins) Hosts() (hosts []string, err error) {
 	entries, err := os.ReadDir(p.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	var pins []Pin
 	for _, entry := range entries {
 		name, isPin := strings.CutSuffix(entry.Name(), pinSuffix)
 		if host, badName := url.QueryUnescape(name); isPin && badName == nil {
-			pin, getErr := p.Get(host)
-			if err = errors.Join(err, getErr); getErr == nil {
-				pins = append(pins, pin)
-			}
+			hosts = append(hosts, host)
 		}
 	}
-	return pins, err
+	return hosts, err
 }
 
 // Forget removes a host's pin, if it has one.

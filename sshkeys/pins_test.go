@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -25,9 +26,10 @@ func TestAPinOfVersionOneOpens(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(pins.Dir, "i-1%3A2222.json"), []byte(stored), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	all, err := pins.List()
-	if err != nil || len(all) != 1 || all[0].Host != "i-1:2222" || keyLine(all[0].Keys[0]) != line || !all[0].Attested {
-		t.Fatalf("got %+v, %v", all, err)
+	hosts, _ := pins.Hosts()
+	pin, err := pins.Get(strings.Join(hosts, ""))
+	if err != nil || pin.Host != "i-1:2222" || keyLine(pin.Keys[0]) != line || !pin.Attested {
+		t.Fatalf("got %+v, %v", pin, err)
 	}
 	if err := pins.Verify("i-1:2222", newKey(t), nil); !errors.Is(err, ErrHostKeyMismatch) {
 		t.Errorf("another key: %v", err)

@@ -2,11 +2,16 @@ package wsstream
 
 import (
 	"bytes"
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
 	"encoding/hex"
 	"encoding/json"
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 // capturedMessage is a line of a recording of AWS's plugin talking to AWS's agent.
@@ -121,7 +126,7 @@ func TestCapturedHandshakeGetsTheOfficialAnswer(t *testing.T) {
 		switch f, _ := parseFrame(m.bytes); f.payloadType {
 		case payloadHandshakeRequest:
 			c.mu.Lock()
-			err := c.answerHandshake(f.payload)
+			err := c.answerHandshake(t.Context(), f.payload)
 			c.mu.Unlock()
 			if err != nil {
 				t.Fatal(err)
@@ -132,5 +137,57 @@ func TestCapturedHandshakeGetsTheOfficialAnswer(t *testing.T) {
 	}
 	if ours := c.out.queue[0].bytes; !bytes.Equal(ours, official) {
 		t.Errorf("we answer\n%s\nnot\n%s", ours, official)
+	}
+}
+
+func TestCapturedEncryption(t *testing.T) {
+	messages := readCaptures(t, "kms.jsonl")
+	key, _ := hex.DecodeString(messages[0].Meta.KMS.Key)
+	c := newConn(Config{Shell: &Shell{DataKey: func(_ context.Context, keyID, challenge string) ([]byte, []byte, error) {
+		if keyID != "alias/rig" || challenge == "" {
+			t.Errorf("asked for %q with %q", keyID, challenge)
+		}
+		return key, []byte("blob"), nil
+	}}}.withDefaults())
+	defer c.stop()
+	var official []frame
+	for _, m := range messages {
+		if f, _ := parseFrame(m.bytes); f.kind == kindOutput {
+			_ = c.in.add(&f)
+		} else if f.kind == kindInput {
+			official = append(official, f)
+		}
+	}
+	c.fail(io.EOF)
+	if err := c.handshake(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := io.ReadAll(c); err != nil || !bytes.HasPrefix(got, []byte("RIG-BANNER 1.0\r\nhello\n")) || !bytes.HasSuffix(got, []byte("bye\n")) {
+		t.Errorf("decrypted %.40q, %v", got, err)
+	}
+	if response := c.out.queue[0].bytes; !bytes.Contains(response, []byte(`{"KMSCipherTextKey":"YmxvYg==","ChallengeAcknowledgement":true}`)) {
+		t.Errorf("responded %s", response)
+	}
+
+	// Nonces differ, so what we send is compared with the official client's once opened.
+	open := func(f *frame) string {
+		sealed := challenge{f.payload}
+		if f.payloadType == payloadChallengeResponse {
+			sealed = challenge{}
+			_ = json.Unmarshal(f.payload, &sealed)
+		}
+		block, _ := aes.NewCipher(key[32:])
+		gcm, _ := cipher.NewGCM(block)
+		plain, err := gcm.Open(nil, sealed.Challenge[:12], sealed.Challenge[12:], nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(plain)
+	}
+	c.out.write([]byte("hello\n"))
+	for i := range 3 {
+		if ours, _ := c.out.next(time.Now().Add(time.Minute)); i > 0 && (ours.payloadType != official[i].payloadType || open(ours) != open(&official[i])) {
+			t.Errorf("frame %d holds %q, not %q", i, open(ours), open(&official[i]))
+		}
 	}
 }

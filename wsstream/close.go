@@ -73,20 +73,21 @@ func (c *Conn) linger() {
 // sayFarewell asks the agent to end the session, and reports whether the session
 // is known to be ending.
 func (c *Conn) sayFarewell() bool {
-	if c.err == nil && c.portSession && c.agent.newerThan(terminateFlagAfter) {
+	farewell := c.err == nil && c.portSession && c.agent.AgentNewerThan(terminateFlagAfter)
+	if farewell {
 		c.out.abandon()
 		c.out.control(payloadFlag, flagPayload(flagTerminate))
 		c.nudgeWriter()
-
-		var patience deadline
-		patience.set(time.Now().Add(farewellTimeout), c.broadcast)
-		defer patience.clear()
-		for !c.out.idle() && c.err == nil && !patience.passed() {
-			c.changed.Wait()
-		}
-		if c.out.idle() {
-			return true
-		}
+	}
+	// What is left to send may also be the refusal of a handshake.
+	var patience deadline
+	patience.set(time.Now().Add(farewellTimeout), c.broadcast)
+	defer patience.clear()
+	for !c.out.idle() && c.err == nil && !patience.passed() {
+		c.changed.Wait()
+	}
+	if farewell && c.out.idle() {
+		return true
 	}
 	return c.closedByAWS
 }
@@ -119,19 +120,29 @@ func (c *Conn) fail(err error) {
 
 // verdict says what a channel_closed frame means to the reader. c.mu is held.
 func (c *Conn) verdict(reason string, now time.Time) error {
+	// Typing ahead of a shell's exit is no loss, and a forward's connections have ends of their own.
+	oneStream := c.portSession && !c.agent.Forwarding
+	var loss error
 	switch {
-	case reason != "" && c.in.hasGap():
+	case c.in.hasGap():
+		loss = errors.New("the session ended while a frame was missing")
+	case c.catchUp.mayLackTail(now):
+		loss = errors.New("the session ended just after the connection to AWS was restored")
+	case c.out.paused && c.dataArrived && now.Sub(c.pausedAt) >= tick:
+		// A pause at the very end may be only the agent hanging up.
+		loss = errors.New("the session ended while the agent was away")
+	case oneStream && !c.dataArrived && c.out.delivered == 0 && reason == "":
+		return ErrRefused
+	case oneStream && c.out.undelivered > 0:
+		loss = errUndelivered(c.out.undelivered)
+	}
+	switch {
+	case reason != "" && loss != nil:
 		return incomplete(&ClosedError{Reason: reason})
 	case reason != "":
 		return &ClosedError{Reason: reason}
-	case c.in.hasGap():
-		return incomplete(errors.New("the session ended while a frame was missing"))
-	case c.catchUp.mayLackTail(now):
-		return incomplete(errors.New("the session ended just after the connection to AWS was restored"))
-	case !c.dataArrived && c.out.delivered == 0:
-		return ErrRefused
-	case c.out.undelivered > 0:
-		return incomplete(errUndelivered(c.out.undelivered))
+	case loss != nil:
+		return incomplete(loss)
 	}
 	return io.EOF
 }

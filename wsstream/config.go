@@ -34,6 +34,10 @@ type Config struct {
 	// Sign adds authentication headers to each upgrade request.
 	Sign func(*http.Request) error
 
+	// SignAfterRefusal, if set, takes the place of Sign in one more attempt after
+	// an upgrade is refused with HTTP 403.
+	SignAfterRefusal func(*http.Request) error
+
 	// Resume gets a new ticket after the websocket has died. It is called until a
 	// websocket works, ResumeTimeout passes, or its error wraps [ErrCannotResume].
 	// A ticket without a URL keeps the previous one.
@@ -54,6 +58,13 @@ type Config struct {
 	// OnFrameSizeRefused is called if that probe fails, which stalls an upload for
 	// up to 5 s. A caller that remembers can spare later streams the wait.
 	OnFrameSizeRefused func()
+
+	// OnPortRefused is called from Read when the agent of a forwarding session
+	// cannot connect. It does not say for which connection.
+	OnPortRefused func()
+
+	// Shell admits shell and command sessions. Without it [Dial] refuses them.
+	Shell *Shell
 
 	// Logger receives the stream's events, never its data or its tokens.
 	Logger *zap.Logger

@@ -2,6 +2,7 @@ package wsstream
 
 import (
 	"context"
+	"crypto/cipher"
 	"errors"
 	"io"
 	"net"
@@ -19,7 +20,7 @@ import (
 type Conn struct {
 	config   Config
 	clientID uuid.UUID // the same on every websocket of a session
-	agent    agentInfo // set by Dial, then constant
+	agent    Handshake // set by Dial, then constant
 
 	life       context.Context // ends with the stream
 	stop       context.CancelFunc
@@ -38,7 +39,11 @@ type Conn struct {
 	receipts      receipts
 	out           outbox
 	catchUp       catchUp
+	established   bool // the handshake is over
+	lastSize      []byte
+	pausedAt      time.Time
 	portSession   bool
+	agentCipher   cipher.AEAD // nil without encryption
 	dataArrived   bool
 	pingDue       bool
 	pongs         int
@@ -47,6 +52,7 @@ type Conn struct {
 	writeDeadline deadline
 	closing       bool // Close has been called
 	closedByAWS   bool
+	unreadable    error // why no frame from here on can be used
 	err           error // why the stream ended
 }
 
@@ -65,7 +71,10 @@ func Dial(ctx context.Context, ticket Ticket, config Config) (*Conn, error) {
 	go c.run(ws, ticket.URL)
 
 	stopWatching := context.AfterFunc(ctx, func() { c.fail(context.Cause(ctx)) })
-	err = c.handshake()
+	err = c.handshake(ctx)
+	c.mu.Lock()
+	c.established = err == nil
+	c.mu.Unlock()
 	if !stopWatching() && err == nil {
 		err = context.Cause(ctx)
 	}
@@ -108,13 +117,15 @@ func (c *Conn) Read(p []byte) (int, error) {
 		case len(c.unread) > 0:
 			copied := copy(p[n:], c.unread)
 			n, c.unread = n+copied, c.unread[copied:]
-		case c.in.ready():
+		case c.in.ready() && (n == 0 || c.in.nextType() == payloadData):
 			next, err := c.take()
 			if err != nil {
 				return n, err
 			}
 			if next.payloadType == payloadData {
 				c.unread = next.bytes
+			} else {
+				c.dispatch(next)
 			}
 		case n > 0:
 			return n, nil
@@ -128,9 +139,16 @@ func (c *Conn) Read(p []byte) (int, error) {
 
 // take removes the next frame from the inbox, which may let the websocket be read again.
 func (c *Conn) take() (segment, error) {
+	if c.unreadable != nil {
+		return segment{}, c.unreadable
+	}
 	next, err := c.in.take()
+	if err == nil {
+		next, err = c.decrypt(next)
+	}
 	if err != nil {
 		err = incomplete(err)
+		c.unreadable = err
 		c.end(err)
 	}
 	c.changed.Broadcast()
@@ -156,22 +174,29 @@ func (c *Conn) Write(p []byte) (int, error) {
 }
 
 // Sync waits until the stream is known to be whole: the agent has passed on all
-// that was written, the service has answered a ping, and no frame is missing. It
+// that was written before, the service has answered a ping, and no frame is missing. It
 // sits out a resume, up to the write deadline. After it, silence means that the
 // peer has sent nothing, not that the network is down.
 func (c *Conn) Sync() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	pongs := c.pongs
+	pongs, written := c.pongs, c.out.enqueued
 	c.pingDue = true
 	c.nudgeWriter()
-	for c.out.undelivered > 0 || c.pongs == pongs || c.in.hasGap() || c.catchUp.behind {
+	for c.out.settled() < written || c.pongs == pongs || c.out.paused || c.in.hasGap() || c.catchUp.behind {
 		if err := c.writeError(); err != nil {
 			return err
 		}
 		c.changed.Wait()
 	}
 	return nil
+}
+
+// Pending reports whether Read has something to return without waiting.
+func (c *Conn) Pending() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.unread) > 0 || c.in.ready()
 }
 
 func (c *Conn) writeError() error {

@@ -25,7 +25,7 @@ func TestBothDirectionsAtOnceThenACleanEnd(t *testing.T) {
 			t.Fatal(err)
 		}
 		_ = r.peer.Close()
-		if n, err := conn.Read(make([]byte, 1)); n != 0 || err != io.EOF {
+		if n, err := conn.Read(make([]byte, 1)); n != 0 || !errors.Is(err, io.EOF) {
 			t.Errorf("read %d, %v", n, err)
 		}
 		if _, err := conn.Write([]byte("x")); err == nil {
@@ -151,6 +151,15 @@ func TestCloseUsesTheChannelWhenTheAPIIsDead(t *testing.T) {
 		}
 		if ending := r.session.Stats().Ending; ending != channel.EndedByFlag {
 			t.Errorf("the session's ending is %q", ending)
+		}
+	})
+}
+
+func TestCloseStraightAfterTheHandshakeIsNotLostAsEarlyData(t *testing.T) {
+	onFakeTime(t, channel.Options{EarlyLoss: 100 * time.Millisecond}, func(t *testing.T, r *rig) {
+		r.config.Terminate = nil
+		if err := r.dial().Close(); err != nil || r.session.Stats().Ending != channel.EndedByFlag {
+			t.Errorf("%v; %+v", err, r.session.Stats())
 		}
 	})
 }

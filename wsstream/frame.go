@@ -48,11 +48,19 @@ const (
 	payloadHandshakeRequest  payloadType = 5
 	payloadHandshakeResponse payloadType = 6
 	payloadHandshakeComplete payloadType = 7
+	payloadChallenge         payloadType = 8
+	payloadChallengeResponse payloadType = 9
 	payloadFlag              payloadType = 10
+	payloadStderr            payloadType = 11
+	payloadExitCode          payloadType = 12
 )
 
 // The values of a payloadFlag.
-const flagTerminate = 2
+const (
+	flagDisconnect  = 1
+	flagTerminate   = 2
+	flagPortRefused = 3
+)
 
 type frame struct {
 	kind        frameKind

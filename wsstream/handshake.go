@@ -1,6 +1,7 @@
 package wsstream
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,35 @@ import (
 	"go.uber.org/zap"
 )
 
+// Handshake is what the agent said about a session. A shell without encryption has
+// no handshake, and leaves all of this empty.
+type Handshake struct {
+	AgentVersion string
+	// SessionType is "Port", "Standard_Stream", "InteractiveCommands" or "NonInteractiveCommands".
+	SessionType string
+	// Forwarding is set for a port session that carries many connections, not one.
+	Forwarding bool
+	// LocalPort, or else LocalSocket, is where a forwarding client is asked to listen.
+	LocalPort, LocalSocket string
+	// Message is for people.
+	Message string
+}
+
+// AgentNewerThan compares dotted versions. An agent that gave none counts as old.
+func (h Handshake) AgentNewerThan(version string) bool {
+	numbers := func(dotted string) (parts []int) {
+		for part := range strings.SplitSeq(dotted, ".") {
+			n, _ := strconv.Atoi(part)
+			parts = append(parts, n)
+		}
+		return parts
+	}
+	return slices.Compare(numbers(h.AgentVersion), numbers(version)) > 0
+}
+
+// Handshake returns what the agent said about the session.
+func (c *Conn) Handshake() Handshake { return c.agent }
+
 type handshakeRequest struct {
 	AgentVersion           string
 	RequestedClientActions []requestedAction
@@ -22,7 +52,17 @@ type requestedAction struct {
 	ActionType       string
 	ActionParameters struct {
 		SessionType string
+		Properties  json.RawMessage // its shape depends on SessionType
+		KMSKeyID    string
+		Challenge   string
 	}
+}
+
+type portProperties struct {
+	Type                string
+	LocalPortNumber     string
+	LocalConnectionType string
+	LocalUnixSocket     string
 }
 
 type handshakeResponse struct {
@@ -34,98 +74,113 @@ type handshakeResponse struct {
 type processedAction struct {
 	ActionType   string
 	ActionStatus int
-	ActionResult json.RawMessage
+	ActionResult *encryptionResult
 	Error        string
 }
 
 const (
 	actionSucceeded   = 1
+	actionFailed      = 2
 	actionUnsupported = 3
 )
 
-type agentInfo struct {
-	version string
-}
-
-// newerThan compares dotted versions. An agent that gives none counts as old.
-func (a agentInfo) newerThan(version string) bool {
-	numbers := func(dotted string) (parts []int) {
-		for part := range strings.SplitSeq(dotted, ".") {
-			n, _ := strconv.Atoi(part)
-			parts = append(parts, n)
-		}
-		return parts
-	}
-	return slices.Compare(numbers(a.version), numbers(version)) > 0
-}
-
 // handshake consumes the agent's frames up to the end of its handshake.
-func (c *Conn) handshake() error {
+func (c *Conn) handshake(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for {
 		for !c.in.ready() && c.err == nil {
 			c.changed.Wait()
 		}
-		if !c.in.ready() {
-			if errors.Is(c.err, ErrRefused) || errors.Is(c.err, io.EOF) {
-				return errors.New("AWS closed the session before the agent's handshake, and gave no reason")
-			}
+		ended := errors.Is(c.err, ErrRefused) || errors.Is(c.err, io.EOF)
+		switch skipped := c.in.taken == 0 && (c.in.ready() && c.in.nextType() == payloadData || !c.in.ready() && ended); {
+		case skipped && c.config.Shell != nil:
+			return nil
+		case skipped && c.in.ready():
+			return errors.New("the session is not a port session: the agent sent data without a handshake")
+		case !c.in.ready() && ended:
+			return errors.New("AWS closed the session during the agent's handshake, and gave no reason")
+		case !c.in.ready():
 			return c.err
 		}
 		next, err := c.take()
-		if err != nil {
-			return err
-		}
 		switch next.payloadType {
 		case payloadHandshakeRequest:
-			if err := c.answerHandshake(next.bytes); err != nil {
-				return err
-			}
+			err = c.answerHandshake(ctx, next.bytes)
+		case payloadChallenge:
+			err = c.answerChallenge(next.bytes)
 		case payloadHandshakeComplete:
 			c.completeHandshake(next.bytes)
 			return nil
-		case payloadData:
-			return errors.New("the session is not a port session: the agent sent data without a handshake")
+		}
+		if err != nil {
+			return err
 		}
 	}
 }
 
-func (c *Conn) answerHandshake(payload []byte) error {
+// answerHandshake also tells the agent of a failure that it returns.
+func (c *Conn) answerHandshake(ctx context.Context, payload []byte) error {
 	var request handshakeRequest
 	if err := json.Unmarshal(payload, &request); err != nil {
 		return fmt.Errorf("cannot read the agent's handshake: %w", err)
 	}
-	c.agent.version = request.AgentVersion
+	c.agent.AgentVersion = request.AgentVersion
 
+	var failure error
 	response := handshakeResponse{ClientVersion: protocolLevel}
 	for _, action := range request.RequestedClientActions {
 		processed := processedAction{ActionType: action.ActionType, ActionStatus: actionSucceeded}
-		switch sessionType := action.ActionParameters.SessionType; {
-		case action.ActionType != "SessionType":
+		var err error
+		switch parameters := action.ActionParameters; action.ActionType {
+		case "SessionType":
+			err = c.adoptSessionType(parameters.SessionType, parameters.Properties)
+		case "KMSEncryption":
+			processed.ActionResult, err = c.startEncryption(ctx, parameters.KMSKeyID, parameters.Challenge)
+		default:
 			// The agent decides whether it can go on without.
 			processed.ActionStatus, processed.Error = actionUnsupported, "unsupported action "+action.ActionType
-		case sessionType != "Port":
-			return fmt.Errorf("the session is not a port session but %q", sessionType)
-		default:
-			c.portSession = true
+		}
+		if err != nil {
+			failure, processed.ActionStatus, processed.Error = err, actionFailed, "the client cannot do this"
 		}
 		response.ProcessedClientActions = append(response.ProcessedClientActions, processed)
 	}
-	encoded, err := json.Marshal(response)
-	if err != nil {
-		return err
+	return errors.Join(failure, c.sendJSON(payloadHandshakeResponse, response))
+}
+
+func (c *Conn) sendJSON(t payloadType, message any) error {
+	encoded, err := json.Marshal(message)
+	if err == nil {
+		c.out.control(t, encoded)
+		c.nudgeWriter()
 	}
-	c.out.control(payloadHandshakeResponse, encoded)
-	c.nudgeWriter()
+	return err
+}
+
+func (c *Conn) adoptSessionType(sessionType string, properties json.RawMessage) error {
+	c.agent.SessionType = sessionType
+	if sessionType != "Port" {
+		if c.config.Shell == nil {
+			return fmt.Errorf("the session is not a port session but %q", sessionType)
+		}
+		return nil
+	}
+	var port portProperties
+	_ = json.Unmarshal(properties, &port) // a member of another type is left empty
+	c.portSession = true
+	c.agent.Forwarding, c.agent.LocalPort = port.Type == "LocalPortForwarding", port.LocalPortNumber
+	if port.LocalConnectionType == "unix" {
+		c.agent.LocalSocket = port.LocalUnixSocket
+	}
 	return nil
 }
 
 func (c *Conn) completeHandshake(payload []byte) {
 	var complete struct{ CustomerMessage string }
 	_ = json.Unmarshal(payload, &complete) // the message is only for people
-	c.config.Logger.Debug("handshake complete",
-		zap.String("agent", c.agent.version), zap.String("message", complete.CustomerMessage))
+	c.agent.Message = complete.CustomerMessage
+	c.config.Logger.Debug("handshake complete", zap.String("agent", c.agent.AgentVersion), zap.String("message", c.agent.Message))
 
 	if c.portSession {
 		c.out.probe.size = c.config.FrameSize

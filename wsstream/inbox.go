@@ -92,6 +92,8 @@ func (in *inbox) take() (segment, error) {
 	return segment{h.payloadType, payload}, nil
 }
 
+func (in *inbox) nextType() payloadType { return in.held[in.taken].payloadType }
+
 func (in *inbox) ready() bool  { return in.taken < in.complete }
 func (in *inbox) hasGap() bool { return int64(len(in.held)) > in.complete-in.taken }
 

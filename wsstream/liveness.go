@@ -55,11 +55,15 @@ func (s *socket) countSilence() bool {
 	}
 
 	// A pause may end unannounced. Only an answer shows that, so ask for one.
-	if s.out.paused && s.out.idle() && s.portSession && !s.closing {
-		s.out.control(payloadSize, inertPayload(0))
+	if s.out.paused && s.out.idle() && s.established && !s.closing {
+		size := s.lastSize // a shell would act on any other
+		if size == nil {
+			size = inertPayload(0)
+		}
+		s.out.control(payloadSize, size)
 	}
 	// While the service is silent as well, the websocket is the suspect.
-	if (s.out.awaitingAck() || s.out.paused && s.portSession) && s.silence <= pingTicks {
+	if (s.out.awaitingAck() || s.out.paused || s.in.hasGap()) && s.silence <= pingTicks {
 		s.agentSilence++
 		if time.Duration(s.agentSilence)*tick > s.config.ResumeTimeout {
 			s.blameAgent()

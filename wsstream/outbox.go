@@ -2,6 +2,7 @@ package wsstream
 
 import (
 	"bytes"
+	"crypto/cipher"
 	"time"
 
 	"github.com/google/uuid"
@@ -13,6 +14,9 @@ type outbox struct {
 	queue       []segment // written, not yet framed
 	queuedBytes int
 
+	// Bytes of every payload type, counted from the start of the stream.
+	enqueued, framed int64
+
 	flight      []*sentFrame // from the oldest unacknowledged frame on, in sequence
 	flightBytes int          // of those not yet acknowledged
 	lostFrames  int
@@ -21,6 +25,7 @@ type outbox struct {
 	undelivered int64 // data bytes queued or unacknowledged
 	delivered   int64 // data bytes acknowledged
 
+	cipher    cipher.AEAD // nil without encryption
 	frameSize int
 	probe     probe
 
@@ -43,6 +48,8 @@ type segment struct {
 
 type sentFrame struct {
 	frame
+	data   int   // bytes of the stream, before any encryption
+	offset int64 // how much had been framed before it
 	sentAt time.Time
 	send   int64 // the number of its latest transmission
 	resent bool
@@ -68,6 +75,7 @@ func (o *outbox) write(p []byte) int {
 	last := &o.queue[len(o.queue)-1]
 	last.bytes = append(last.bytes, p...)
 	o.queuedBytes += len(p)
+	o.enqueued += int64(len(p))
 	o.undelivered += int64(len(p))
 	return len(p)
 }
@@ -76,10 +84,19 @@ func (o *outbox) write(p []byte) int {
 func (o *outbox) control(t payloadType, payload []byte) {
 	o.queue = append(o.queue, segment{t, payload})
 	o.queuedBytes += len(payload)
+	o.enqueued += int64(len(payload))
 }
 
 // abandon forgets what has not been framed yet. It stays undelivered.
 func (o *outbox) abandon() { o.queue, o.queuedBytes = nil, 0 }
+
+// settled is how much of what was enqueued has been acknowledged without a gap.
+func (o *outbox) settled() int64 {
+	if len(o.flight) > 0 {
+		return o.flight[0].offset
+	}
+	return o.framed
+}
 
 func (o *outbox) awaitingAck() bool { return len(o.flight) > 0 }
 func (o *outbox) idle() bool        { return len(o.flight) == 0 && len(o.queue) == 0 }
@@ -123,9 +140,9 @@ func (o *outbox) firstDue(now time.Time) (time.Time, bool) {
 	if len(o.queue) == 0 || o.flightBytes >= maxInFlight || len(o.flight) >= maxFlightSpan {
 		return due, false
 	}
-	if head := o.queue[0]; head.payloadType == payloadData && !o.holdFrom.IsZero() {
+	if !o.holdFrom.IsZero() {
 		hold := earlyDataHold
-		if bytes.HasPrefix(head.bytes, []byte("SSH-")) {
+		if bytes.HasPrefix(o.queue[0].bytes, []byte("SSH-")) {
 			hold = earlyDataHoldSSH
 		}
 		if lifted := o.holdFrom.Add(hold); lifted.After(now) {
@@ -151,7 +168,7 @@ func (o *outbox) takeLost() *sentFrame {
 }
 
 func (o *outbox) takeNew(now time.Time) *sentFrame {
-	f := &sentFrame{frame: frame{kind: kindInput, created: now, seq: o.nextSeq, id: uuid.New()}}
+	f := &sentFrame{frame: frame{kind: kindInput, created: now, seq: o.nextSeq, id: uuid.New()}, offset: o.framed}
 	if o.wantsProbe() {
 		o.startProbe(f)
 	} else {
@@ -159,9 +176,14 @@ func (o *outbox) takeNew(now time.Time) *sentFrame {
 		n := len(head.bytes)
 		if head.payloadType == payloadData {
 			n = min(n, o.frameSize)
+			f.data = n
 		}
 		f.payloadType, f.payload = head.payloadType, head.bytes[:n:n]
+		if f.data > 0 && o.cipher != nil {
+			f.payload = o.cipher.Seal(nil, nil, f.payload, nil)
+		}
 		o.queuedBytes -= n
+		o.framed += int64(n)
 		if head.bytes = head.bytes[n:]; len(head.bytes) == 0 {
 			*head = segment{}
 			o.queue = o.queue[1:]
@@ -183,10 +205,8 @@ func (o *outbox) ack(seq int64, now time.Time) {
 	if f.lost {
 		o.lostFrames--
 	}
-	if f.payloadType == payloadData {
-		o.undelivered -= int64(len(f.payload))
-		o.delivered += int64(len(f.payload))
-	}
+	o.undelivered -= int64(f.data)
+	o.delivered += int64(f.data)
 	o.flightBytes -= len(f.payload)
 	f.acked, f.lost, f.payload = true, false, nil
 	o.quietFrom, o.timeouts = now, 0

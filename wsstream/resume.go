@@ -27,20 +27,21 @@ func (c *Conn) run(ws *websocket.Conn, streamURL string) {
 	var current outage
 	for resumed := false; ; resumed = true {
 		opened := time.Now()
-		worked, cause := c.serve(ws, resumed)
+		s := c.serve(ws, resumed)
 		if c.life.Err() != nil {
 			return
 		}
-		c.config.Logger.Info("lost the websocket", zap.Error(cause))
-		if lasted := time.Since(opened); !worked {
-			current.length += min(lasted, deadTicks*tick)
-		} else if lasted >= tick {
+		c.config.Logger.Info("lost the websocket", zap.Error(s.cause))
+		switch lasted := time.Since(opened); {
+		case s.heard && lasted >= tick:
 			current = outage{}
-		} else {
+		case s.heardAgent:
 			// Keep backing off, or a service that hangs up at once would be hammered.
 			current.length = 0
+		default:
+			current.length += min(lasted, deadTicks*tick)
 		}
-		current.cause = cause
+		current.cause = s.cause
 
 		var err error
 		if ws, streamURL, err = c.resume(streamURL, &current); err != nil {

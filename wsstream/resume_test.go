@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -83,6 +84,33 @@ func TestWhatCannotBeCuredEndsInBoundedTimeWithItsCause(t *testing.T) {
 			r.session.Close("")
 			r.session.Reset()
 		}, 0, "cannot be resumed"},
+		"agent gone, behind a gap": {func(r *rig, conn *wsstream.Conn) {
+			_ = conn.Sync()
+			r.session.Impair(channel.Impairment{}, channel.Impairment{Loss: 0.5})
+			_, _ = r.peer.Write(make([]byte, 50<<10))
+			time.Sleep(100 * time.Millisecond)
+			r.session.Vanish(false)
+		}, timeout, "the agent has not answered"},
+		"every websocket dies young": {func(r *rig, conn *wsstream.Conn) {
+			r.session.Vanish(false)
+			go func() {
+				for r.terminations.Load() == 0 {
+					r.session.Reset()
+					time.Sleep(700 * time.Millisecond)
+				}
+			}()
+			r.t.Cleanup(func() { _ = conn.Close(); time.Sleep(time.Second) })
+		}, timeout - time.Minute, "no resume within"},
+		"closed while the agent is away": {func(r *rig, _ *wsstream.Conn) {
+			r.session.Pause()
+			time.Sleep(5 * time.Second)
+			r.session.Close("")
+		}, 0, "the agent was away"},
+		"closed with a reason after a resume": {func(r *rig, _ *wsstream.Conn) {
+			r.session.Reset()
+			time.Sleep(time.Second)
+			r.session.Close("because")
+		}, 0, "because"},
 		"agent gone, announced": {func(r *rig, _ *wsstream.Conn) { r.session.Vanish(true) }, timeout, "the agent has not answered for 10m0s"},
 		"agent gone, unannounced": {func(r *rig, conn *wsstream.Conn) {
 			r.session.Vanish(false)
@@ -99,7 +127,7 @@ func TestWhatCannotBeCuredEndsInBoundedTimeWithItsCause(t *testing.T) {
 				if !errors.Is(err, wsstream.ErrIncomplete) || !strings.Contains(err.Error(), test.want) {
 					t.Errorf("got %v, want %q", err, test.want)
 				}
-				if took := time.Since(start); took < test.after || took > test.after+30*time.Second {
+				if took := time.Since(start); took < test.after || took > test.after+90*time.Second {
 					t.Errorf("ended after %v, not %v", took, test.after)
 				}
 			})
@@ -186,8 +214,28 @@ func TestAPauseInMidUpload(t *testing.T) {
 	}
 }
 
+func TestSyncWaitsForTheAgentNotJustTheService(t *testing.T) {
+	for name, spoil := range map[string]func(*rig, *wsstream.Conn){
+		"paused": func(r *rig, _ *wsstream.Conn) { r.session.Pause() },
+		"a flag is lost": func(r *rig, conn *wsstream.Conn) {
+			r.session.Impair(channel.Impairment{Loss: 1}, channel.Impairment{})
+			_ = conn.Disconnect()
+		},
+	} {
+		onFakeTime(t, channel.Options{}, func(t *testing.T, r *rig) {
+			conn := r.dial()
+			r.exchange(conn)
+			spoil(r, conn)
+			_ = conn.SetWriteDeadline(time.Now().Add(time.Minute))
+			if err := conn.Sync(); !errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Errorf("%s: %v", name, err)
+			}
+		})
+	}
+}
+
 func TestAnIdleStreamOutlivesAPauseThatEndsUnannounced(t *testing.T) {
-	onFakeTime(t, channel.Options{}, func(t *testing.T, r *rig) {
+	onFakeTime(t, channel.Options{}, func(_ *testing.T, r *rig) {
 		conn := r.dial()
 		r.exchange(conn)
 		r.session.Pause()

@@ -28,9 +28,8 @@ type socket struct {
 	pongDue    *string
 }
 
-// serve runs the stream over ws until either ends. It reports whether anything
-// arrived, and why the websocket died.
-func (c *Conn) serve(ws *websocket.Conn, resumed bool) (worked bool, cause error) {
+// serve runs the stream over ws until either ends.
+func (c *Conn) serve(ws *websocket.Conn, resumed bool) *socket {
 	s := &socket{Conn: c, ws: ws, done: make(chan struct{})}
 	ws.SetPongHandler(func(string) error { s.onControl(nil); return nil })
 	ws.SetPingHandler(func(data string) error { s.onControl(&data); return nil })
@@ -62,7 +61,7 @@ func (c *Conn) serve(ws *websocket.Conn, resumed bool) (worked bool, cause error
 	}
 	c.mu.Unlock()
 	c.reportProbe()
-	return s.heard, s.cause
+	return s
 }
 
 func (s *socket) kill(cause error) {
@@ -158,6 +157,9 @@ func (s *socket) receive(f *frame, now time.Time) {
 		}
 	case kindPause:
 		s.config.Logger.Debug("paused by the service")
+		if !s.out.paused {
+			s.pausedAt = now
+		}
 		s.out.pause()
 	case kindStart:
 		if s.out.paused {

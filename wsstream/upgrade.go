@@ -48,12 +48,20 @@ func brokeOff(err error) bool {
 
 // open dials a websocket and presents the ticket's token on it.
 func (c *Conn) open(ctx context.Context, ticket Ticket) (*websocket.Conn, error) {
+	ws, err := c.openSigned(ctx, ticket, c.config.Sign)
+	if refusal, ok := errors.AsType[*UpgradeError](err); ok && refusal.StatusCode == http.StatusForbidden && c.config.SignAfterRefusal != nil {
+		return c.openSigned(ctx, ticket, c.config.SignAfterRefusal)
+	}
+	return ws, err
+}
+
+func (c *Conn) openSigned(ctx context.Context, ticket Ticket, sign func(*http.Request) error) (*websocket.Conn, error) {
 	request, err := upgradeRequest(ctx, ticket.URL)
 	if err != nil {
 		return nil, err
 	}
-	if c.config.Sign != nil {
-		if err := c.config.Sign(request); err != nil {
+	if sign != nil {
+		if err := sign(request); err != nil {
 			return nil, err
 		}
 	}

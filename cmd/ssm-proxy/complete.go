@@ -23,7 +23,7 @@ func completeTarget(options *client.Options) cobra.CompletionFunc {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		c := client.New(*options)
-		c.Unattended = true
+		c.SetUnattended(true)
 		instances, _ := c.List(ctx)
 
 		targets := fleet.Names(instances)

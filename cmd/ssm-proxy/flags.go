@@ -13,6 +13,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
@@ -26,7 +27,7 @@ func addGlobalFlags(flags *pflag.FlagSet, o *client.Options) {
 	flags.StringVar(&o.Identity, "identity", o.Identity, "`file` for the ephemeral key (default ~/.ssh/ssm-proxy/id, or id-rsa)")
 	flags.Var(oneOf(&o.KeyType, sshkeys.Ed25519, sshkeys.RSA), "key-type", "type of the ephemeral key")
 	flags.StringVar(&o.PublicKey, "public-key", o.PublicKey, "push the key in this `file`, not an ephemeral one")
-	flags.Var(oneOf(&o.KeyDelivery, client.DeliverByInstanceConnect, client.DeliverByRunCommand, client.DeliverAuto, client.DeliverNothing),
+	flags.Var(oneOf(&o.KeyDelivery, login.ByInstanceConnect, login.ByRunCommand, login.Auto, login.NoDelivery),
 		"key-delivery", "how the key gets to the instance")
 
 	flags.DurationVar(&o.Wait, "wait", o.Wait, "how long to wait for a target that is booting")

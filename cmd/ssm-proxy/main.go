@@ -11,11 +11,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/internal/plugin"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 func main() {
+	if plugin.IsName(os.Args[0]) {
+		os.Exit(runAsPlugin(os.Args[1:]))
+	}
 	if err := newRootCommand().ExecuteContext(context.Background()); err != nil {
 		client.Report(err)
 		os.Exit(1)
@@ -51,6 +55,7 @@ func newRootCommand() *cobra.Command {
 		newInventoryCommand(&options),
 		newDoctorCommand(&options),
 		newKnownHostsCommand(&options),
+		newForwardCommand(&options),
 	)
 	return root
 }

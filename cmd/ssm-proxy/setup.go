@@ -12,7 +12,7 @@ import (
 
 func newSetupCommand(options *client.Options) *cobra.Command {
 	var printOnly, undo bool
-	var config string
+	var config, pluginDir string
 	cmd := &cobra.Command{
 		Use:   "setup",
 		Short: "Configure ssh",
@@ -27,6 +27,11 @@ func newSetupCommand(options *client.Options) *cobra.Command {
 			s := setup.Setup{Out: cmd.OutOrStdout()}
 			if s.Program, err = openssh.Program(); err != nil {
 				return err
+			}
+			if pluginDir != "" && undo {
+				return s.UnlinkPlugin(pluginDir)
+			} else if pluginDir != "" {
+				return s.LinkPlugin(pluginDir, printOnly)
 			}
 			if s.SSH, err = openssh.Find(cmd.Context()); err != nil {
 				return err
@@ -57,5 +62,6 @@ func newSetupCommand(options *client.Options) *cobra.Command {
 	cmd.Flags().BoolVar(&printOnly, "print", false, "print the options, and change nothing")
 	cmd.Flags().BoolVar(&undo, "undo", false, "remove the set-up, or with --suffix that part of it")
 	cmd.Flags().StringVar(&config, "ssh-config", setup.DefaultConfig, "ssh's configuration `file`")
+	cmd.Flags().StringVar(&pluginDir, "plugin", "", "instead of configuring ssh, link session-manager-plugin in this `folder` to ssm-proxy")
 	return cmd
 }

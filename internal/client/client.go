@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"go.uber.org/zap"
@@ -27,9 +27,7 @@ type Client struct {
 	Logger  *zap.Logger
 	AWS     aws.Config // set by LoadAWS
 
-	// Unattended rules out any question to the user.
-	Unattended bool
-
+	unattended  atomic.Bool
 	loginNotice sync.Once
 }
 
@@ -53,15 +51,24 @@ func newLogger(verbosity int) *zap.Logger {
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)).Named("ssm-proxy:")
 }
 
-// LoadAWS reads the AWS configuration, and gets credentials before any timeout
-// starts, since a person may have to type a code.
-func (c *Client) LoadAWS(ctx context.Context) (err error) {
+// SetUnattended rules questions to the user out, or in again.
+func (c *Client) SetUnattended(unattended bool) { c.unattended.Store(unattended) }
+
+// LoadConfig reads the AWS configuration, once.
+func (c *Client) LoadConfig(ctx context.Context) (err error) {
 	if c.AWS.Credentials == nil {
-		if c.AWS, err = awsconfig.Load(ctx, c.awsOptions()); err != nil {
-			return err
-		}
+		c.AWS, err = awsconfig.Load(ctx, c.awsOptions())
 	}
-	_, err = c.AWS.Credentials.Retrieve(ctx)
+	return err
+}
+
+// LoadAWS also gets credentials, before any timeout starts, since a person may have
+// to type a code.
+func (c *Client) LoadAWS(ctx context.Context) error {
+	err := c.LoadConfig(ctx)
+	if err == nil {
+		_, err = c.AWS.Credentials.Retrieve(ctx)
+	}
 	return err
 }
 
@@ -80,7 +87,7 @@ func (c *Client) awsOptions() awsconfig.Options {
 }
 
 func (c *Client) askMFA(ctx context.Context, serial string) (string, error) {
-	if c.Unattended {
+	if c.unattended.Load() {
 		return "", awsconfig.ErrNoTerminal
 	}
 	tty, err := terminal.Open()
@@ -99,34 +106,31 @@ func (c *Client) Profile() string { return c.awsOptions().ProfileName() }
 
 // Dialer returns a dialer with the user's settings.
 func (c *Client) Dialer() *proxy.Dialer {
-	refused := state.Marker{
-		Dir:  c.State.Sub("large-frames-refused"),
-		Name: state.Name(c.AWS.Region, c.Options.MessagesEndpoint, fmt.Sprint(c.Options.FrameSize)),
-		Life: 24 * time.Hour,
+	dialer := &proxy.Dialer{
+		Config:           c.AWS,
+		Document:         c.Options.Document,
+		Reason:           c.Options.Reason,
+		Wait:             c.Options.Wait,
+		Start:            c.Options.Start,
+		MessagesEndpoint: c.Options.MessagesEndpoint,
+		ResumeTimeout:    c.Options.ResumeTimeout,
+		FrameSize:        c.Options.FrameSize,
+		Logger:           c.Logger,
 	}
-	frameSize := c.Options.FrameSize
-	if _, ok := refused.Get(); ok {
-		frameSize = MinFrameSize
-	}
-	return &proxy.Dialer{
-		Config:             c.AWS,
-		Document:           c.Options.Document,
-		Reason:             c.Options.Reason,
-		Wait:               c.Options.Wait,
-		Start:              c.Options.Start,
-		MessagesEndpoint:   c.Options.MessagesEndpoint,
-		ResumeTimeout:      c.Options.ResumeTimeout,
-		FrameSize:          frameSize,
-		OnFrameSizeRefused: refused.Set,
-		Logger:             c.Logger,
-	}
+	awsconfig.RememberFrameSize(dialer, c.State)
+	return dialer
 }
 
 // Dial opens a session, and shows any waiting on the terminal.
 func (c *Client) Dial(ctx context.Context, instanceID string, port int) (*proxy.Conn, error) {
-	var status terminal.Status
-	defer status.Clear()
-	dialer := c.Dialer()
-	dialer.OnWait = func(text string) { status.Show("ssm-proxy: " + instanceID + ": " + text) }
+	dialer, done := c.dialerWithStatus(instanceID)
+	defer done()
 	return dialer.Dial(ctx, instanceID, port)
+}
+
+func (c *Client) dialerWithStatus(instanceID string) (dialer *proxy.Dialer, done func()) {
+	var status terminal.Status
+	dialer = c.Dialer()
+	dialer.OnWait = func(text string) { status.Show("ssm-proxy: " + instanceID + ": " + text) }
+	return dialer, status.Clear
 }

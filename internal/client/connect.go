@@ -24,15 +24,17 @@ func (c *Client) Connect(ctx context.Context, destination Destination, port int)
 	}
 	const cannotConnect = "cannot connect to %s port %d"
 
-	instance, err := c.Resolve(ctx, destination.Target)
-	if err != nil {
-		return failed(cannotConnect, err)
-	}
-	key, err := c.startKeyDelivery(ctx, instance, destination.User)
+	// Before anything slow: ssh may have seen a key that another login is about to retire.
+	key, err := c.holdKey(ctx, destination.User)
 	if err != nil {
 		return failed(cannotConnect, err)
 	}
 	defer key.release()
+	instance, err := c.Resolve(ctx, destination.Target)
+	if err != nil {
+		return failed(cannotConnect, err)
+	}
+	prepare := c.startDelivery(ctx, key, instance, destination.User)
 	conn, err := c.Dial(ctx, instance.ID, port)
 	if err != nil {
 		return failed(cannotConnect, err)
@@ -40,7 +42,7 @@ func (c *Client) Connect(ctx context.Context, destination Destination, port int)
 
 	defer c.leaveDialRecord(instance.ID, port)()
 
-	gate := &login.Gate{To: conn, Prepare: key.prepare, ExtraWrites: key.extraWrites(), OnLogin: func() {
+	gate := &login.Gate{To: conn, Prepare: prepare, ExtraWrites: key.extraWrites, OnLogin: func() {
 		stdio.LeaveTerminal()
 		time.AfterFunc(login.LongestLogin, key.release)
 	}}
@@ -52,7 +54,7 @@ func (c *Client) Connect(ctx context.Context, destination Destination, port int)
 
 	// Whoever reads our output must not have to wait for the clean-up.
 	c.Logger.Info("closing the session", zap.String("session", conn.SessionID()))
-	streams.LetGo()
+	stdio.LetGo()
 	go key.release()
 	if closeErr := conn.Close(); closeErr != nil && !errors.Is(closeErr, wsstream.ErrIncomplete) {
 		c.Warn("cannot end session "+conn.SessionID(), closeErr) // reaches the log alone

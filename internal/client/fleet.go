@@ -21,7 +21,7 @@ func (c *Client) List(ctx context.Context) ([]proxy.Instance, error) {
 		instances, err = proxy.Directory{Config: c.AWS}.List(ctx)
 	}
 	if err != nil && len(instances) > 0 {
-		if !c.Unattended {
+		if !c.unattended.Load() {
 			c.Warn("the list is incomplete", err)
 		}
 		return instances, nil

@@ -18,51 +18,49 @@ import (
 // leaseTimeout allows for others who hold the key's lock while making an RSA key.
 const leaseTimeout = 10 * time.Second
 
-// keyDelivery gets the key for one ssh login to its instance. Its failure is only
-// a warning, since the user may have another key.
-type keyDelivery struct {
-	prepare func() // returns once the key is there, or cannot be
-	release func()
-	ownKey  bool
+// heldKey is the key for one ssh login.
+type heldKey struct {
+	public      ssh.PublicKey // nil if there is nothing to deliver
+	unavailable error         // why, if there should have been
+	release     func()
+	extraWrites int
 }
 
-// extraWrites covers the requests with which ssh offers a key and then signs, since
-// between them it may ask for the passphrase of the user's own key.
-func (k keyDelivery) extraWrites() int {
-	if k.ownKey {
-		return 4
+// holdKey fails only for a key that the user named. Any other trouble with keys is a
+// warning, since the user may have another.
+func (c *Client) holdKey(ctx context.Context, user string) (key heldKey, err error) {
+	key.release = func() {}
+	switch {
+	case user == "" || c.Options.KeyDelivery == login.NoDelivery:
+	case c.Options.PublicKey != "":
+		key.extraWrites = login.OwnKeyWrites
+		key.public, err = c.readOwnKey()
+	default:
+		var lease *sshkeys.Lease
+		if lease, key.unavailable = c.leaseKey(ctx); key.unavailable == nil {
+			// The next login retires what this one cannot.
+			key.public, key.release = lease.PublicKey(), func() { _ = lease.Release() }
+		}
 	}
-	return 0
+	return key, err
 }
 
-// startKeyDelivery begins the first push, to run while the session opens.
-func (c *Client) startKeyDelivery(ctx context.Context, instance proxy.Instance, user string) (keyDelivery, error) {
-	delivery := keyDelivery{prepare: func() {}, release: func() {}, ownKey: c.Options.PublicKey != ""}
-	if user == "" || c.Options.KeyDelivery == DeliverNothing {
-		return delivery, nil
-	}
+// startDelivery begins the first push, to run while the session opens. The function
+// that it returns waits until the key is there, or cannot be.
+func (c *Client) startDelivery(ctx context.Context, key heldKey, instance proxy.Instance, user string) (prepare func()) {
 	warn := func(err error) {
-		if ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil {
 			c.Warn(fmt.Sprintf("no key was pushed for %s@%s", user, instance.ID), err)
 		}
 	}
-
-	push := &login.Push{Pusher: c.Pusher(instance), State: c.State, InstanceID: instance.ID, User: user}
-	if delivery.ownKey {
-		var err error
-		if push.Key, err = c.readOwnKey(); err != nil {
-			return keyDelivery{}, err
-		}
-	} else {
-		lease, err := c.leaseKey(ctx)
-		if err != nil {
-			delivery.prepare = sync.OnceFunc(func() { warn(err) })
-			return delivery, nil
-		}
-		push.Key = lease.PublicKey()
-		delivery.release = func() { _ = lease.Release() } // the next login retires what this one cannot
+	if key.public == nil {
+		return sync.OnceFunc(func() { warn(key.unavailable) })
 	}
-	c.Logger.Info("using a key", zap.String("fingerprint", ssh.FingerprintSHA256(push.Key)))
+	c.Logger.Info("using a key", zap.String("fingerprint", ssh.FingerprintSHA256(key.public)))
+	push := &login.Push{
+		Pusher: login.NewPusher(c.AWS, c.Options.KeyDelivery, instance.Platform),
+		State:  c.State, InstanceID: instance.ID, User: user, Key: key.public,
+	}
 
 	first := make(chan error, 1)
 	go func() { first <- push.Ensure(ctx) }()
@@ -72,20 +70,16 @@ func (c *Client) startKeyDelivery(ctx context.Context, instance proxy.Instance, 
 		}
 		return nil // the instance may not have been up then, so a failure is tried again
 	})
-	refused := false
-	delivery.prepare = func() {
-		if refused {
+	var refusal error
+	return func() {
+		if refusal != nil {
 			return
 		}
-		err := awaitFirst()
-		if err == nil {
-			err = push.Ensure(ctx)
+		if refusal = awaitFirst(); refusal == nil {
+			refusal = push.Ensure(ctx)
 		}
-		if refused = err != nil; refused {
-			warn(err)
-		}
+		warn(refusal)
 	}
-	return delivery, nil
 }
 
 func (c *Client) readOwnKey() (ssh.PublicKey, error) {

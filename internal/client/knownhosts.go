@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strconv"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -18,7 +16,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/sshclient"
 	"github.com/ssm-proxy/ssm-proxy/internal/state"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
-	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
 // dialRecord tells `known-hosts lookup` which instance `connect` dialled for the ssh
@@ -59,29 +56,16 @@ func (c *Client) leaveDialRecord(instanceID string, port int) (remove func()) {
 	}
 }
 
-func (c *Client) pins() sshkeys.Pins { return sshkeys.Pins{Dir: string(c.State.Sub("pins"))} }
-
-// forgotten marks an instance whose keys the user says have changed. Its console
-// still shows those of its first boot, so for a while that is not consulted.
-func (c *Client) forgotten(instanceID string) state.Marker {
-	return state.Marker{Dir: c.State.Sub("forgotten"), Name: instanceID, Life: 24 * time.Hour}
-}
+func (c *Client) store() sshclient.Store { return sshclient.Store{Dir: c.State} }
 
 // HostKeys checks the SSH server on a port of an instance.
 func (c *Client) HostKeys(instanceID string, port int) sshclient.HostKeys {
-	keys := sshclient.HostKeys{Pins: c.pins(), Host: instanceID}
-	if port != 22 {
-		// That may be another server, such as a container's, which the console does not know.
-		keys.Host = fmt.Sprintf("%s:%d", instanceID, port)
-	} else if _, forgotten := c.forgotten(instanceID).Get(); !forgotten {
-		keys.Attest = func(ctx context.Context) []ssh.PublicKey {
-			if c.LoadAWS(ctx) != nil {
-				return nil
-			}
-			return sshclient.FromConsole(c.AWS, instanceID)(ctx)
+	return c.store().HostKeys(instanceID, port, func(ctx context.Context) []ssh.PublicKey {
+		if c.LoadAWS(ctx) != nil {
+			return nil
 		}
-	}
-	return keys
+		return sshclient.FromConsole(c.AWS, instanceID)(ctx)
+	})
 }
 
 // ExplainHostKey adds the cure to a failed check of an instance's host key.
@@ -93,21 +77,19 @@ func ExplainHostKey(instanceID string, err error) error {
 	}
 }
 
-var idInHost = regexp.MustCompile(`^m?i-[0-9a-f]{8,17}$`)
-
 // LookUpHostKeys is ssh's KnownHostsCommand. With a nil key, ssh is asking which
 // types to prefer. An error makes ssh give up.
 func (c *Client) LookUpHostKeys(ctx context.Context, out io.Writer, host string, key ssh.PublicKey) error {
-	c.Unattended = true
+	c.SetUnattended(true)
 	dir, name := c.dialRecordPlace()
 	record, err := state.Load[dialRecord](dir, name)
 	if err != nil || time.Since(record.At).Abs() > dialRecordLife {
 		// No pin may be made, but one that exists still holds for a host named by its id.
 		id, _ := splitHost(host, "")
-		if record = (dialRecord{InstanceID: id, Port: 22}); !idInHost.MatchString(id) {
+		if record = (dialRecord{InstanceID: id, Port: 22}); !sshclient.IsInstanceID(id) {
 			return nil
 		}
-		if _, err := c.pins().Get(id); err != nil {
+		if _, err := c.store().Pins().Get(id); err != nil {
 			return nil
 		}
 	}
@@ -157,10 +139,13 @@ func parseKeys(lines []string) (keys []ssh.PublicKey) {
 
 // ListPins prints a line for each pinned key.
 func (c *Client) ListPins(out io.Writer) error {
-	pins, err := c.pins().List()
+	pins := c.store().Pins()
+	hosts, err := pins.Hosts()
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "INSTANCE\tTYPE\tFINGERPRINT\tSOURCE\tPINNED")
-	for _, pin := range pins {
+	for _, host := range hosts {
+		pin, damage := pins.Get(host)
+		err = errors.Join(err, damage)
 		source := "first use"
 		if pin.Attested {
 			source = "console"
@@ -175,20 +160,12 @@ func (c *Client) ListPins(out io.Writer) error {
 // ForgetPins removes the pins of a target's ports, and returns its id.
 func (c *Client) ForgetPins(ctx context.Context, target string) (string, error) {
 	id := c.Locate(target)
-	if !idInHost.MatchString(id) {
+	if !sshclient.IsInstanceID(id) {
 		instance, err := c.Resolve(ctx, target)
 		if err != nil {
 			return "", c.Failed("cannot find "+target, err)
 		}
 		id = instance.ID
 	}
-	err := c.pins().Forget(id) // even if it is damaged, and so not listed
-	pins, _ := c.pins().List()
-	for _, pin := range pins {
-		if strings.HasPrefix(pin.Host, id+":") {
-			err = errors.Join(err, c.pins().Forget(pin.Host))
-		}
-	}
-	c.forgotten(id).Set()
-	return id, err
+	return id, c.store().Forget(id)
 }

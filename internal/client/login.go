@@ -34,13 +34,13 @@ func (c *Client) Logins(instance proxy.Instance, user string, port int) (*Logins
 	}
 	return &Logins{
 		client: c, instance: instance, port: port, key: key,
-		push: login.Push{Pusher: c.Pusher(instance), InstanceID: instance.ID, User: user, Key: key.PublicKey()},
+		push: login.Push{Pusher: login.NewPusher(c.AWS, c.Options.KeyDelivery, instance.Platform), InstanceID: instance.ID, User: user, Key: key.PublicKey()},
 	}, nil
 }
 
 // Push delivers the key, unless that has just been done.
 func (l *Logins) Push(ctx context.Context) error {
-	if l.client.Options.KeyDelivery == DeliverNothing {
+	if l.client.Options.KeyDelivery == login.NoDelivery {
 		return &proxy.Error{
 			Problem: "this command logs in with a key of its own, which --key-delivery none cannot deliver",
 			Hint:    "Choose another --key-delivery, or use ssh or scp with your own key.",

@@ -6,20 +6,10 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
-)
-
-// KeyDelivery is how a key gets to the instance.
-type KeyDelivery string
-
-// The ways to deliver a key.
-const (
-	DeliverByInstanceConnect KeyDelivery = "instance-connect"
-	DeliverByRunCommand      KeyDelivery = "run-command"
-	DeliverAuto              KeyDelivery = "auto" // Run Command for Windows and mi- nodes only
-	DeliverNothing           KeyDelivery = "none"
 )
 
 // The bounds of Options.FrameSize.
@@ -38,7 +28,7 @@ type Options struct {
 	Identity    string
 	KeyType     sshkeys.KeyType
 	PublicKey   string
-	KeyDelivery KeyDelivery
+	KeyDelivery login.Delivery
 
 	Wait     time.Duration
 	Start    bool
@@ -55,7 +45,7 @@ type Options struct {
 func Defaults() Options {
 	return Options{
 		KeyType:       sshkeys.Ed25519,
-		KeyDelivery:   DeliverByInstanceConnect,
+		KeyDelivery:   login.ByInstanceConnect,
 		FrameSize:     MaxFrameSize,
 		ResumeTimeout: 10 * time.Minute,
 		PostQuantum:   awsconfig.PostQuantumAuto,

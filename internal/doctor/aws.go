@@ -18,7 +18,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
@@ -107,7 +107,7 @@ func (d *Doctor) checkEC2Endpoint(ctx context.Context) (string, error) {
 }
 
 func (d *Doctor) checkInstanceConnectEndpoint(ctx context.Context) (string, error) {
-	if delivery := d.Client.Options.KeyDelivery; delivery == client.DeliverNothing || delivery == client.DeliverByRunCommand {
+	if delivery := d.Client.Options.KeyDelivery; delivery == login.NoDelivery || delivery == login.ByRunCommand {
 		return notChecked + "not used", nil
 	}
 	o := ec2instanceconnect.NewFromConfig(d.Client.AWS).Options()

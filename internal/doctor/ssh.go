@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
@@ -95,7 +96,7 @@ func adopt[T ~string](words []string, flag string, option *T, unset T) {
 }
 
 func checkIdentity(options client.Options, settings openssh.Settings, words []string) error {
-	if options.KeyDelivery == client.DeliverNothing {
+	if options.KeyDelivery == login.NoDelivery {
 		return nil
 	}
 	if !slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, "@") }) {

@@ -15,7 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client"
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/sshclient"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
@@ -78,7 +78,7 @@ func (d *Doctor) checkPermissions(ctx context.Context) (_ string, err error) {
 	if _, err := api.TerminateSession(ctx, &ssm.TerminateSessionInput{SessionId: &id}); denied(err) {
 		return "", err
 	}
-	if d.Client.Options.KeyDelivery == client.DeliverNothing {
+	if d.Client.Options.KeyDelivery == login.NoDelivery {
 		return "may start, resume and end sessions", nil
 	}
 	if d.logins, err = d.Client.Logins(d.instance, d.user(), d.port); err != nil {
@@ -119,7 +119,7 @@ func (d *Doctor) checkTunnel(ctx context.Context) (string, error) {
 }
 
 func (d *Doctor) checkLogin(ctx context.Context) (_ string, err error) {
-	if d.Client.Options.KeyDelivery == client.DeliverNothing {
+	if d.Client.Options.KeyDelivery == login.NoDelivery {
 		return notChecked + "with --key-delivery none it depends on your own key; try ssh -v", nil
 	}
 	if d.logins == nil {

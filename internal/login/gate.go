@@ -23,6 +23,10 @@ type Gate struct {
 	exchange keyExchange
 }
 
+// OwnKeyWrites covers the requests with which ssh offers a key and then signs, since
+// between them it may ask for the passphrase of a user's own key.
+const OwnKeyWrites = 4
+
 // LongestLogin is how long after OnLogin ssh may still need its key file.
 const LongestLogin = time.Minute
 

@@ -32,9 +32,20 @@ type Login struct {
 	HostKeys func(context.Context, *ssh.ClientConfig) error
 }
 
+// Algorithms lists what we negotiate: nothing with SHA-1, and only AES-GCM.
+func Algorithms() ssh.Config {
+	return ssh.Config{
+		KeyExchanges: []string{
+			ssh.KeyExchangeMLKEM768X25519, ssh.KeyExchangeCurve25519, ssh.KeyExchangeECDHP256, ssh.KeyExchangeECDHP384, ssh.KeyExchangeECDHP521,
+		},
+		Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherAES256GCM},
+		MACs:    []string{ssh.HMACSHA256ETM, ssh.HMACSHA512ETM}, // GCM uses none
+	}
+}
+
 // Connect logs in. If it fails, it leaves no session open.
 func (l Login) Connect(ctx context.Context) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request, error) {
-	config := &ssh.ClientConfig{User: l.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(l.Key)}, ClientVersion: "SSH-2.0-ssm-proxy"}
+	config := &ssh.ClientConfig{Config: Algorithms(), User: l.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(l.Key)}, ClientVersion: "SSH-2.0-ssm-proxy"}
 	preparing, stop := context.WithCancel(ctx)
 	defer stop()
 	var prepared errgroup.Group

@@ -3,14 +3,16 @@ package stdio
 
 import (
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/halfclose"
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
@@ -30,7 +32,6 @@ const (
 type Streams struct {
 	chunks <-chan []byte
 	spare  chan []byte
-	letGo  func()
 }
 
 // Claim takes over stdin and stdout. The context that it returns ends when the
@@ -39,10 +40,10 @@ type Streams struct {
 func Claim(ctx context.Context) (context.Context, *Streams) {
 	ctx, cancel := context.WithCancel(ctx)
 	chunks := make(chan []byte, 2)
-	s := &Streams{chunks: chunks, spare: make(chan []byte, 4), letGo: sync.OnceFunc(releaseOutputs)}
+	s := &Streams{chunks: chunks, spare: make(chan []byte, 4)}
 	stop := func() {
 		cancel()
-		s.letGo()
+		LetGo()
 	}
 
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a failed write is enough
@@ -58,9 +59,7 @@ func Claim(ctx context.Context) (context.Context, *Streams) {
 		stop()
 	}()
 
-	// The SDK hands os.Stdin to a credential_process, which must not eat the stream.
-	input := os.Stdin
-	os.Stdin = substituteInput()
+	input := TakeInput()
 	go func() {
 		s.readInput(input, chunks)
 		// An ssh that was killed sends no signal.
@@ -83,17 +82,28 @@ func (s *Streams) readInput(input io.Reader, chunks chan<- []byte) {
 			buffer = make([]byte, bufferSize)
 		}
 		n, err := input.Read(buffer[:bufferSize])
-		if n > 0 {
-			chunks <- buffer[:n]
-		}
-		if err != nil {
+		if n > 0 && !offer(chunks, buffer[:n]) || err != nil {
 			return
 		}
 	}
 }
 
+// offer gives up if the far end goes while the upload is stuck, and so hides the end of input.
+func offer(chunks chan<- []byte, chunk []byte) bool {
+	for {
+		select {
+		case chunks <- chunk:
+			return true
+		case <-time.After(pollInterval):
+			if outputAbandoned() {
+				return false
+			}
+		}
+	}
+}
+
 // LetGo closes stdout and stderr, so that nobody who reads them waits for our exit.
-func (s *Streams) LetGo() { s.letGo() }
+var LetGo = sync.OnceFunc(releaseOutputs)
 
 // Stream is the far side of a relay.
 type Stream interface {
@@ -105,7 +115,7 @@ type Stream interface {
 // Relay copies stdin to upload, which leads to stream, and stream to stdout, until
 // either side is done. It returns an error only for a fault of the stream.
 func (s *Streams) Relay(ctx context.Context, stream Stream, upload io.Writer) error {
-	output := &timedWriter{to: os.Stdout}
+	output := &halfclose.Reply{To: os.Stdout}
 	downloaded := make(chan error, 1)
 	go func() {
 		_, err := io.CopyBuffer(output, stream, make([]byte, bufferSize))
@@ -116,7 +126,7 @@ func (s *Streams) Relay(ctx context.Context, stream Stream, upload io.Writer) er
 	go func() {
 		if s.copyInput(upload) == nil {
 			close(uploaded)
-			if awaitSilence(stream, output) == nil {
+			if output.Await(ctx, stream.Sync, replyQuiet) == nil {
 				close(answered)
 			}
 		}
@@ -124,7 +134,7 @@ func (s *Streams) Relay(ctx context.Context, stream Stream, upload io.Writer) er
 
 	select {
 	case err := <-downloaded:
-		if ctx.Err() == nil && !output.abandoned.Load() {
+		if _, ours := errors.AsType[*fs.PathError](err); ctx.Err() == nil && (!ours || !brokenPipe(err)) {
 			return err
 		}
 		_ = stream.SetWriteDeadline(time.Now())
@@ -152,58 +162,15 @@ func (s *Streams) copyInput(to io.Writer) error {
 	return nil
 }
 
-// awaitSilence returns once the peer has all of the request and has stopped replying.
-func awaitSilence(stream Stream, output *timedWriter) error {
-	if err := stream.Sync(); err != nil {
-		return err
-	}
-	for output.touch(); ; {
-		if left := replyQuiet - output.idle(); left > 0 {
-			time.Sleep(left)
-			continue
-		}
-		if err := stream.Sync(); err != nil {
-			return err
-		}
-		time.Sleep(pollInterval) // for what arrived with the answer to reach the output
-		if output.idle() >= replyQuiet {
-			return nil
-		}
-	}
-}
-
-// timedWriter knows how long it has had nothing to do.
-type timedWriter struct {
-	to        io.Writer
-	busy      atomic.Bool
-	last      atomic.Pointer[time.Time]
-	abandoned atomic.Bool // its reader has gone
-}
-
-func (w *timedWriter) Write(p []byte) (int, error) {
-	w.busy.Store(true)
-	n, err := w.to.Write(p)
-	w.abandoned.Store(brokenPipe(err))
-	w.touch()
-	w.busy.Store(false)
-	return n, err
-}
-
-func (w *timedWriter) touch() { w.last.Store(new(time.Now())) }
-
-func (w *timedWriter) idle() time.Duration {
-	if w.busy.Load() {
-		return 0
-	}
-	return time.Since(*w.last.Load())
-}
-
-// substituteInput is the terminal, or else nothing.
-func substituteInput() *os.File {
+// TakeInput returns stdin, and makes os.Stdin the terminal, or else nothing. The SDK
+// hands os.Stdin to a credential_process, which must not eat the stream.
+var TakeInput = sync.OnceValue(func() *os.File {
+	input := os.Stdin
 	if tty, err := terminal.Open(); err == nil {
 		_ = tty.Out.Close()
-		return tty.In
+		os.Stdin = tty.In
+	} else {
+		os.Stdin, _ = os.Open(os.DevNull)
 	}
-	null, _ := os.Open(os.DevNull)
-	return null
-}
+	return input
+})

@@ -83,6 +83,17 @@ func TestEveryEndTerminatesTheSession(t *testing.T) {
 		ssh.Signal(syscall.SIGKILL)
 		r.AwaitNoSessions(terminationLimit)
 	})
+	t.Run("both streams closed while the upload is stuck", func(t *testing.T) {
+		r := rig.New(t, sandbox.Options{})
+		r.Instance.Serve(9, func(conn net.Conn) { <-t.Context().Done(); _ = conn.Close() })
+		proxy := r.Proxy("connect", r.Instance.ID(), "9").Input(rig.Noise(32 << 20))
+		proxy.Stdout = nil
+		stdout, _ := proxy.StdoutPipe()
+		proxy.Start()
+		rig.Await(t, "a full window", func() bool { return len(r.Sessions()) > 0 && r.Sessions()[0].Stats().Up.Bytes > 2<<20 })
+		_ = stdout.Close()
+		r.AwaitNoSessions(terminationLimit)
+	})
 	t.Run("signal before StartSession has answered", func(t *testing.T) {
 		r := rig.New(t, sandbox.Options{})
 		r.Inject(sandbox.StartSession, sandbox.Fault{DelayReply: 300 * time.Millisecond})

@@ -22,9 +22,9 @@ func parallel(t *testing.T, options sandbox.Options) *rig.Rig {
 
 const echoPort = "7"
 
-func serveEcho(instance *sandbox.Instance) {
-	instance.Serve(7, func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
-}
+func echo(conn net.Conn) { _, _ = io.Copy(conn, conn) }
+
+func serveEcho(instance *sandbox.Instance) { instance.Serve(7, echo) }
 
 // connected starts `connect` to an echo server, and waits until it works.
 func connected(r *rig.Rig, flags ...string) (*rig.Command, io.WriteCloser) {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"io"
-	"net"
 	"strings"
 	"syscall"
 	"testing"
@@ -43,7 +42,7 @@ func TestSSHHasATerminal(t *testing.T) {
 
 func TestSSHForwardsAPort(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
-	server := listen(t, func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
+	server := listen(t, echo)
 	r.SSH("-N", "-L", r.Path("local")+":"+server, r.Login).Start()
 	roundTrip(t, awaitDial(t, "unix", r.Path("local")), rig.Noise(100<<10))
 }

@@ -1,4 +1,4 @@
-package client
+package login
 
 import (
 	"context"
@@ -9,30 +9,40 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
-// Pusher delivers keys to an instance in the way that the user has allowed.
-func (c *Client) Pusher(instance proxy.Instance) login.Pusher {
-	return pusher{config: c.AWS, delivery: c.Options.KeyDelivery, platform: instance.Platform}
+// Delivery is how a key gets to an instance.
+type Delivery string
+
+// The ways to deliver a key.
+const (
+	ByInstanceConnect Delivery = "instance-connect"
+	ByRunCommand      Delivery = "run-command"
+	Auto              Delivery = "auto" // Run Command for Windows and mi- nodes only
+	NoDelivery        Delivery = "none"
+)
+
+// NewPusher delivers keys in the way that is allowed. platform may be empty.
+func NewPusher(config aws.Config, delivery Delivery, platform string) Pusher {
+	return pusher{config, delivery, platform}
 }
 
 type pusher struct {
 	config   aws.Config
-	delivery KeyDelivery
+	delivery Delivery
 	platform string // empty if the instance has not been looked up
 }
 
 func (p pusher) Push(ctx context.Context, instanceID, user string, key ssh.PublicKey) error {
-	if p.platform == "" && p.delivery != DeliverByInstanceConnect {
+	if p.platform == "" && p.delivery != ByInstanceConnect {
 		p.platform = p.findPlatform(ctx, instanceID)
 	}
 	windows := p.platform == "windows"
 	beyondInstanceConnect := windows || strings.HasPrefix(instanceID, "mi-")
 	switch {
-	case p.delivery == DeliverByRunCommand, p.delivery == DeliverAuto && beyondInstanceConnect:
+	case p.delivery == ByRunCommand, p.delivery == Auto && beyondInstanceConnect:
 		return sshkeys.RunCommand{Config: p.config, Windows: windows}.Push(ctx, instanceID, user, key)
 	case beyondInstanceConnect:
 		return &proxy.Error{

@@ -1,0 +1,105 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/wsstream"
+)
+
+// strayTime lets the end of one connection's reply arrive before the next begins.
+const strayTime = 300 * time.Millisecond
+
+// unmultiplexed lends a session with an old agent to one connection at a time. The
+// session's data is written to it.
+type unmultiplexed struct {
+	stream *wsstream.Conn
+	// turn holds the next connection's reader, except while one is in progress.
+	turn chan *io.PipeReader
+
+	mu      sync.Mutex
+	current *io.PipeWriter
+}
+
+func newUnmultiplexed(stream *wsstream.Conn) *unmultiplexed {
+	u := &unmultiplexed{stream: stream, turn: make(chan *io.PipeReader, 1)}
+	// The agent has dialled already, and its greeting waits for the first connection.
+	u.offerTurn()
+	return u
+}
+
+func (u *unmultiplexed) offerTurn() {
+	reader, writer := io.Pipe()
+	u.mu.Lock()
+	u.current = writer
+	u.mu.Unlock()
+	u.turn <- reader
+}
+
+func (u *unmultiplexed) writer() *io.PipeWriter {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.current
+}
+
+// Write drops what comes for a connection that has closed.
+func (u *unmultiplexed) Write(p []byte) (int, error) {
+	_, _ = u.writer().Write(p)
+	return len(p), nil
+}
+
+// fail ends the connection in progress, if there is one.
+func (u *unmultiplexed) fail() { _ = u.writer().CloseWithError(io.ErrUnexpectedEOF) }
+
+func (u *unmultiplexed) open(ctx, life context.Context) (io.ReadWriteCloser, error) {
+	select {
+	case reader := <-u.turn:
+		return &loan{PipeReader: reader, lender: u, life: life}, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-life.Done():
+		return nil, context.Cause(life)
+	}
+}
+
+type loan struct {
+	*io.PipeReader
+	lender *unmultiplexed
+	life   context.Context
+
+	mu       sync.Mutex // keeps a late write from opening another connection
+	returned bool
+}
+
+func (l *loan) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.returned {
+		return 0, io.ErrClosedPipe
+	}
+	return l.lender.stream.Write(p)
+}
+
+func (l *loan) Close() error {
+	_ = l.PipeReader.Close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.returned {
+		return nil
+	}
+	l.returned = true
+	if err := errors.Join(l.lender.stream.Disconnect(), l.lender.stream.Sync()); err != nil {
+		return err
+	}
+	select {
+	case <-time.After(strayTime):
+		if l.lender.offerTurn(); l.life.Err() != nil {
+			l.lender.fail()
+		}
+	case <-l.life.Done():
+	}
+	return nil
+}

@@ -1,0 +1,23 @@
+//go:build windows
+
+package plugin
+
+import (
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/windows"
+)
+
+var controlKeys = map[os.Signal]byte{syscall.SIGINT: 0x03, syscall.SIGQUIT: 0x1c}
+
+// interpretEscapes makes the console act on the escape sequences that a shell sends.
+func interpretEscapes() (restore func()) {
+	console := windows.Handle(os.Stdout.Fd())
+	var mode uint32
+	if windows.GetConsoleMode(console, &mode) != nil {
+		return func() {}
+	}
+	_ = windows.SetConsoleMode(console, mode|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING)
+	return func() { _ = windows.SetConsoleMode(console, mode) }
+}

@@ -1,0 +1,73 @@
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/plugin"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+)
+
+func pluginPath(dir string) string {
+	if runtime.GOOS == "windows" {
+		return filepath.Join(dir, plugin.Name+".exe")
+	}
+	return filepath.Join(dir, plugin.Name)
+}
+
+func (s *Setup) isProgram(path string) bool {
+	linked, _ := os.Stat(path)
+	program, _ := os.Stat(s.Program)
+	return os.SameFile(linked, program)
+}
+
+// LinkPlugin gives this program the plugin's name in dir. It replaces nothing.
+func (s *Setup) LinkPlugin(dir string, printOnly bool) error {
+	link := pluginPath(dir)
+	switch {
+	case printOnly:
+		s.say("%s -> %s", link, s.Program)
+		return nil
+	case s.isProgram(link):
+		s.say("%s is already ssm-proxy; nothing changed.", link)
+		return nil
+	}
+	err := os.MkdirAll(dir, 0o755)
+	if err == nil {
+		if err = os.Symlink(s.Program, link); err != nil && runtime.GOOS == "windows" {
+			err = os.Link(s.Program, link) // a symbolic link takes a privilege there
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return &proxy.Error{Problem: link + " exists, and is not this program", Hint: "Move it away, or choose a folder that is earlier on PATH."}
+	} else if err != nil {
+		return &proxy.Error{Problem: fmt.Sprintf("cannot make %s: %v", link, err), Hint: "Choose a folder that you can write to."}
+	}
+	s.say("Linked %s to %s.", link, s.Program)
+	if found, _ := exec.LookPath(plugin.Name); !s.isProgram(found) {
+		s.say("Callers will find it once %s comes first on PATH.", dir)
+	}
+	return nil
+}
+
+// UnlinkPlugin removes what LinkPlugin made, and nothing else.
+func (s *Setup) UnlinkPlugin(dir string) error {
+	link := pluginPath(dir)
+	if _, err := os.Lstat(link); err != nil {
+		s.say("There is no %s.", link)
+		return nil
+	}
+	if !s.isProgram(link) {
+		return &proxy.Error{Problem: link + " is not this program", Hint: "Remove it yourself if you mean to."}
+	}
+	if err := os.Remove(link); err != nil {
+		return err
+	}
+	s.say("Removed %s.", link)
+	return nil
+}
