@@ -6,7 +6,8 @@ PREFIX ?= $(HOME)/.local
 
 DEMO_TOOLS := ssh scp sftp ssh-keygen sshd sftp-server libnss_wrapper.so
 TEST_TOOLS := $(DEMO_TOOLS) rsync dash tinyproxy aws session-manager-plugin \
-	ansible ansible-playbook ansible-inventory pwsh curl redis-server redis-cli redis-benchmark packer
+	ansible ansible-playbook ansible-inventory pwsh curl redis-server redis-cli redis-benchmark packer \
+	haproxy tofu kustomize systemd-analyze
 
 .PHONY: build install tools demo test lint bench test-aws
 

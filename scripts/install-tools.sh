@@ -21,6 +21,7 @@ source_of() {
 	libnss_wrapper.so) echo debian libnss-wrapper ;;
 	tinyproxy) echo debian tinyproxy-bin ;;
 	redis-server | redis-cli | redis-benchmark) echo debian redis-server ;;
+	systemd-analyze) echo debian systemd ;;
 	rsync | curl | dash | packer | haproxy) echo debian "$1" ;;
 	aws) echo conda awscli=2 ;;
 	session-manager-plugin) echo conda aws-session-manager-plugin ;;
@@ -91,9 +92,11 @@ from_debian() {
 	unpacked "$1" >/dev/null || unpack "$2"
 	file=$(unpacked "$1") || fail "$2 has no $1"
 	arch=$(uname -m)-linux-gnu
+	# systemd keeps its libraries in a folder of its own.
+	libraries=$debian/usr/lib/$arch:$debian/lib/$arch:$debian/usr/lib/$arch/systemd
 	rm -f "$tools/bin/$1"
 	printf '#!/bin/sh\nLD_LIBRARY_PATH=%s exec %s "$@"\n' \
-		"$(quote "$debian/usr/lib/$arch:$debian/lib/$arch")" "$(quote "$file")" >"$tools/bin/$1"
+		"$(quote "$libraries")" "$(quote "$file")" >"$tools/bin/$1"
 	chmod +x "$tools/bin/$1"
 }
 
@@ -110,7 +113,10 @@ from_conda() {
 		echo "install-tools: installing $2" >&2
 		"$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$2" >/dev/null
 	fi
-	ln -sf "$prefix/bin/$1" "$tools/bin/$1"
+	file=$prefix/bin/$1
+	# bin/pwsh is a launcher that finds the program by $0, so a link to it cannot run.
+	[ "$1" != pwsh ] || file=$prefix/powershell/pwsh
+	ln -sf "$file" "$tools/bin/$1"
 }
 
 for tool in "$@"; do

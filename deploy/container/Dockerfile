@@ -1,0 +1,23 @@
+# From the repository's root: docker build -f deploy/container/Dockerfile -t ssm-gatewayd .
+FROM --platform=$BUILDPLATFORM golang:1.26.8 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETARCH
+ARG VERSION
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath \
+    -ldflags "-s -w -X github.com/ssm-proxy/ssm-proxy/internal/version.release=$VERSION" \
+    -o /image/usr/bin/ssm-gatewayd ./cmd/ssm-gatewayd
+# Output that a slow client has not read yet overflows to /tmp.
+RUN mkdir -m 1777 /image/tmp && mkdir /state
+
+FROM scratch
+COPY --from=build /image/ /
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build --chown=65532:65532 /state /var/lib/ssm-gatewayd
+# A number, so that Kubernetes can tell that it is not root.
+USER 65532:65532
+EXPOSE 2222 9090
+ENTRYPOINT ["/usr/bin/ssm-gatewayd"]
+CMD ["serve"]

@@ -1,0 +1,20 @@
+listen: 0.0.0.0:2222
+admin_listen: 0.0.0.0:9090
+state_dir: /var/lib/ssm-gatewayd
+host_key: /etc/ssm-gatewayd/host_key
+audit_log: "-"
+region: eu-west-1
+
+# Together these must fit in the deployment's terminationGracePeriodSeconds.
+drain_delay: 60s # the load balancer is slow to stop sending new connections
+drain_timeout: 5m
+
+# Nobody can log in until you add their public keys.
+users:
+  ops1: {keys: [], groups: [ops]}
+
+rules:
+  - name: ops-login
+    groups: [ops]
+    targets: {tags: {Name: "Web-*"}}
+    login: {as: [ec2-user], record: true}

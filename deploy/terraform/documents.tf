@@ -1,0 +1,25 @@
+# Nothing here needs a provider, so that tests can evaluate it offline.
+locals {
+  stop_seconds = 120 # the most that Fargate allows
+
+  # The caller's text is first, so that errors give its line numbers.
+  config = join("\n", [var.access, templatefile("${path.module}/settings.yaml.tftpl", {
+    region          = local.region
+    trusted_proxies = local.load_balancer_cidrs
+    drain_seconds   = local.stop_seconds - 30 # leaves time to end the SSM sessions
+  })])
+
+  gateway_statements = jsondecode(replace(
+    replace(file("${path.module}/../iam/gateway.json"), "111122223333", local.account_id),
+    "arn:aws:", "arn:${local.partition}:",
+  )).Statement
+
+  task_policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = concat(
+      [for s in local.gateway_statements : s if s.Sid != "PushKeys"],
+      [for s in local.gateway_statements : merge(s, { Condition = { StringEquals = { "ec2:osuser" = var.os_users } } }) if s.Sid == "PushKeys"],
+      [for arn in var.assumable_role_arns : { Effect = "Allow", Action = "sts:AssumeRole", Resource = arn }],
+    )
+  })
+}

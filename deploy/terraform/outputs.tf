@@ -1,0 +1,24 @@
+output "dns_name" {
+  description = "Where users connect, on port 22."
+  value       = aws_lb.this.dns_name
+}
+
+output "task_role_arn" {
+  description = "The role that other accounts' roles must trust."
+  value       = aws_iam_role.task.arn
+}
+
+output "task_security_group_id" {
+  description = "For one-off tasks, and to admit a metrics scraper to port 9090."
+  value       = aws_security_group.task.id
+}
+
+output "log_group_name" {
+  description = "Holds the audit trail and the gateway's own log."
+  value       = aws_cloudwatch_log_group.this.name
+}
+
+output "file_system_id" {
+  description = "Holds pins and recordings."
+  value       = aws_efs_file_system.state.id
+}

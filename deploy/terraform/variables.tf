@@ -1,0 +1,93 @@
+variable "name" {
+  description = "Names every resource."
+  type        = string
+  default     = "ssm-gatewayd"
+}
+
+variable "image" {
+  description = "An image built from deploy/container/Dockerfile."
+  type        = string
+}
+
+variable "init_image" {
+  description = "An image with sh, chown and chmod, such as your copy of busybox. It sees the host key."
+  type        = string
+}
+
+variable "access" {
+  description = "The gateway's configuration as YAML, without the keys that settings.yaml.tftpl sets."
+  type        = string
+}
+
+variable "host_key_secret_arn" {
+  description = "A Secrets Manager secret whose whole value is the private host key."
+  type        = string
+}
+
+variable "vpc_id" {
+  description = "The VPC of the subnets."
+  type        = string
+}
+
+variable "task_subnet_ids" {
+  description = "Private subnets, one in each zone, that reach AWS's APIs by NAT or endpoints."
+  type        = list(string)
+}
+
+variable "load_balancer_subnet_ids" {
+  description = "Subnets for the load balancer, in the same zones."
+  type        = list(string)
+}
+
+variable "client_cidrs" {
+  description = "The IPv4 blocks that may connect."
+  type        = list(string)
+}
+
+variable "internal" {
+  description = "False gives the load balancer public addresses."
+  type        = bool
+  default     = true
+}
+
+variable "os_users" {
+  description = "The accounts that the gateway may push keys for."
+  type        = list(string)
+  default     = ["ec2-user", "ubuntu"]
+}
+
+variable "assumable_role_arns" {
+  description = "The roles that rules name."
+  type        = list(string)
+  default     = []
+}
+
+variable "replicas" {
+  description = "How many tasks to run."
+  type        = number
+  default     = 2
+}
+
+variable "cpu" {
+  description = "CPU units for each task."
+  type        = number
+  default     = 512
+}
+
+variable "memory" {
+  description = "MiB for each task."
+  type        = number
+  default     = 1024
+}
+
+variable "cpu_architecture" {
+  description = "That of the images: X86_64 or ARM64."
+  type        = string
+  default     = "X86_64"
+}
+
+variable "log_retention_days" {
+  description = "How long to keep the logs, which hold the audit trail."
+  type        = number
+  default     = 365
+}

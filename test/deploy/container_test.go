@@ -1,0 +1,32 @@
+package deploy
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+const dockerfile = "deploy/container/Dockerfile"
+
+func imageUser(t *testing.T) string {
+	t.Helper()
+	return find(t, read(t, dockerfile), `^USER ([1-9]\d*):`)
+}
+
+func TestDockerfileAgreesWithTheRepository(t *testing.T) {
+	text := read(t, dockerfile)
+	same(t, "Go version", find(t, text, `^FROM .*golang:(\S+)`), find(t, read(t, "go.mod"), `^go (\S+)`))
+	same(t, "version variable", find(t, text, `-X (\S+)=`), find(t, read(t, "Makefile"), `-X (\S+)=`))
+	same(t, "entry point", find(t, text, `^ENTRYPOINT \["(.+)"\]`), find(t, text, `-o /image(\S+)`))
+
+	files := sources(t, find(t, text, `-o \S+ (\S+)$`))
+	if !slices.Contains(files, "cmd/ssm-gatewayd/main.go") {
+		t.Error("the image does not hold the gateway")
+	}
+	ignore := strings.Split(read(t, ".dockerignore"), "\n")
+	for _, file := range append(files, "go.mod", "go.sum") {
+		if top, _, _ := strings.Cut(file, "/"); !slices.Contains(ignore, "!"+top) {
+			t.Errorf(".dockerignore keeps %s from the build", file)
+		}
+	}
+}

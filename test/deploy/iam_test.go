@@ -1,0 +1,158 @@
+package deploy
+
+import (
+	"encoding/json"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// actions are IAM's names for operations, such as ssm:StartSession.
+type actions map[string]bool
+
+func TestUserPoliciesMatchTheCalls(t *testing.T) {
+	sameActions(t, allowedByFiles(t, "user*.json"), needed(t, "./cmd/ssm-proxy"))
+}
+
+func TestGatewayPoliciesMatchTheCalls(t *testing.T) {
+	sameActions(t, allowedByFiles(t, "gateway*.json", "user-run-command.json"), needed(t, "./cmd/ssm-gatewayd"))
+}
+
+func sameActions(t *testing.T, allowed, needed actions) {
+	t.Helper()
+	for action := range needed {
+		if !allowed[action] {
+			t.Errorf("%s is needed but not allowed", action)
+		}
+	}
+	for action := range allowed {
+		if !needed[action] {
+			t.Errorf("%s is allowed but not needed", action)
+		}
+	}
+}
+
+func allowedByFiles(t *testing.T, patterns ...string) actions {
+	t.Helper()
+	all := actions{}
+	for _, pattern := range patterns {
+		files, err := filepath.Glob(filepath.Join(root, "deploy", "iam", pattern))
+		must(t, err)
+		for _, file := range files {
+			content, err := os.ReadFile(file)
+			must(t, err)
+			maps.Copy(all, allowed(t, string(content)))
+		}
+	}
+	return all
+}
+
+func allowed(t *testing.T, document string) actions {
+	t.Helper()
+	var parsed struct {
+		Statement []struct {
+			Effect string
+			Action json.RawMessage
+		}
+	}
+	must(t, json.Unmarshal([]byte(document), &parsed))
+	all := actions{}
+	for _, statement := range parsed.Statement {
+		same(t, "effect", statement.Effect, "Allow")
+		names := make([]string, 1)
+		if json.Unmarshal(statement.Action, &names[0]) != nil {
+			must(t, json.Unmarshal(statement.Action, &names))
+		}
+		for _, name := range names {
+			all[name] = true
+		}
+	}
+	return all
+}
+
+// needed derives what a program needs from its source.
+func needed(t *testing.T, program string) actions {
+	t.Helper()
+	calls, starts := actions{}, false
+	for _, name := range sources(t, program) {
+		file, err := parser.ParseFile(token.NewFileSet(), name, read(t, name), parser.SkipObjectResolution)
+		must(t, err)
+		maps.Copy(calls, callsIn(file))
+		starts = starts || setsStart(file)
+	}
+	if !starts {
+		delete(calls, "ec2:StartInstances") // proxy.Dialer calls it only if its Start is set
+	}
+	delete(calls, "sts:GetCallerIdentity")      // needs no permission
+	calls["ssmmessages:OpenDataChannel"] = true // a websocket, not a call through the SDK
+	return calls
+}
+
+func callsIn(file *ast.File) actions {
+	services := map[string]string{} // an import's name to IAM's prefix
+	for _, spec := range file.Imports {
+		dir, service := path.Split(strings.Trim(spec.Path.Value, `"`))
+		if dir == "github.com/aws/aws-sdk-go-v2/service/" {
+			name := service
+			if spec.Name != nil {
+				name = spec.Name.Name
+			}
+			services[name] = strings.Replace(service, "ec2instanceconnect", "ec2-instance-connect", 1)
+		}
+	}
+	calls := actions{}
+	for n := range ast.Preorder(file) {
+		pkg, name := selection(n)
+		if operation, ok := strings.CutSuffix(name, "Input"); ok && services[pkg] != "" {
+			calls[services[pkg]+":"+operation] = true
+		} else if pkg == "stscreds" && name == "NewAssumeRoleProvider" {
+			calls["sts:AssumeRole"] = true
+		}
+		// A call with a nil input names no type: sts.NewFromConfig(c).Operation(ctx, nil).
+		if method, ok := n.(*ast.SelectorExpr); ok && name != "Options" {
+			if client, ok := method.X.(*ast.CallExpr); ok {
+				if pkg, function := selection(client.Fun); services[pkg] != "" && function == "NewFromConfig" {
+					calls[services[pkg]+":"+name] = true
+				}
+			}
+		}
+	}
+	return calls
+}
+
+// setsStart goes by the field's name alone, so it errs towards yes.
+func setsStart(file *ast.File) bool {
+	for n := range ast.Preorder(file) {
+		switch n := n.(type) {
+		case *ast.KeyValueExpr:
+			if key, ok := n.Key.(*ast.Ident); ok && key.Name == "Start" {
+				return true
+			}
+		case *ast.AssignStmt:
+			for _, target := range n.Lhs {
+				if _, field := selection(target); field == "Start" {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// selection splits a.b. It leaves a empty if that is more than a name.
+func selection(n ast.Node) (a, b string) {
+	selector, ok := n.(*ast.SelectorExpr)
+	if !ok {
+		return "", ""
+	}
+	if name, ok := selector.X.(*ast.Ident); ok {
+		a = name.Name
+	}
+	return a, selector.Sel.Name
+}

@@ -1,0 +1,111 @@
+package deploy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strconv"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// node is part of a manifest. What is missing is nil.
+type node struct{ value any }
+
+func (n node) at(keys ...string) node {
+	for _, key := range keys {
+		fields, _ := n.value.(map[string]any)
+		n = node{fields[key]}
+	}
+	return n
+}
+
+// with returns the item of a list that has a field, equal to want if that is not empty.
+func (n node) with(t *testing.T, key, want string) node {
+	t.Helper()
+	items, _ := n.value.([]any)
+	for _, item := range items {
+		if field := (node{item}).at(key); field.value != nil && (want == "" || field.String() == want) {
+			return node{item}
+		}
+	}
+	t.Fatalf("no item has %s %s in %s", key, want, n)
+	return node{}
+}
+
+func (n node) String() string { return fmt.Sprint(n.value) }
+
+func TestKubernetes(t *testing.T) {
+	var manifests []any
+	decoder := yaml.NewDecoder(strings.NewReader(output(t, tool(t, "kustomize", "build", "deploy/kubernetes"))))
+	for {
+		var manifest any
+		err := decoder.Decode(&manifest)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		must(t, err)
+		manifests = append(manifests, manifest)
+	}
+	kind := func(name string) node { return node{manifests}.with(t, "kind", name) }
+	name := func(of string) string { return kind(of).at("metadata", "name").String() }
+	is := func(what string, got node, want string) {
+		t.Helper()
+		same(t, what, got.String(), want)
+	}
+	deployment, service := kind("Deployment").at("spec"), kind("Service")
+	pod := deployment.at("template", "spec")
+	container := pod.at("containers").with(t, "name", "gateway")
+	port := func(named node) node {
+		return container.at("ports").with(t, "name", named.String()).at("containerPort")
+	}
+	volumeAt := func(dir string) node {
+		return pod.at("volumes").with(t, "name", container.at("volumeMounts").with(t, "mountPath", dir).at("name").String())
+	}
+
+	configPath := defaultConfigPath(t)
+	config := parse(t, kind("ConfigMap").at("data", path.Base(configPath)).String())
+	is("configuration", volumeAt(path.Dir(configPath)).at("projected", "sources").with(t, "configMap", "").at("configMap", "name"), name("ConfigMap"))
+	volumeAt(path.Dir(config.HostKey)).at("projected", "sources").with(t, "secret", "").at("secret", "items").with(t, "path", path.Base(config.HostKey))
+	is("state", volumeAt(config.StateDir).at("persistentVolumeClaim", "claimName"), name("PersistentVolumeClaim"))
+	is("state's sharing", kind("PersistentVolumeClaim").at("spec", "accessModes"), "[ReadWriteMany]")
+	is("temporary files", volumeAt("/tmp").at("emptyDir"), "map[]")
+	same(t, "audit log", config.AuditLog, "-")
+
+	if replicas, _ := strconv.Atoi(deployment.at("replicas").String()); replicas < 2 {
+		t.Errorf("%d replicas", replicas)
+	}
+	labels := deployment.at("template", "metadata", "labels").String()
+	is("deployment's selector", deployment.at("selector", "matchLabels"), labels)
+	is("service's selector", service.at("spec", "selector"), labels)
+	is("budget's selector", kind("PodDisruptionBudget").at("spec", "selector", "matchLabels"), labels)
+	is("spread's selector", pod.at("topologySpreadConstraints").with(t, "topologyKey", "topology.kubernetes.io/zone").at("labelSelector", "matchLabels"), labels)
+	drainFits(t, config, pod.at("terminationGracePeriodSeconds").String())
+	for probe, route := range map[string]string{"readinessProbe": "/readyz", "livenessProbe": "/healthz"} {
+		is(probe, container.at(probe, "httpGet", "path"), route)
+		is(probe, port(container.at(probe, "httpGet", "port")), portOf(config.AdminListen))
+	}
+
+	balancer := func(setting string) node {
+		return service.at("metadata", "annotations", "service.beta.kubernetes.io/aws-load-balancer-"+setting)
+	}
+	is("SSH port", port(service.at("spec", "ports").with(t, "port", "22").at("targetPort")), portOf(config.Listen))
+	is("health check", balancer("healthcheck-port"), portOf(config.AdminListen))
+	attributes := balancer("target-group-attributes").String()
+	same(t, "client's address kept", find(t, attributes, `preserve_client_ip.enabled=(\w+)`), "true")
+	same(t, "draining connections cut", find(t, attributes, `unhealthy.connection_termination.enabled=(\w+)`), "false")
+	same(t, "senders that must give a PROXY header", len(config.TrustedProxies), 0)
+
+	is("service account", pod.at("serviceAccountName"), name("ServiceAccount"))
+	find(t, kind("ServiceAccount").at("metadata", "annotations", "eks.amazonaws.com/role-arn").String(), `^arn:aws:iam::\d{12}:role/(.+)`)
+	is("user", pod.at("securityContext", "runAsUser"), imageUser(t))
+	is("group that may read the host key", pod.at("securityContext", "fsGroup"), imageUser(t))
+	is("not root", pod.at("securityContext", "runAsNonRoot"), "true")
+	is("seccomp", pod.at("securityContext", "seccompProfile", "type"), "RuntimeDefault")
+	is("read-only root", container.at("securityContext", "readOnlyRootFilesystem"), "true")
+	is("escalation", container.at("securityContext", "allowPrivilegeEscalation"), "false")
+	is("capabilities", container.at("securityContext", "capabilities", "drop"), "[ALL]")
+}

@@ -1,0 +1,66 @@
+package deploy
+
+import (
+	"encoding/base64"
+	"fmt"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestTerraformIsFormatted(t *testing.T) {
+	output(t, tool(t, "tofu", "fmt", "-check", "-diff", "deploy/terraform"))
+}
+
+// evaluate runs the part of the module that needs no provider, with the manual's
+// example of access and with fixed values for what AWS would tell it.
+func evaluate(t *testing.T, expression string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for _, name := range []string{"iam/gateway.json", "terraform/variables.tf", "terraform/documents.tf", "terraform/settings.yaml.tftpl"} {
+		write(t, dir, name, read(t, "deploy/"+name))
+	}
+	write(t, dir, "terraform/aws.tf", `locals {
+  account_id          = "777788889999"
+  partition           = "aws-us-gov"
+  region              = "us-gov-west-1"
+  load_balancer_cidrs = ["10.0.0.0/24", "10.0.1.0/24"]
+}`)
+	write(t, dir, "terraform/terraform.tfvars", `
+os_users            = ["deploy"]
+assumable_role_arns = ["arn:aws-us-gov:iam::444455556666:role/ssm-gateway"]
+`+find(t, read(t, "docs/deploy.md"), `(?s)(access += <<-EOT.*?EOT\n)`))
+
+	// Base64 spares undoing the console's quoting.
+	cmd := tool(t, "tofu", "console", "-no-color")
+	cmd.Dir, cmd.Stdin = filepath.Join(dir, "terraform"), strings.NewReader("base64encode("+expression+")\n")
+	value, err := base64.StdEncoding.DecodeString(find(t, output(t, cmd), `^"(.+)"$`))
+	must(t, err)
+	return string(value)
+}
+
+func TestTerraformConfiguration(t *testing.T) {
+	config := parse(t, evaluate(t, "local.config"))
+	same(t, "rules", len(config.Rules), 1)
+	same(t, "trusted proxies", fmt.Sprint(config.TrustedProxies), "[10.0.0.0/24 10.0.1.0/24]")
+	drainFits(t, config, evaluate(t, "local.stop_seconds"))
+
+	main := read(t, "deploy/terraform/main.tf")
+	same(t, "SSH port", find(t, main, `ssh_port += (\d+)`), portOf(config.Listen))
+	same(t, "admin port", find(t, main, `admin_port += (\d+)`), portOf(config.AdminListen))
+	same(t, "user", find(t, main, `uid += (\d+)`), imageUser(t))
+	same(t, "state", find(t, main, `"state", containerPath = "(.+?)"`), config.StateDir)
+	files := find(t, main, `"config", containerPath = "(.+?)", readOnly`)
+	same(t, "configuration", path.Join(files, find(t, main, `"\$CONFIG" >/config/(.+)`)), defaultConfigPath(t))
+	same(t, "host key", path.Join(files, find(t, main, `"\$HOST_KEY" >/config/(.+)`)), config.HostKey)
+}
+
+func TestTerraformTaskPolicy(t *testing.T) {
+	document := evaluate(t, "local.task_policy")
+	sameActions(t, allowed(t, document), allowedByFiles(t, "gateway*.json"))
+	same(t, "accounts for keys", find(t, document, `"ec2:osuser":(\[.*?\])`), `["deploy"]`)
+	if strings.Contains(document, "111122223333") || strings.Contains(document, "arn:aws:") {
+		t.Errorf("the example's account or partition remains: %s", document)
+	}
+}
