@@ -4,7 +4,7 @@ LDFLAGS := -s -w -X github.com/ssm-proxy/ssm-proxy/internal/version.release=$(VE
 RELEASE := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
 PREFIX ?= $(HOME)/.local
 
-DEMO_TOOLS := ssh scp sftp ssh-keygen sshd sftp-server libnss_wrapper.so
+DEMO_TOOLS := ssh scp sftp ssh-keygen ssh-agent ssh-add sshd sftp-server libnss_wrapper.so
 TEST_TOOLS := $(DEMO_TOOLS) rsync dash tinyproxy aws session-manager-plugin \
 	ansible ansible-playbook ansible-inventory pwsh curl redis-server redis-cli redis-benchmark packer \
 	haproxy tofu kustomize systemd-analyze

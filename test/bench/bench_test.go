@@ -47,6 +47,11 @@ func newField(b *testing.B, options sandbox.Options) *field {
 	r.Setenv("SSL_CERT_FILE", r.CAFile()) // the official plugin's websocket knows no other way
 	r.Command("ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", r.Path("standing")).OK()
 	rig.WriteFile(b, r.RemotePath(".ssh/authorized_keys"), rig.ReadFile(b, r.Path("standing.pub")))
+	b.Cleanup(func() {
+		for _, session := range r.OpenSessions() { // the official plugin leaves them open
+			session.Close("")
+		}
+	})
 	if _, err := r.Instance.SSHAddr(); err != nil {
 		b.Fatal(err)
 	}
@@ -90,9 +95,6 @@ func (f *field) measure(command *rig.Command, programs ...string) usage {
 	}
 	for id := range cpu {
 		used.cpuSeconds, used.peakMB = used.cpuSeconds+cpu[id], used.peakMB+peak[id]
-	}
-	for _, session := range f.OpenSessions() { // the official plugin leaves them open
-		session.Close("")
 	}
 	return used
 }

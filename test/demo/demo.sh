@@ -25,3 +25,31 @@ show "sftp $login"
 printf 'put sent stored\nls -l stored\nget stored fetched\n' | sftp -F config -b - "$login"
 cmp sent fetched
 echo "The file came back intact."
+
+ssh-keygen -q -N '' -t ed25519 -f ops1
+cat >gateway.yaml <<END
+listen: 127.0.0.1:0
+state_dir: $HOME/gateway
+audit_log: $HOME/audit.jsonl
+users: {ops1: {keys: ["$(cat ops1.pub)"]}}
+rules: [{name: demo, users: [ops1], targets: {ids: [$SANDBOX_INSTANCE]}, login: {as: [$SANDBOX_USER], record: true}}]
+END
+: >gateway.log
+ssm-gatewayd serve --config gateway.yaml 2>gateway.log &
+gateway=$!
+trap 'kill $gateway 2>/dev/null' EXIT
+for _ in $(seq 100); do
+	port=$(sed -n 's/.*"ssh":"127.0.0.1:\([0-9]*\)".*/\1/p' gateway.log)
+	[ -z "$port" ] || break
+	sleep 0.1
+done
+
+show "ssh $SANDBOX_USER+$SANDBOX_INSTANCE@gateway 'echo through the gateway'"
+ssh -F /dev/null -i ops1 -p "${port:?$(cat gateway.log)}" -o IdentitiesOnly=yes -o IdentityAgent=none -o LogLevel=ERROR \
+	-o UserKnownHostsFile="$HOME/gateway_hosts" -o StrictHostKeyChecking=accept-new \
+	"$SANDBOX_USER+$SANDBOX_INSTANCE@127.0.0.1" 'echo through the gateway' </dev/null
+kill $gateway
+wait $gateway
+trap - EXIT
+show "cat audit.jsonl"
+cat audit.jsonl

@@ -1,0 +1,28 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/sshclient"
+	"github.com/ssm-proxy/ssm-proxy/internal/state"
+)
+
+func newForgetCommand(file *configFile) *cobra.Command {
+	return &cobra.Command{
+		Use:   "forget INSTANCE-ID",
+		Short: "Trust the host key that an instance offers next",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := file.load()
+			if err == nil {
+				err = sshclient.Store{Dir: state.Dir(config.StateDir)}.Forget(args[0])
+			}
+			if err == nil {
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "The next login to %s pins the key that it offers.\n", args[0])
+			}
+			return err
+		},
+	}
+}

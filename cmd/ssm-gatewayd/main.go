@@ -1,0 +1,58 @@
+// Command ssm-gatewayd is an SSH gateway to private AWS instances.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/version"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+)
+
+func main() {
+	if err := newRootCommand().Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "ssm-gatewayd:", err)
+		if known, ok := errors.AsType[*proxy.Error](err); ok {
+			fmt.Fprintln(os.Stderr, "ssm-gatewayd:", known.Hint)
+		}
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	var file configFile
+	root := &cobra.Command{
+		Use:           "ssm-gatewayd",
+		Short:         "Let a team reach AWS instances with OpenSSH alone",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringVar((*string)(&file), "config", "/etc/ssm-gatewayd/gateway.yaml", "configuration `file`")
+	root.AddCommand(newServeCommand(&file), newCheckCommand(&file), newForgetCommand(&file))
+	return root
+}
+
+type configFile string
+
+func (f configFile) load() (*policy.Config, error) {
+	file, err := os.Open(string(f))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	content, err := io.ReadAll(io.LimitReader(file, policy.MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	config, err := policy.Parse(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f, err)
+	}
+	return config, nil
+}

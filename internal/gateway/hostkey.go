@@ -1,0 +1,70 @@
+package gateway
+
+import (
+	"crypto/ed25519"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+)
+
+// loadHostKey makes a key at first start, unless the configuration names one.
+func loadHostKey(config *policy.Config) (ssh.Signer, error) {
+	path := config.HostKey
+	if path == "" {
+		path = filepath.Join(config.StateDir, "host_key")
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			if err := createHostKey(path); err != nil {
+				return nil, fmt.Errorf("cannot make a host key: %w", err)
+			}
+		}
+	}
+	return ReadHostKey(path)
+}
+
+// ReadHostKey reads a private key, and rules SHA-1 out for it.
+func ReadHostKey(path string) (ssh.Signer, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the host key: %w", err)
+	}
+	signer, err := ssh.ParsePrivateKey(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a private key without a passphrase: %w", path, err)
+	}
+	if rsa, ok := signer.(ssh.AlgorithmSigner); ok && signer.PublicKey().Type() == ssh.KeyAlgoRSA {
+		return ssh.NewSignerWithAlgorithms(rsa, []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256})
+	}
+	return signer, nil
+}
+
+// createHostKey links the key into place, so that of two replicas that start on one
+// folder, both get the first key.
+func createHostKey(path string) error {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	block, err := ssh.MarshalPrivateKey(key, "ssm-gatewayd")
+	if err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(draft.Name()) }()
+	if err := errors.Join(pem.Encode(draft, block), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if err := os.Link(draft.Name(), path); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

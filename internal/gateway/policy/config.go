@@ -1,0 +1,122 @@
+// Package policy reads the gateway's configuration, and answers who someone is and
+// what they may do. It does no I/O.
+package policy
+
+import (
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/sshkeys"
+)
+
+// Config is the configuration file. It is not changed after Parse.
+type Config struct {
+	Version     Number `yaml:"version"`
+	Listen      string `yaml:"listen"`
+	AdminListen string `yaml:"admin_listen"`
+	StateDir    string `yaml:"state_dir"`
+	AuditLog    string `yaml:"audit_log"`
+	HostKey     string `yaml:"host_key"`
+
+	Region           string          `yaml:"region"`
+	MessagesEndpoint string          `yaml:"messages_endpoint"`
+	KeyType          sshkeys.KeyType `yaml:"key_type"`
+	KeyDelivery      login.Delivery  `yaml:"key_delivery"`
+
+	UserCAs        []Key    `yaml:"user_cas"`
+	HostCAs        []Key    `yaml:"host_cas"`
+	RevokedKeys    []Key    `yaml:"revoked_keys"`
+	RevokedSerials []Number `yaml:"revoked_serials"`
+
+	TrustedProxies []Network `yaml:"trusted_proxies"`
+	Limits         Limits    `yaml:"limits"`
+	DrainDelay     Duration  `yaml:"drain_delay"`
+	DrainTimeout   Duration  `yaml:"drain_timeout"`
+
+	Users map[string]User `yaml:"users"`
+	Rules []Rule          `yaml:"rules"`
+
+	owners map[string]string // a key's wire form to its user
+}
+
+// Limits cap what clients may use.
+type Limits struct {
+	Handshakes               Number `yaml:"handshakes"`
+	HandshakesPerSource      Number `yaml:"handshakes_per_source"`
+	ConnectionsPerUser       Number `yaml:"connections_per_user"`
+	ChannelsPerConnection    Number `yaml:"channels_per_connection"`
+	ChannelsPerUser          Number `yaml:"channels_per_user"`
+	SessionsPerSecond        Number `yaml:"sessions_per_second"`
+	SessionsPerSecondPerUser Number `yaml:"sessions_per_second_per_user"`
+}
+
+// User is a person or a program. One with no keys logs in by certificate.
+type User struct {
+	Keys   []Key    `yaml:"keys"`
+	Groups []string `yaml:"groups"`
+}
+
+// Rule lets some users do some things on some instances.
+type Rule struct {
+	Name    string   `yaml:"name"`
+	Users   []string `yaml:"users"`
+	Groups  []string `yaml:"groups"`
+	Scope   `yaml:",inline"`
+	Targets Targets `yaml:"targets"`
+	SSHPort Port    `yaml:"ssh_port"`
+	Login   *Login  `yaml:"login"`
+	Tunnel  *Tunnel `yaml:"tunnel"`
+}
+
+// Scope is an account and region. Its zero value is the gateway's own.
+type Scope struct {
+	Region     string `yaml:"region"`
+	Role       string `yaml:"role"`
+	ExternalID string `yaml:"external_id"`
+}
+
+// Targets selects the instances that satisfy every part.
+type Targets struct {
+	IDs  []string          `yaml:"ids"`
+	Tags map[string]string `yaml:"tags"`
+}
+
+// Login grants logins that end at the gateway.
+type Login struct {
+	As       []string `yaml:"as"`
+	Record   bool     `yaml:"record"`
+	Forwards `yaml:",inline"`
+}
+
+// Forwards are the kinds of forwarding inside a login.
+type Forwards struct {
+	Agent  bool `yaml:"agent_forwarding"`
+	X11    bool `yaml:"x11_forwarding"`
+	Local  bool `yaml:"local_forwarding"`
+	Remote bool `yaml:"remote_forwarding"`
+}
+
+// Tunnel grants TCP connections.
+type Tunnel struct {
+	Ports       []Port     `yaml:"ports"`
+	PushKeyFor  []string   `yaml:"push_key_for"`
+	RemoteHosts []HostPort `yaml:"remote_hosts"`
+}
+
+func defaults() Config {
+	return Config{
+		Version:      1,
+		KeyType:      sshkeys.Ed25519,
+		KeyDelivery:  login.ByInstanceConnect,
+		DrainTimeout: Duration(30 * time.Second),
+		Limits: Limits{
+			Handshakes:               1024,
+			HandshakesPerSource:      32,
+			ConnectionsPerUser:       1024,
+			ChannelsPerConnection:    64,
+			ChannelsPerUser:          1024,
+			SessionsPerSecond:        20,
+			SessionsPerSecondPerUser: 10,
+		},
+	}
+}

@@ -1,0 +1,111 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Identity is whose a key or certificate is.
+type Identity struct {
+	User string
+	Key  ssh.PublicKey
+	At   time.Time // when a certificate's validity was judged
+}
+
+// Certificate returns the identity's certificate, or nil.
+func (id Identity) Certificate() *ssh.Certificate {
+	certificate, _ := id.Key.(*ssh.Certificate)
+	return certificate
+}
+
+// Fingerprint is that of the key itself, as sshd logs it.
+func (id Identity) Fingerprint() string {
+	if certificate := id.Certificate(); certificate != nil {
+		return ssh.FingerprintSHA256(certificate.Key)
+	}
+	return ssh.FingerprintSHA256(id.Key)
+}
+
+// Permits reports whether a certificate has the extension permit-WHAT. A plain key
+// has no such limits.
+func (id Identity) Permits(what string) bool {
+	if certificate := id.Certificate(); certificate != nil {
+		_, ok := certificate.Extensions["permit-"+what]
+		return ok
+	}
+	return true
+}
+
+// ErrUnknownKey reports a plain key that no user has.
+var ErrUnknownKey = errors.New("the key is nobody's")
+
+var errRevoked = errors.New("the key or certificate is revoked")
+
+// Identify has no side effects, since it is also asked about keys that are only
+// offered. The caller must enforce a certificate's source-address.
+func (c *Config) Identify(key ssh.PublicKey, now time.Time) (Identity, error) {
+	certificate, ok := key.(*ssh.Certificate)
+	if !ok {
+		user, known := c.owners[wire(key)]
+		if holds(c.RevokedKeys, key) {
+			return Identity{}, errRevoked
+		} else if !known {
+			return Identity{}, ErrUnknownKey
+		}
+		return Identity{user, key, now}, nil
+	}
+
+	i := slices.IndexFunc(certificate.ValidPrincipals, func(name string) bool { _, known := c.Users[name]; return known })
+	if i < 0 {
+		return Identity{}, errors.New("no principal of the certificate is a user")
+	}
+	user := certificate.ValidPrincipals[i]
+	if slices.Contains(c.RevokedSerials, Number(certificate.Serial)) {
+		return Identity{}, errRevoked
+	}
+	if err := c.checkCertificate(certificate, ssh.UserCert, c.UserCAs, user, now); err != nil {
+		return Identity{}, err
+	}
+	return Identity{user, key, now}, nil
+}
+
+// CheckHost checks that key is a host CA's certificate for one of an instance's names.
+func (c *Config) CheckHost(key ssh.PublicKey, names []string, now time.Time) error {
+	certificate, ok := key.(*ssh.Certificate)
+	if !ok {
+		return errors.New("the instance has no host certificate")
+	}
+	i := slices.IndexFunc(names, func(name string) bool { return name != "" && slices.Contains(certificate.ValidPrincipals, name) })
+	if i < 0 {
+		return fmt.Errorf("the host certificate is for none of %q", names)
+	}
+	return c.checkCertificate(certificate, ssh.HostCert, c.HostCAs, names[i], now)
+}
+
+// checkCertificate adds all that the library's CheckCert leaves out.
+func (c *Config) checkCertificate(certificate *ssh.Certificate, certType uint32, authorities []Key, principal string, now time.Time) error {
+	checker := ssh.CertChecker{Clock: func() time.Time { return now }}
+	if certType == ssh.UserCert {
+		checker.SupportedCriticalOptions = []string{"source-address"}
+	}
+	switch {
+	case certificate.CertType != certType:
+		return errors.New("the certificate is of the wrong type")
+	case !holds(authorities, certificate.SignatureKey):
+		return errors.New("the certificate is not from a trusted CA")
+	case holds(c.RevokedKeys, certificate.Key), holds(c.RevokedKeys, certificate.SignatureKey):
+		return errRevoked
+	case weak(certificate.Key), certificate.Signature.Format == ssh.KeyAlgoRSA:
+		return errors.New("the certificate's key is too weak, or it is signed with SHA-1")
+	}
+	return checker.CheckCert(principal, certificate)
+}
+
+func holds(keys []Key, key ssh.PublicKey) bool {
+	wanted := wire(key)
+	return slices.ContainsFunc(keys, func(k Key) bool { return wire(k) == wanted })
+}

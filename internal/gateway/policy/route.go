@@ -1,0 +1,28 @@
+package policy
+
+import (
+	"errors"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const maxRouteLength = 512
+
+// Route is an SSH user name, which says where to go and nothing about who is going.
+type Route struct {
+	Account string
+	Target  string // empty unless the connection is a login
+}
+
+// ParseRoute splits at the first +.
+func ParseRoute(userName string) (Route, error) {
+	account, target, isLogin := strings.Cut(userName, "+")
+	switch {
+	case len(userName) > maxRouteLength || !utf8.ValidString(userName) || strings.ContainsFunc(userName, unicode.IsControl):
+		return Route{}, errors.New("the user name is too long, or not plain text")
+	case isLogin && (account == "" || target == ""):
+		return Route{}, errors.New("a login's user name is ACCOUNT+INSTANCE")
+	}
+	return Route{account, target}, nil
+}

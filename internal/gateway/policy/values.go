@@ -1,0 +1,133 @@
+package policy
+
+import (
+	"crypto/rsa"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/crypto/ssh"
+)
+
+// These types read the text of a value, so that it means the same quoted or not,
+// and so that 022 is never octal.
+
+func badValue(node *yaml.Node, want string) error {
+	if node.Kind != yaml.ScalarNode {
+		return fmt.Errorf("line %d: expected %s", node.Line, want)
+	}
+	return fmt.Errorf("line %d: %.40q is not %s", node.Line, node.Value, want)
+}
+
+// Number is a whole number.
+type Number uint64
+
+// UnmarshalYAML implements [yaml.Unmarshaler].
+func (n *Number) UnmarshalYAML(node *yaml.Node) error {
+	value, err := strconv.ParseUint(node.Value, 10, 64)
+	if *n = Number(value); err != nil {
+		return badValue(node, "a whole number")
+	}
+	return nil
+}
+
+// Port is a TCP port.
+type Port int
+
+// UnmarshalYAML implements [yaml.Unmarshaler].
+func (p *Port) UnmarshalYAML(node *yaml.Node) error {
+	value, err := strconv.ParseUint(node.Value, 10, 16)
+	if *p = Port(value); err != nil || value == 0 {
+		return badValue(node, "a port from 1 to 65535")
+	}
+	return nil
+}
+
+// Duration is a time such as 30s.
+type Duration time.Duration
+
+// UnmarshalYAML implements [yaml.Unmarshaler].
+func (d *Duration) UnmarshalYAML(node *yaml.Node) error {
+	value, err := time.ParseDuration(node.Value)
+	if *d = Duration(value); err != nil || value < 0 {
+		return badValue(node, "a duration such as 30s")
+	}
+	return nil
+}
+
+// Network is an address or a CIDR block.
+type Network struct{ netip.Prefix }
+
+// UnmarshalYAML implements [yaml.Unmarshaler].
+func (n *Network) UnmarshalYAML(node *yaml.Node) (err error) {
+	if address, err := netip.ParseAddr(node.Value); err == nil {
+		n.Prefix = netip.PrefixFrom(address, address.BitLen())
+		return nil
+	}
+	// 10.0.0.5/8 is more likely a slip than a wish to trust all of 10/8.
+	if n.Prefix, err = netip.ParsePrefix(node.Value); err != nil || n.Prefix != n.Masked() {
+		return badValue(node, "an address, or a block such as 10.0.0.0/24")
+	}
+	return nil
+}
+
+// HostPort is a server behind an instance.
+type HostPort struct {
+	Host string // in lower case
+	Port int
+}
+
+var hostName = regexp.MustCompile(`^[\w.:-]+$`)
+
+// UnmarshalYAML implements [yaml.Unmarshaler].
+func (h *HostPort) UnmarshalYAML(node *yaml.Node) error {
+	host, portText, _ := net.SplitHostPort(node.Value)
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if *h = (HostPort{strings.ToLower(host), int(port)}); err != nil || port == 0 || !hostName.MatchString(host) {
+		return badValue(node, "HOST:PORT")
+	}
+	return nil
+}
+
+func (h HostPort) String() string { return net.JoinHostPort(h.Host, strconv.Itoa(h.Port)) }
+
+// Key is one public key, with any comment.
+type Key struct{ ssh.PublicKey }
+
+// UnmarshalYAML implements [yaml.Unmarshaler]. Its errors do not quote the text,
+// which could be a private key pasted by mistake.
+func (k *Key) UnmarshalYAML(node *yaml.Node) error {
+	text := strings.TrimSpace(node.Value)
+	key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(text))
+	problem := ""
+	switch _, certificate := key.(*ssh.Certificate); {
+	case err != nil:
+		problem = "expected a public key, such as \"ssh-ed25519 AAAA…\""
+	case strings.ContainsAny(text, "\r\n") || strings.Contains(comment, " AAAA"):
+		problem = "expected one key; make each an item of the list"
+	case len(options) > 0:
+		problem = "a key's options would not be enforced; remove them, or use a certificate"
+	case certificate:
+		problem = "expected a key, not a certificate"
+	default:
+		k.PublicKey = key
+		return nil
+	}
+	return fmt.Errorf("line %d: %s", node.Line, problem)
+}
+
+func wire(key ssh.PublicKey) string { return string(key.Marshal()) }
+
+func weak(key ssh.PublicKey) bool {
+	if typed, ok := key.(ssh.CryptoPublicKey); ok {
+		if public, ok := typed.CryptoPublicKey().(*rsa.PublicKey); ok {
+			return public.N.BitLen() < 2048
+		}
+	}
+	return key.Type() == "ssh-dss"
+}
