@@ -56,6 +56,7 @@ func newRootCommand() *cobra.Command {
 		newDoctorCommand(&options),
 		newKnownHostsCommand(&options),
 		newForwardCommand(&options),
+		newCopyCommand(&options),
 	)
 	return root
 }

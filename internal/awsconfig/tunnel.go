@@ -12,7 +12,6 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/net/http/httpproxy"
 	socks "golang.org/x/net/proxy"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/state"
@@ -42,7 +41,7 @@ func (d *tlsDialer) dialThroughProxy(ctx context.Context, address string) (net.C
 }
 
 func proxyFor(address string) (*url.URL, error) {
-	// httpproxy takes a malformed setting for none, or quotes it, password and all.
+	// net/http takes a malformed setting for none, or quotes it, password and all.
 	if setting := cmp.Or(os.Getenv("HTTPS_PROXY"), os.Getenv("https_proxy")); setting != "" {
 		if !strings.Contains(setting, "://") {
 			setting = "http://" + setting
@@ -54,7 +53,7 @@ func proxyFor(address string) (*url.URL, error) {
 			}
 		}
 	}
-	return httpproxy.FromEnvironment().ProxyFunc()(&url.URL{Scheme: "https", Host: address})
+	return http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: address}})
 }
 
 func (d *tlsDialer) tunnel(ctx context.Context, via *url.URL, address string) (net.Conn, error) {

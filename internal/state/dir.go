@@ -133,6 +133,15 @@ func (d Dir) Lock(ctx context.Context, name string) (unlock func()) {
 	return func() { _ = lock.Close() }
 }
 
+// TryLock is Lock without the wait, and reports whether it got the lock.
+func (d Dir) TryLock(name string) (unlock func(), ok bool) {
+	lock := flock.New(d.Path(name + ".lock"))
+	if d.create() == nil {
+		ok, _ = lock.TryLock()
+	}
+	return func() { _ = lock.Close() }, ok
+}
+
 // Sweep deletes the files in d that were last written more than age ago.
 func (d Dir) Sweep(age time.Duration) {
 	if d == "" {

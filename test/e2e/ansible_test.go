@@ -32,6 +32,7 @@ func succeeds(t *testing.T, command *rig.Command) string {
 }
 
 func TestAnsibleOnAnAwkwardHost(t *testing.T) {
+	t.Parallel()
 	for _, pipelining := range []string{"true", "false"} {
 		t.Run("pipelining "+pipelining, func(t *testing.T) {
 			r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{

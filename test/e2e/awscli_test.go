@@ -25,6 +25,7 @@ func usePlugin(r *rig.Rig) string {
 
 // withEitherPlugin runs a test for us and for AWS's program, which keeps the sandbox honest.
 func withEitherPlugin(t *testing.T, options sandbox.Options, test func(t *testing.T, r *rig.Rig, plugin string)) {
+	t.Parallel()
 	t.Run("ours", func(t *testing.T) {
 		r := parallel(t, options)
 		test(t, r, usePlugin(r))
@@ -61,6 +62,7 @@ func terminalMode(t *testing.T, keyboard *os.File) unix.Termios {
 }
 
 func TestTheCLIOpensAShell(t *testing.T) {
+	t.Parallel()
 	for name, kms := range map[string]sandbox.KMSMode{"plain": sandbox.NoKMS, "KMS": sandbox.KMSWithChallenge} {
 		t.Run(name, func(t *testing.T) {
 			withEitherPlugin(t, sandbox.Options{KMS: kms}, func(t *testing.T, r *rig.Rig, _ string) {
@@ -91,6 +93,7 @@ func TestTheCLIOpensAShell(t *testing.T) {
 }
 
 func TestTheCLIForwards(t *testing.T) {
+	t.Parallel()
 	for document, parameters := range map[string]string{
 		sandbox.ForwardDocument: "portNumber=7", sandbox.RemoteForwardDocument: "portNumber=5432,host=db.internal",
 	} {

@@ -50,6 +50,7 @@ func TestTenLoginsAskForOneMFACode(t *testing.T) {
 }
 
 func TestAResumeRenewsItsCredentials(t *testing.T) {
+	t.Parallel()
 	t.Run("a role", func(t *testing.T) {
 		r := parallel(t, sandbox.Options{})
 		useProfile(r, "source_profile = base\nrole_arn = "+sandbox.RoleARN)

@@ -28,6 +28,7 @@ func TestDoctorOnAHealthyPath(t *testing.T) {
 }
 
 func TestDoctorFindsEachFault(t *testing.T) {
+	t.Parallel()
 	type spoiler = func(*rig.Rig)
 	deny := func(action string) spoiler { return func(r *rig.Rig) { r.Deny(action) } }
 	setenv := func(name, value string) spoiler { return func(r *rig.Rig) { r.Setenv(name, value) } }

@@ -41,6 +41,7 @@ func forwarding(r *rig.Rig, target string, specs ...string) (*rig.Command, []str
 func portOf(address string) string { return address[strings.LastIndex(address, ":")+1:] }
 
 func TestForwardCarriesManyConnectionsInOneSession(t *testing.T) {
+	t.Parallel()
 	for _, agent := range []string{"3.3.0.0", "3.1.1511.0", "3.0.196.0"} {
 		t.Run(agent, func(t *testing.T) {
 			r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{AgentVersion: agent}}})

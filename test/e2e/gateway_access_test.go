@@ -163,6 +163,7 @@ func TestGatewayRefusesUngrantedForwardingInsideALogin(t *testing.T) {
 }
 
 func TestGatewayChoosesWhomToPushFor(t *testing.T) {
+	t.Parallel()
 	for pushFor, cases := range map[string]map[string]string{
 		"[ec2-user, ubuntu]": {"ubuntu": "ubuntu", "me": "refused"},
 		"[ubuntu]":           {"root": "ubuntu"},
@@ -186,6 +187,7 @@ func TestGatewayChoosesWhomToPushFor(t *testing.T) {
 }
 
 func TestGatewayChecksTheInstancesHostKey(t *testing.T) {
+	t.Parallel()
 	login := func(g *rig.Gateway) rig.Result { return g.As("ops1", "ssh", webLogin, "true").Run() }
 	t.Run("by pin", func(t *testing.T) {
 		r, g := gateway(t, team)

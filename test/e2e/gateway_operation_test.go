@@ -38,6 +38,7 @@ func (l live) works(text string) {
 }
 
 func TestGatewayReloadEndsOnlyWhatIsNoLongerAllowed(t *testing.T) {
+	t.Parallel()
 	unrecorded := strings.Replace(team, ", record: true", "", 1)
 	for name, test := range map[string]struct{ config, ended string }{
 		"key revoked":        {unrecorded + "\nrevoked_keys: [<ops1>]", "ops1"},
@@ -82,6 +83,7 @@ func TestGatewayDrainsToADeadline(t *testing.T) {
 }
 
 func TestGatewayStopsWhatItCannotWriteDown(t *testing.T) {
+	t.Parallel()
 	t.Run("a recording on a full disk", func(t *testing.T) {
 		r := parallel(t, teamFleet)
 		g := r.NewGateway("gateway", team)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -56,6 +57,7 @@ func (m mode) run(program string, arguments ...string) *rig.Command {
 }
 
 func inBothModes(t *testing.T, test func(*testing.T, *rig.Rig, mode)) {
+	t.Parallel()
 	for _, m := range []mode{{name: "login", user: "ops1"}, {name: "tunnel", user: "dev1"}} {
 		t.Run(m.name, func(t *testing.T) {
 			r, g := gateway(t, strings.Replace(team, "record: true", "record: true, local_forwarding: true, remote_forwarding: true, agent_forwarding: true", 1))
@@ -179,9 +181,14 @@ func TestGatewayRelaysSignals(t *testing.T) {
 	session := newSession(t, dial(t, g, "ec2-user+web-1", r.Key("ops1")))
 	var screen rig.Output
 	session.Stdout = &screen
-	_ = session.Start("echo ready; exec sleep 30")
+	_, _ = session.StdinPipe()
+	_ = session.Start("echo ready; exec cat")
 	screen.Await(t, "ready")
 	_ = session.Signal(ssh.SIGUSR1)
+	if os.Getuid() == 0 { // sshd signals nothing of root's, but says that it was asked
+		rig.Await(t, "the request", func() bool { return strings.Contains(r.Instance.SSHDLog(), "session_signal_req") })
+		return
+	}
 	if exit, ok := errors.AsType[*ssh.ExitError](session.Wait()); !ok || exit.Signal() != "USR1" || g.Event(audit.Close, 0).ExitSignal != "USR1" {
 		t.Errorf("got %v", exit)
 	}

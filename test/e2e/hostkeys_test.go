@@ -56,6 +56,7 @@ func TestAKeyThatTheConsoleContradictsIsRefused(t *testing.T) {
 }
 
 func TestWithoutTheConsoleTheFirstKeyIsPinned(t *testing.T) {
+	t.Parallel()
 	for name, spoil := range map[string]func(*rig.Rig){
 		"empty":  func(r *rig.Rig) { r.Instance.SetConsoleOutput("") },
 		"denied": func(r *rig.Rig) { r.Deny("ec2:GetConsoleOutput") },

@@ -108,6 +108,7 @@ func ownKey(r *rig.Rig, name, keyType string) string {
 const quietly = "-oLogLevel=ERROR"
 
 func TestKeyOptions(t *testing.T) {
+	t.Parallel()
 	t.Run("the user's own key", func(t *testing.T) {
 		r := parallel(t, sandbox.Options{})
 		key := ownKey(r, "id_ed25519", "ed25519")

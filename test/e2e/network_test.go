@@ -160,6 +160,7 @@ func TestEndpoints(t *testing.T) {
 }
 
 func TestSessionsAreSignedForTheirOwnPartition(t *testing.T) {
+	t.Parallel()
 	for _, region := range []string{"cn-north-1", "us-gov-west-1"} {
 		t.Run(region, func(t *testing.T) {
 			r := parallel(t, sandbox.Options{Region: region})
@@ -197,6 +198,7 @@ func TestTwentyLoginsShareOnePush(t *testing.T) {
 }
 
 func TestWaitAndStart(t *testing.T) {
+	t.Parallel()
 	stopped := sandbox.Options{Instances: []sandbox.InstanceSpec{{State: sandbox.Stopped, BootTime: time.Second, AgentDelay: time.Second}}}
 	t.Run("start shows progress on the terminal only", func(t *testing.T) {
 		r := parallel(t, stopped)

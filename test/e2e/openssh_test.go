@@ -48,6 +48,7 @@ func TestSSHForwardsAPort(t *testing.T) {
 }
 
 func TestFilesMoveBothWays(t *testing.T) {
+	t.Parallel()
 	for name, copyFile := range map[string]func(r *rig.Rig, from, to string) *rig.Command{
 		"scp": func(r *rig.Rig, from, to string) *rig.Command { return r.OpenSSH("scp", from, to) },
 		"rsync": func(r *rig.Rig, from, to string) *rig.Command {

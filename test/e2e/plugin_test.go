@@ -75,6 +75,7 @@ func TestSetupOverwritesNoPlugin(t *testing.T) {
 }
 
 func TestPluginWithCredentialsThatAreNotTheCallers(t *testing.T) {
+	t.Parallel()
 	for name, spoil := range map[string]func(*rig.Rig){
 		"none":            func(r *rig.Rig) { r.Setenv("AWS_ACCESS_KEY_ID", "") },
 		"someone else's":  func(r *rig.Rig) { r.Setenv("AWS_SECRET_ACCESS_KEY", "other") },
@@ -98,6 +99,7 @@ func TestPluginWithCredentialsThatAreNotTheCallers(t *testing.T) {
 }
 
 func TestPluginResumesUploadsFastAndExitsWithItsSession(t *testing.T) {
+	t.Parallel()
 	for _, agent := range []string{"3.3.0.0", "3.0.196.0"} {
 		t.Run(agent, func(t *testing.T) {
 			r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{AgentVersion: agent}}})
@@ -131,6 +133,7 @@ func TestPluginPassesOnACommandsStreamsAndStatus(t *testing.T) {
 }
 
 func TestPluginRestoresTheTerminalOnEveryExit(t *testing.T) {
+	t.Parallel()
 	for name, end := range map[string]func(*rig.Rig, *rig.Command, io.Writer){
 		"SIGTERM":       func(_ *rig.Rig, c *rig.Command, _ io.Writer) { c.Signal(syscall.SIGTERM) },
 		"SIGHUP":        func(_ *rig.Rig, c *rig.Command, _ io.Writer) { c.Signal(syscall.SIGHUP) },

@@ -33,6 +33,7 @@ func signalProxies(r *rig.Rig, signal syscall.Signal) {
 
 // Package wsstream has the same on fake time, black holes included.
 func TestSSHNoticesOnlyAPause(t *testing.T) {
+	t.Parallel()
 	for fault, cause := range map[string]func(*rig.Rig, *channel.Session){
 		"hourly close": func(_ *rig.Rig, s *channel.Session) { s.Bye() },
 		"reset":        func(_ *rig.Rig, s *channel.Session) { s.Reset() },
@@ -66,6 +67,7 @@ func TestSSHNoticesOnlyAPause(t *testing.T) {
 }
 
 func TestSSHOutlastsABlackHoleAndADeadAPI(t *testing.T) {
+	t.Parallel()
 	for name, cause := range map[string]func(*rig.Rig){
 		"black hole": func(r *rig.Rig) { r.Sessions()[0].BlackHole() },
 		"API fails": func(r *rig.Rig) {
@@ -113,6 +115,7 @@ func TestTheShippedKeepAlivesOutwaitAResume(t *testing.T) {
 }
 
 func TestAResumeThatCannotWorkFailsAtOnce(t *testing.T) {
+	t.Parallel()
 	for want, spoil := range map[string]func(*rig.Rig){
 		"credentials have expired":     func(r *rig.Rig) { r.ExpireCredentials(sandbox.AccessKeyID) },
 		"IAM action ssm:ResumeSession": func(r *rig.Rig) { r.Deny("ssm:ResumeSession") },

@@ -10,6 +10,7 @@ import (
 )
 
 func TestKeyDelivery(t *testing.T) {
+	t.Parallel()
 	linux, node := sandbox.InstanceSpec{}, sandbox.InstanceSpec{ID: "mi-0123456789abcdef0"}
 	windows := sandbox.InstanceSpec{Platform: sandbox.Windows}
 	for name, test := range map[string]struct {

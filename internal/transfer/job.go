@@ -1,0 +1,150 @@
+package transfer
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/pkg/sftp"
+	"go.uber.org/zap"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/state"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
+)
+
+// Each window covers a long round trip at its direction's speed. What a session holds
+// at the end must wait for it, so neither is larger.
+const (
+	downloadWindow = 256 << 10
+	uploadWindow   = 1 << 20
+)
+
+// Copy is a request, with all that it needs.
+type Copy struct {
+	Request
+	Connector  Connector
+	InstanceID string
+	State      state.Dir
+	Terminal   io.Writer // for the progress bar; nil for none
+	Logger     *zap.Logger
+}
+
+type job struct {
+	Copy
+	queue    *queue
+	progress *progress
+	abort    context.CancelCauseFunc
+
+	// local is where a download goes. It and its path are set by the first task.
+	local     localDestination
+	localPath string
+	// suffix makes this run's temporary names its own, and hard to guess.
+	suffix  string
+	records state.Dir // empty if another run has the same destination
+
+	mu       sync.Mutex
+	failures []*proxy.Error
+	folders  []task // to be run once their contents are in place
+	large    map[*largeFile]struct{}
+}
+
+// Run copies. Like scp it carries on past a file that fails, and returns an error for each.
+func (c Copy) Run(ctx context.Context) []error {
+	j := &job{
+		Copy: c, queue: newQueue(), progress: &progress{terminal: c.Terminal},
+		suffix: strings.ToLower(rand.Text()[:12]), large: map[*largeFile]struct{}{},
+	}
+	ctx, j.abort = context.WithCancelCause(ctx)
+	defer j.abort(nil)
+	defer j.claimRecords()()
+
+	j.queue.add(task{run: j.plan, failed: func(_ *session, err error) { j.fail(c.Destination, err) }})
+	j.queue.whenEmpty = func() { j.queue.add(j.folders...) }
+	p := pool{connector: c.Connector, queue: j.queue, progress: j.progress, logger: c.Logger, limit: c.Sessions, window: downloadWindow}
+	if c.Upload {
+		p.window = uploadWindow
+	}
+	err := p.run(ctx)
+	for unfinished := range j.large {
+		unfinished.suspend()
+	}
+	if j.local.Root != nil {
+		_ = j.local.Close()
+	}
+	j.progress.finish(err == nil && len(j.failures) == 0)
+
+	var errs []error
+	for _, failure := range j.failures {
+		errs = append(errs, failure)
+	}
+	if errors.Is(err, context.Canceled) {
+		err = &proxy.Error{Problem: "interrupted", Hint: "Run the same command again to carry on from here."}
+	}
+	if err != nil && !errors.Is(err, syscall.ENOSPC) {
+		errs = append(errs, err)
+	}
+	return errs
+}
+
+func (j *job) source(s *session) source {
+	if j.Upload {
+		return localSource{}
+	}
+	return s.remote
+}
+
+func (j *job) destination(s *session) destination {
+	if j.Upload {
+		return s.remote
+	}
+	return j.local
+}
+
+// pathError says which side and which file an error is about.
+type pathError struct {
+	verb, path string
+	err        error
+}
+
+func (e pathError) Error() string { return fmt.Sprintf("cannot %s %q: %v", e.verb, e.path, e.err) }
+func (e pathError) Unwrap() error { return e.err }
+
+func about(verb, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if local, ok := errors.AsType[*fs.PathError](err); ok {
+		err = local.Err // its path may be a temporary one
+	}
+	return pathError{verb, path, err}
+}
+
+func (j *job) fail(path string, err error) {
+	failure, explained := errors.AsType[*proxy.Error](err)
+	if !explained {
+		if _, named := errors.AsType[pathError](err); !named {
+			err = about("copy", path, err)
+		}
+		failure = &proxy.Error{Problem: err.Error(), Hint: "Check the path, and its permissions."}
+	}
+	switch status, _ := errors.AsType[*sftp.StatusError](err); {
+	case status != nil && status.FxCode() == sftp.ErrSSHFxFailure:
+		// SFTP has no code for it.
+		failure.Problem = strings.Replace(failure.Problem, status.Error(), "the server failed, as it does when a disk is full", 1)
+		failure.Hint = "Check the free space and quota on the instance. An existing file is unchanged."
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
+		failure.Hint = "Free some space here. An existing file is unchanged."
+		if errors.Is(err, syscall.ENOSPC) {
+			defer j.abort(err)
+		}
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.failures = append(j.failures, failure)
+}
