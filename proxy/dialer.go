@@ -9,7 +9,9 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
@@ -139,8 +141,6 @@ func (d *Dialer) dial(ctx context.Context, input *ssm.StartSessionInput, adjust 
 	return s.open(ctx, aws.ToString(started.StreamUrl), aws.ToString(started.TokenValue), adjust)
 }
 
-var reasonPattern = regexp.MustCompile(`^[^\r\n]{0,256}$`)
-
 // check refuses what would otherwise fail only after a session has been started.
 func (d *Dialer) check(instanceID string) error {
 	switch {
@@ -148,7 +148,7 @@ func (d *Dialer) check(instanceID string) error {
 		return errNotAnID(instanceID)
 	case d.Config.Region == "":
 		return errNoRegion()
-	case !reasonPattern.MatchString(d.Reason):
+	case utf8.RuneCountInString(d.Reason) > 256 || strings.ContainsAny(d.Reason, "\r\n"):
 		return &Error{Problem: "the reason is not one line of at most 256 characters", Hint: "Shorten the reason."}
 	}
 	_, err := parseEndpoint(d.MessagesEndpoint)
