@@ -7,7 +7,7 @@ PREFIX ?= $(HOME)/.local
 DEMO_TOOLS := ssh scp sftp ssh-keygen ssh-agent ssh-add sshd sftp-server libnss_wrapper.so
 TEST_TOOLS := $(DEMO_TOOLS) rsync dash tinyproxy aws session-manager-plugin \
 	ansible ansible-playbook ansible-inventory pwsh curl redis-server redis-cli redis-benchmark packer \
-	haproxy tofu kustomize systemd-analyze
+	haproxy tofu kustomize systemd-analyze nfpm
 
 .PHONY: build install tools demo test lint bench test-aws
 
@@ -17,6 +17,12 @@ build:
 install: build
 	mkdir -p '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 bin/ssm-* '$(DESTDIR)$(PREFIX)/bin/'
+
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+.PHONY: dist
+dist:
+	$(RELEASE) scripts/dist.sh '$(DIST)' '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)
 
 tools:
 	@scripts/install-tools.sh $(TEST_TOOLS)

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Puts the named tools in .tools/, from the system where it has them, otherwise
-# from Debian's or conda-forge's packages. Packages are unpacked, not installed:
-# this needs no root, changes nothing in /etc and starts no sshd on port 22.
+# from Debian's or conda-forge's packages, or from Go source. Packages are
+# unpacked, not installed: this needs no root, changes nothing in /etc and starts
+# no sshd on port 22.
 #
 # A tool that cannot be had is an error, except that outside CI the ones from
 # conda-forge are only reported; the tests that need them then skip.
@@ -12,7 +13,7 @@ mkdir -p "$tools/bin" "$tools/lib"
 debian=$tools/debian
 PATH=$PATH:/usr/sbin:/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh
 
-# source_of TOOL prints "debian PACKAGE" or "conda SPEC".
+# source_of TOOL prints "debian PACKAGE", "conda SPEC" or "go PACKAGE@VERSION".
 source_of() {
 	case $1 in
 	ssh | scp | sftp | ssh-keygen | ssh-agent | ssh-add) echo debian openssh-client ;;
@@ -22,7 +23,7 @@ source_of() {
 	tinyproxy) echo debian tinyproxy-bin ;;
 	redis-server | redis-cli | redis-benchmark) echo debian redis-server ;;
 	systemd-analyze) echo debian systemd ;;
-	rsync | curl | dash | packer | haproxy) echo debian "$1" ;;
+	rsync | curl | dash | packer | haproxy | zip) echo debian "$1" ;;
 	aws) echo conda awscli=2 ;;
 	session-manager-plugin) echo conda aws-session-manager-plugin ;;
 	golangci-lint) echo conda golangci-lint=2.12 ;;
@@ -30,6 +31,7 @@ source_of() {
 	pwsh) echo conda powershell ;;
 	tofu) echo conda opentofu ;;
 	kustomize) echo conda kustomize ;;
+	nfpm) echo go github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0 ;;
 	*) fail "unknown tool $1" ;;
 	esac
 }
@@ -117,6 +119,13 @@ from_conda() {
 	# bin/pwsh is a launcher that finds the program by $0, so a link to it cannot run.
 	[ "$1" != pwsh ] || file=$prefix/powershell/pwsh
 	ln -sf "$file" "$tools/bin/$1"
+}
+
+# Naming a version keeps the tool's dependencies out of our go.mod. The settings
+# are the release's, so that the two share the compiled standard library.
+from_go() {
+	echo "install-tools: building $2" >&2
+	CGO_ENABLED=0 GOBIN=$tools/bin go install -trimpath "$2"
 }
 
 for tool in "$@"; do
