@@ -63,10 +63,7 @@ func serve(ctx context.Context, file configFile) error {
 		case sig := <-signals:
 			switch {
 			case sig == syscall.SIGHUP: // also while draining, when a revocation still matters
-				if config, err = load(); err != nil {
-					logger.Error("keeping the old configuration", zap.Error(err))
-				}
-				g.Reload(config)
+				g.Reload(load)
 			case drained != nil:
 				endDrain()
 			default:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strconv"
 	"text/tabwriter"
@@ -89,7 +90,7 @@ func (c *Client) LookUpHostKeys(ctx context.Context, out io.Writer, host string,
 		if record = (dialRecord{InstanceID: id, Port: 22}); !sshclient.IsInstanceID(id) {
 			return nil
 		}
-		if _, err := c.store().Pins().Get(id); err != nil {
+		if _, err := c.store().Pins().Get(id); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 	}

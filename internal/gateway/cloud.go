@@ -35,12 +35,17 @@ func newCloud(config *policy.Config, logger *zap.Logger) (*cloud, error) {
 	if err != nil {
 		return nil, err
 	}
+	c := &cloud{own: own, logger: logger, scopes: map[policy.Scope]aws.Config{}}
+	return c, c.checkRegions(config)
+}
+
+func (c *cloud) checkRegions(config *policy.Config) error {
 	for _, rule := range config.Rules {
-		if cmp.Or(rule.Region, own.Region) == "" {
-			return nil, &proxy.Error{Problem: "rule " + rule.Name + " has no region", Hint: "Set region in the configuration, or AWS_REGION."}
+		if cmp.Or(rule.Region, c.own.Region) == "" {
+			return &proxy.Error{Problem: "rule " + rule.Name + " has no region", Hint: "Set region in the configuration, or AWS_REGION."}
 		}
 	}
-	return &cloud{own: own, logger: logger, scopes: map[policy.Scope]aws.Config{}}, nil
+	return nil
 }
 
 func (c *cloud) in(scope policy.Scope) aws.Config {

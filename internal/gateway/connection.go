@@ -3,9 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +11,6 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // connection is one authenticated client.
@@ -36,6 +32,7 @@ type connection struct {
 	lastChannel atomic.Int32
 	// upstream logs in to the route's instance, once and only when something needs it.
 	upstream func() (*upstream, error)
+	loggedIn atomic.Pointer[upstream]
 
 	mu     sync.Mutex
 	claims map[*claim]struct{}
@@ -53,7 +50,14 @@ func newConnection(g *Gateway, conn *ssh.ServerConn, channels <-chan ssh.NewChan
 		c.event.CertificateID, c.event.Serial = certificate.KeyId, certificate.Serial
 	}
 	c.life, c.end = context.WithCancelCause(g.life)
-	c.upstream = sync.OnceValues(c.logIn)
+	c.upstream = sync.OnceValues(func() (*upstream, error) {
+		u, err := c.logIn()
+		if c.loggedIn.Store(u); err != nil {
+			// Once it has been told, a client that stays must not be left with a failure for good.
+			time.AfterFunc(2*partingTime, func() { c.end(err) })
+		}
+		return u, err
+	})
 	return c
 }
 
@@ -98,6 +102,9 @@ func (c *connection) serve() {
 	delete(g.connections, c)
 	g.mu.Unlock()
 	closed := c.event
+	if u := c.loggedIn.Load(); u != nil {
+		closed = u.event // even if no channel ever started
+	}
 	closed.Seconds, closed.Reason = time.Since(began).Seconds(), context.Cause(c.life).Error()
 	_ = c.record(audit.Close, closed)
 }
@@ -135,7 +142,7 @@ func (c *connection) handleChannel(opening ssh.NewChannel, event audit.Event) {
 	session, forward := opening.ChannelType() == "session", opening.ChannelType() == "direct-tcpip"
 	switch {
 	case session && c.badRoute != nil:
-		c.tellAndHangUp(opening, c.deny(event, c.badRoute.Error(), ""))
+		c.tell(opening, c.deny(event, c.badRoute.Error(), ""))
 	case session && c.route.Target == "":
 		c.showHelp(opening, event)
 	case session:
@@ -186,111 +193,4 @@ func (c *connection) record(kind audit.Kind, event audit.Event) error {
 		c.end(err)
 	}
 	return context.Cause(c.life)
-}
-
-// denial is a refusal, in words that a client may see.
-type denial string
-
-func (d denial) Error() string { return "denied: " + string(d) }
-
-// deny audits a refusal. The detail is for the log alone.
-func (c *connection) deny(event audit.Event, told, detail string) error {
-	event.Reason = strings.TrimSuffix(told+": "+detail, ": ")
-	_ = c.record(audit.Denial, event)
-	return denial(told)
-}
-
-// fail audits a failure, and returns what a client may know of it.
-func (c *connection) fail(event audit.Event, told string, err error) error {
-	explained := proxy.Explain(err)
-	if event.Reason = told + ": " + explained.Problem; c.life.Err() == nil {
-		_ = c.record(audit.Failure, event)
-	}
-	// Before a rule has allowed an instance, AWS's words might reveal one. Later
-	// they would still show the gateway's own role.
-	if event.Rules != nil && !errors.Is(explained, proxy.ErrDenied) {
-		told = event.Reason
-	}
-	return fmt.Errorf("%s (the audit log has this as connection %s)", told, event.Connection)
-}
-
-// explain adds to a denial what the user may do.
-func (c *connection) explain(err error) []string {
-	lines := []string{"ssm-gatewayd: " + err.Error() + "."}
-	if _, denied := errors.AsType[denial](err); denied {
-		lines = append(lines, c.grants()...)
-	}
-	return lines
-}
-
-func (c *connection) grants() []string {
-	grants := c.config().Describe(c.identity)
-	if len(grants) == 0 {
-		return []string{"No rule lets " + c.identity.User + " reach anything."}
-	}
-	lines := []string{c.identity.User + " may:"}
-	for _, grant := range grants {
-		lines = append(lines, "  - "+grant)
-	}
-	return lines
-}
-
-// reject refuses a channel that err kept from opening. ssh shows only one line.
-func (c *connection) reject(opening ssh.NewChannel, err error) {
-	if err == nil {
-		return
-	}
-	reason := ssh.ConnectionFailed
-	if _, denied := errors.AsType[denial](err); denied {
-		reason = ssh.Prohibited
-	}
-	_ = opening.Reject(reason, strings.Join(c.explain(err), " "))
-}
-
-func (c *connection) showHelp(opening ssh.NewChannel, event audit.Event) {
-	event.Type = "help"
-	if c.record(audit.Channel, event) == nil {
-		// A script that forgot its route must not think that its command ran.
-		answer(opening, append([]string{"ssm-gatewayd: the user name has no route, so nothing was run."}, c.grants()...), true)
-	}
-}
-
-// tellAndHangUp ends the connection too, so that a ControlMaster does not keep a failure.
-func (c *connection) tellAndHangUp(opening ssh.NewChannel, err error) {
-	answer(opening, c.explain(err), false)
-	select {
-	case <-c.life.Done():
-	case <-time.After(partingTime):
-		c.end(err)
-	}
-}
-
-// partingTime is for a peer to take in our last words before it loses the connection.
-const partingTime = time.Second
-
-// answer plays a session that prints lines and exits. It fails unless it is help
-// for someone who asked for a shell.
-func answer(opening ssh.NewChannel, lines []string, help bool) {
-	channel, requests, err := opening.Accept()
-	if err != nil {
-		return
-	}
-	newline := "\n"
-	for request := range requests {
-		_ = request.Reply(true, nil)
-		if request.Type == "pty-req" {
-			newline = "\r\n"
-		} else if startsSession(request) {
-			var out io.Writer = channel.Stderr()
-			status := exitStatus{1}
-			if help && request.Type == "shell" {
-				out, status = channel, exitStatus{0}
-			}
-			go ssh.DiscardRequests(requests)
-			_, _ = io.WriteString(out, strings.Join(lines, newline)+newline)
-			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(status))
-			break
-		}
-	}
-	_ = channel.Close()
 }

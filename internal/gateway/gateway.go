@@ -96,15 +96,29 @@ func (g *Gateway) accept() {
 }
 
 // Reload swaps the configuration whole, and ends the connections that it does not
-// allow. A nil config stands for a file that was refused, and changes no rule.
-func (g *Gateway) Reload(config *policy.Config) {
+// allow. A bad one changes no rule.
+func (g *Gateway) Reload(load func() (*policy.Config, error)) {
+	config, err := load()
+	if err == nil {
+		err = g.cloud.checkRegions(config)
+	}
+	if err == nil {
+		g.apply(config)
+	}
+	// Last, so that a disk that hangs cannot hold a revocation up.
 	if err := g.audit.Reopen(); err != nil {
 		g.logger.Error("cannot reopen the audit log; still writing to the old file", zap.Error(err))
 	}
-	if config == nil {
+	if err != nil {
 		g.metrics.reloads.WithLabelValues("failed").Inc()
+		g.logger.Error("keeping the old configuration", zap.Error(err))
 		return
 	}
+	g.metrics.reloads.WithLabelValues("ok").Inc()
+	g.logger.Info("reloaded the configuration")
+}
+
+func (g *Gateway) apply(config *policy.Config) {
 	if old := g.started; config.Listen != old.Listen || config.AdminListen != old.AdminListen ||
 		config.StateDir != old.StateDir || config.AuditLog != old.AuditLog || config.HostKey != old.HostKey {
 		// The rest still applies: it may hold a revocation.
@@ -116,9 +130,9 @@ func (g *Gateway) Reload(config *policy.Config) {
 		c.recheck()
 	}
 	g.mu.Unlock()
-	g.metrics.reloads.WithLabelValues("ok").Inc()
-	g.logger.Info("reloaded the configuration")
 }
+
+const stopTimeout = 10 * time.Second
 
 // Drain fails readiness, stops listening, and lets connections finish until the
 // drain timeout or the end of ctx. It returns once every SSM session has ended.
@@ -135,7 +149,20 @@ func (g *Gateway) Drain(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(config.DrainTimeout))
 	defer cancel()
 	context.AfterFunc(ctx, func() { g.end(errors.New("the gateway is shutting down")) })
-	g.running.Wait()
+	finished := make(chan struct{})
+	go func() {
+		g.running.Wait()
+		close(finished)
+	}()
+	select {
+	case <-finished:
+	case <-ctx.Done():
+		select {
+		case <-finished:
+		case <-time.After(stopTimeout):
+			return errors.New("some connections did not end; the audit log or the state folder may be stuck")
+		}
+	}
 	if g.admin != nil {
 		_ = g.admin.Close()
 	}

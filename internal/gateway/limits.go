@@ -51,13 +51,23 @@ type limits struct {
 	// strangers keeps those who have not authenticated from filling the audit log's disk.
 	strangers *rate.Limiter
 
-	mu     sync.Mutex
-	all    *rate.Limiter
-	byUser map[string]*rate.Limiter // configured users only
+	mu      sync.Mutex
+	all     *rate.Limiter
+	byUser  map[string]*rate.Limiter // configured users only
+	denials map[string]*rate.Limiter
 }
 
 func newLimits() *limits {
-	return &limits{strangers: rate.NewLimiter(10, 100), byUser: map[string]*rate.Limiter{}}
+	return &limits{strangers: rate.NewLimiter(10, 100), byUser: map[string]*rate.Limiter{}, denials: map[string]*rate.Limiter{}}
+}
+
+func (l *limits) mayBeDenied(user string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.denials[user] == nil {
+		l.denials[user] = rate.NewLimiter(10, 500)
+	}
+	return l.denials[user].Allow()
 }
 
 var errTooFast = errors.New("too many new sessions at once; try again shortly")

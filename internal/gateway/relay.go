@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"io"
 	"sync"
@@ -19,6 +20,7 @@ type metered struct {
 	ssh.Channel
 	in, out meter
 	began   time.Time
+	ended   atomic.Bool // all of its input has been read
 }
 
 type meter struct {
@@ -37,7 +39,28 @@ func (c *connection) meter(channel ssh.Channel) *metered {
 	return &metered{Channel: channel, in: meter{all: bytes.WithLabelValues("in")}, out: meter{all: bytes.WithLabelValues("out")}, began: time.Now()}
 }
 
-func (m *metered) Read(p []byte) (int, error)  { return m.in.count(m.Channel.Read(p)) }
+func (m *metered) Read(p []byte) (int, error) {
+	n, err := m.in.count(m.Channel.Read(p))
+	m.ended.Store(err != nil)
+	return n, err
+}
+
+// awaitInput waits while what a client sent before it closed the channel is still
+// being passed on. It reports whether all of it was.
+func (m *metered) awaitInput(ctx context.Context) bool {
+	seen, patience := m.in.own.Load(), time.Now().Add(inputPatience)
+	for !m.ended.Load() && ctx.Err() == nil && time.Now().Before(patience) {
+		time.Sleep(10 * time.Millisecond)
+		if now := m.in.own.Load(); now != seen {
+			seen, patience = now, time.Now().Add(inputPatience)
+		}
+	}
+	return m.ended.Load()
+}
+
+// inputPatience outlasts the stall of a frame-size probe that is refused.
+const inputPatience = 6 * time.Second
+
 func (m *metered) Write(p []byte) (int, error) { return m.out.count(m.Channel.Write(p)) }
 
 type writerFunc func([]byte) (int, error)

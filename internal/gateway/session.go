@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -43,28 +44,29 @@ func startsSession(request *ssh.Request) bool {
 // session is a shell, command or subsystem, relayed between two channels.
 type session struct {
 	*connection
-	login          *upstream
-	client         *metered
-	instance       ssh.Channel
-	input, outputs sync.WaitGroup
+	login    *upstream
+	client   *metered
+	instance ssh.Channel
+	outputs  sync.WaitGroup
 
 	// mu is held while a client's request is under way, so that its reply comes
 	// before the close. It guards the rest.
-	mu        sync.Mutex
-	event     audit.Event
-	terminal  ptyRequest
-	recording *recording.Recording
-	started   bool
-	over      bool
-	releases  []func()
+	mu          sync.Mutex
+	event       audit.Event
+	terminal    ptyRequest
+	hasTerminal bool
+	recording   *recording.Recording
+	started     bool
+	over        bool
+	releases    []func()
 
-	inputEnded, recordingFailed atomic.Bool
+	recordingFailed atomic.Bool
 }
 
 func (c *connection) relaySession(opening ssh.NewChannel, event audit.Event) {
 	u, err := c.upstream()
 	if err != nil {
-		c.tellAndHangUp(opening, err)
+		c.tell(opening, err)
 		return
 	}
 	s := &session{connection: c, login: u, event: u.describe(event)}
@@ -80,8 +82,18 @@ func (c *connection) relaySession(opening ssh.NewChannel, event audit.Event) {
 		return
 	}
 	s.client = c.meter(accepted)
+	go func() { _ = pump(io.Discard, accepted.Stderr()) }()
+	defer time.AfterFunc(startTimeout, s.closeIfUnstarted).Stop()
 	go s.relayClientRequests(fromClient)
 	s.finish(s.relayInstanceRequests(fromInstance))
+}
+
+func (s *session) closeIfUnstarted() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.started {
+		_ = s.instance.Close()
+	}
 }
 
 func passRejection(opening ssh.NewChannel, err error) {
@@ -108,9 +120,12 @@ func (s *session) relayClientRequests(requests <-chan *ssh.Request) {
 		s.mu.Unlock()
 	}
 	// Pass on what it sent before closing, if the command is reading.
-	cutOff := time.AfterFunc(partingTime, func() { _ = s.instance.Close() })
-	s.input.Wait()
-	cutOff.Stop()
+	s.mu.Lock()
+	running := s.started && !s.over
+	s.mu.Unlock()
+	if running {
+		s.client.awaitInput(s.life)
+	}
 	_ = s.instance.Close()
 }
 
@@ -123,6 +138,7 @@ func (s *session) admit(request *ssh.Request) bool {
 			_ = s.deny(s.event, "the certificate does not permit a terminal", "")
 			return false
 		}
+		s.hasTerminal = true
 		return !s.started && ssh.Unmarshal(request.Payload, &s.terminal) == nil
 	case "window-change":
 		var size windowChange
@@ -148,9 +164,11 @@ func (s *session) start(request *ssh.Request) error {
 		}
 	}
 	s.event.Type, s.event.Command = request.Type, what.Command
+	// sshd starts sftp through the user's shell, so with a terminal it could be anything.
+	sftp := request.Type == "subsystem" && what.Command == "sftp" && !s.hasTerminal
 	mustRecord := func(config *policy.Config) bool {
 		terms, _ := s.terms(config, s.login)
-		return terms.Record && (request.Type != "subsystem" || what.Command != "sftp")
+		return terms.Record && !sftp
 	}
 	if !mustRecord(s.config()) {
 		s.releases = append(s.releases, s.hold(func(config *policy.Config) bool { return !mustRecord(config) }))
@@ -191,11 +209,10 @@ func (s *session) checkRecording(err error) error {
 
 // startRelaying waits for the start because sshd drops input that comes before it.
 func (s *session) startRelaying() {
-	s.input.Go(func() {
+	go func() {
 		_ = pump(s.instance, s.client)
-		s.inputEnded.Store(true)
 		_ = s.instance.CloseWrite()
-	})
+	}()
 	relay := func(to io.Writer, from io.Reader) {
 		if s.recording != nil {
 			stream := s.recording.Stream()
@@ -208,15 +225,15 @@ func (s *session) startRelaying() {
 	}
 	relay(s.client, s.instance)
 	relay(s.client.stderr(), s.instance.Stderr())
-	go func() {
-		// With both directions ended ssh closes the channel, and the library then
-		// drops any exit status. So an early end of output is passed on only to a
-		// client that is still sending.
-		s.outputs.Wait()
-		if time.Sleep(exitGrace); !s.inputEnded.Load() {
+	// With both directions ended OpenSSH closes the channel, and the library then drops
+	// any exit status. So for it the end of output waits for the exit.
+	if !bytes.Contains(s.ssh.ClientVersion(), []byte("OpenSSH")) {
+		go func() {
+			s.outputs.Wait()
+			time.Sleep(exitGrace)
 			_ = s.client.CloseWrite()
-		}
-	}()
+		}()
+	}
 }
 
 // exitGrace lets the exit, which usually follows the end of output at once, go first.

@@ -2,9 +2,11 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -96,6 +98,7 @@ func (c *connection) tunnel(opening ssh.NewChannel, event audit.Event) (err erro
 	return c.carry(opening, event, func(ctx context.Context, channel *metered) error {
 		// The user may sit at a prompt about the host key for longer than a push lasts.
 		gate := &login.Gate{To: conn, Prepare: func() { _ = push(ctx) }, OnLogin: func() {}, ExtraWrites: login.OwnKeyWrites}
+		defer context.AfterFunc(c.life, func() { _ = conn.SetWriteDeadline(time.Now().Add(partingTime / 4)) })()
 		return splice(ctx, channel, conn, gate)
 	})
 }
@@ -135,11 +138,15 @@ func (c *connection) carry(opening ssh.NewChannel, event audit.Event, relay func
 	channel := c.meter(accepted)
 	if err == nil {
 		ctx, cancel := context.WithCancel(c.life)
+		var cutOff atomic.Bool
 		go func() {
 			ssh.DiscardRequests(requests)
-			time.AfterFunc(partingTime, cancel) // what it sent before closing is still to be read
+			cutOff.Store(!channel.awaitInput(ctx))
+			cancel()
 		}()
-		if err = relay(ctx, channel); ctx.Err() != nil {
+		if err = relay(ctx, channel); cutOff.Load() {
+			err = errors.New("the client closed the tunnel before all that it sent was delivered")
+		} else if errors.Is(err, context.Canceled) {
 			err = nil
 		}
 		cancel()
@@ -154,7 +161,11 @@ func splice(ctx context.Context, channel *metered, conn *proxy.Conn, upload io.W
 	reply := &halfclose.Reply{To: channel}
 	done := make(chan error, 2)
 	go func() {
-		err := pump(reply, conn)
+		// Writing fails once the client has closed, but its upload may still be under way.
+		err := pump(writerFunc(func(p []byte) (int, error) {
+			_, _ = reply.Write(p)
+			return len(p), nil
+		}), conn)
 		_ = channel.CloseWrite()
 		done <- err
 	}()
@@ -167,7 +178,6 @@ func splice(ctx context.Context, channel *metered, conn *proxy.Conn, upload io.W
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		_ = conn.SetWriteDeadline(time.Now().Add(partingTime / 4))
-		return conn.Close()
+		return conn.Close() // which delivers the rest, while that makes progress
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,8 +42,10 @@ func (u *upstream) describe(channel audit.Event) audit.Event {
 
 // terms are those of the rules that allow this login under a configuration.
 func (c *connection) terms(config *policy.Config, u *upstream) (_ policy.Terms, allowed bool) {
-	rules := config.LoginRules(c.identity, c.route.Account).For(u.target)
-	return rules.Terms(c.identity), len(rules) > 0
+	all := config.LoginRules(c.identity, c.route.Account).For(u.target)
+	// Another port may be another server, whose rules grant nothing on this one.
+	here := slices.DeleteFunc(slices.Clone(all), func(r *policy.Rule) bool { return int(r.SSHPort) != u.port })
+	return policy.Terms{Record: all.Terms(c.identity).Record, Forwards: here.Terms(c.identity).Forwards}, len(here) > 0
 }
 
 func (c *connection) logIn() (*upstream, error) {
@@ -59,23 +62,23 @@ func (c *connection) logIn() (*upstream, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.hold(func(config *policy.Config) bool { _, allowed := c.terms(config, u); return allowed })
 
 	// Rules have no order, so where they disagree, the choice must not depend on it.
 	rule := slices.MinFunc(rules, func(a, b *policy.Rule) int {
 		return cmp.Or(cmp.Compare(a.SSHPort, b.SSHPort), cmp.Compare(a.Name, b.Name))
 	})
+	u.port = int(rule.SSHPort)
+	c.hold(func(config *policy.Config) bool { _, allowed := c.terms(config, u); return allowed })
 	way := c.passage(u.target, rules, rule.Scope, &u.event)
 	key, err := sshkeys.NewSigner(config.KeyType)
 	if err != nil {
 		return nil, c.fail(u.event, "cannot make a key", err)
 	}
-	u.port = int(rule.SSHPort)
 	u.event.Port, u.event.InstanceKey = u.port, ssh.FingerprintSHA256(key.PublicKey())
 
 	var stream *proxy.Conn
 	conn, channels, requests, err := sshclient.Login{
-		User: account, Key: key, HostKeys: c.hostKeys(config, way, u.event),
+		User: account, Key: key, HostKeys: c.unlessRevoked(c.hostKeys(config, way, u.event)),
 		Push: func(ctx context.Context) error { return way.pusher.Push(ctx, u.target.ID, account, key.PublicKey()) },
 		Dial: func(ctx context.Context) (_ net.Conn, err error) {
 			stream, err = c.timed(&u.event, func() (*proxy.Conn, error) { return way.Dial(ctx, u.target.ID, u.port) })
@@ -107,8 +110,27 @@ func (c *connection) logIn() (*upstream, error) {
 	return u, nil
 }
 
+type configureFunc = func(context.Context, *ssh.ClientConfig) error
+
+// unlessRevoked refuses a revoked host key, and ends the login if it is revoked later.
+func (c *connection) unlessRevoked(configure configureFunc) configureFunc {
+	return func(ctx context.Context, client *ssh.ClientConfig) error {
+		err := configure(ctx, client)
+		check := client.HostKeyCallback
+		var once sync.Once // the key is checked again at each new key exchange
+		client.HostKeyCallback = func(host string, address net.Addr, key ssh.PublicKey) error {
+			if c.config().Revokes(key) {
+				return errors.New("the instance's host key is revoked")
+			}
+			once.Do(func() { c.hold(func(config *policy.Config) bool { return !config.Revokes(key) }) })
+			return check(host, address, key)
+		}
+		return err
+	}
+}
+
 // hostKeys checks the instance's key by the host CAs if there are any, else by a pin.
-func (c *connection) hostKeys(config *policy.Config, way passage, event audit.Event) func(context.Context, *ssh.ClientConfig) error {
+func (c *connection) hostKeys(config *policy.Config, way passage, event audit.Event) configureFunc {
 	if len(config.HostCAs) == 0 {
 		store := sshclient.Store{Dir: state.Dir(c.gateway.started.StateDir), Prefix: event.AWSAccount + "_" + event.Region + "_"}
 		return store.HostKeys(way.target.ID, event.Port, sshclient.FromConsole(way.Config, way.target.ID)).Configure

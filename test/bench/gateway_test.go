@@ -96,13 +96,19 @@ func BenchmarkGatewayLoad(b *testing.B) {
 	grow(16) // the first logins also page the program in
 	closeAll()
 	time.Sleep(settle)
-	baseline, goroutines := resident(), g.Metric("go_goroutines")
+	// The least of several readings, since serving one takes goroutines too.
+	goroutines := func() float64 {
+		return min(g.Metric("go_goroutines"), g.Metric("go_goroutines"), g.Metric("go_goroutines"))
+	}
+	heap := func() float64 { return g.Metric("go_memstats_heap_alloc_bytes") / mb }
+	baseline, goroutinesBefore, heapBefore := resident(), goroutines(), heap()
 	for _, n := range []int{100, 500, 1000} {
 		grow(n)
 		fmt.Printf("gateway with %4d connections: %6.1f MB resident, %3.0f KB each   target: 300 KB or less\n", n, resident(), (resident()-baseline)*1000/float64(n))
 	}
 	closeAll()
 	time.Sleep(settle)
-	compare("gateway goroutines afterwards", "", g.Metric("go_goroutines"), goroutines, "1")
+	compare("gateway goroutines afterwards", "", goroutines(), goroutinesBefore, "1")
+	compare("gateway heap afterwards", "MB", heap(), heapBefore, "near 1")
 	compare("gateway memory afterwards", "MB", resident(), baseline, "near 1")
 }

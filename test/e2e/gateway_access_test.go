@@ -201,6 +201,13 @@ func TestGatewayChecksTheInstancesHostKey(t *testing.T) {
 			t.Errorf("got %+v and %+v", first, last)
 		}
 	})
+	t.Run("revoked", func(t *testing.T) {
+		r, g := gateway(t, team)
+		open := keepOpen(g, "ops1", webLogin)
+		g.Reload(team + "\nrevoked_keys: [" + rig.KeyLine(r.Instance.HostKeys()[0]) + "]")
+		open.Wait()
+		rig.Contains(t, login(g).Stderr, "host key is revoked")
+	})
 	t.Run("by CA", func(t *testing.T) {
 		certificate := t.TempDir() + "/cert.pub"
 		r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "Web-1", SSHDConfig: []string{"HostCertificate " + certificate}}, {Name: "Web-2"}}})

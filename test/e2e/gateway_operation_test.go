@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
@@ -47,6 +49,7 @@ func TestGatewayReloadEndsOnlyWhatIsNoLongerAllowed(t *testing.T) {
 		"port withdrawn":     {strings.Replace(unrecorded, "[22, 7]", "[7]", 1), "dev1"},
 		"account withdrawn":  {strings.Replace(unrecorded, "push_key_for: [ec2-user]", "push_key_for: [ubuntu]", 1), "dev1"},
 		"recording required": {team, "ops1"},
+		"port moved":         {strings.Replace(unrecorded, "    login:", "    ssh_port: 2222\n    login:", 1), "ops1"},
 		"a bad file":         {"revoked_keys: [<ops1>]\nrulez: []", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -194,5 +197,59 @@ func TestGatewayCheck(t *testing.T) {
 	rig.Contains(t, check(undercut.ConfigFile).Run().Stderr, "warning: rule dev-tunnel lets ops1 tunnel to sshd", "the recording")
 	if result := check(r.Write("bad.yaml", "\nlisen: x\n")).Run(); result.Code != 1 || !strings.Contains(result.Stderr, `bad.yaml: line 2: unknown key "lisen"`) {
 		t.Errorf("got %+v", result)
+	}
+}
+
+func TestGatewayDeliversWhatWasSentBeforeAClose(t *testing.T) {
+	r := parallel(t, sandbox.Options{Instances: teamFleet.Instances, Channel: channel.Options{MaxPayload: 1024, Oversize: channel.CloseOnOversized}})
+	g := r.NewGateway("gateway", team).Serve()
+	received := make(chan []byte, 1)
+	r.Instance.Serve(7, func(conn net.Conn) {
+		all, _ := io.ReadAll(conn)
+		received <- all
+	})
+	conn, err := dial(t, g, "x", r.Key("dev1")).Dial("tcp", "web-1:7")
+	must(t, err)
+	_, err = io.WriteString(conn, rig.Noise(3<<20))
+	must(t, err, conn.Close())
+	rig.Same(t, string(<-received), rig.Noise(3<<20))
+}
+
+func TestGatewayAuditsAPushForAClientThatLeft(t *testing.T) {
+	r, g := gateway(t, team)
+	r.Inject(sandbox.StartSession, sandbox.Fault{Hang: true})
+	client := dial(t, g, "x", r.Key("dev1"))
+	go func() { _, _ = client.Dial("tcp", "web-1:22") }()
+	rig.Await(t, "the push", func() bool { return len(r.Instance.PushedKeys("ec2-user")) > 0 })
+	_ = client.Close()
+	if event := g.Event(audit.Failure, 0); event.OSUser != "ec2-user" || event.Instance != r.Instance.ID() {
+		t.Errorf("got %+v", event)
+	}
+}
+
+func TestGatewayHangsUpOnFloodsAndFailedLogins(t *testing.T) {
+	r, g := gateway(t, strings.Replace(team, "record: true", "local_forwarding: true", 1))
+	flooder := dial(t, g, "x", r.Key("dev1"))
+	for range 2000 {
+		_, _, _ = flooder.SendRequest("streamlocal-forward@openssh.com", true, nil)
+	}
+	if g.Out.Await(t, "too many denials"); len(g.Events(audit.Denial)) > 1500 {
+		t.Errorf("%d denials", len(g.Events(audit.Denial)))
+	}
+
+	r.Instance.SetConnected(false)
+	forwarder := dial(t, g, "ec2-user+web-1", r.Key("ops1"))
+	if _, err := forwarder.Dial("tcp", "localhost:80"); err == nil {
+		t.Fatal("the forward opened")
+	}
+	g.Out.Await(t, "the audit log has this as connection")
+}
+
+func TestGatewayRecordsSFTPThatHasATerminal(t *testing.T) {
+	r, g := gateway(t, team)
+	session := newSession(t, dial(t, g, "ec2-user+web-1", r.Key("ops1")))
+	must(t, session.RequestPty("xterm", 24, 80, nil), session.RequestSubsystem("sftp"))
+	if g.Event(audit.Channel, 0).Recording == "" {
+		t.Error("it is not recorded")
 	}
 }

@@ -78,7 +78,7 @@ func TestGatewayPassesStatusStreamsAndHalfClose(t *testing.T) {
 		if want := (rig.Result{Stdout: "3145728\n", Stderr: "err\n", Code: 42}); got != want {
 			t.Errorf("got %+v", got)
 		}
-		if code := m.run("ssh", "web", "exec >&- 2>&-; sleep 1; exit 7").Run().Code; code != 7 {
+		if code := m.run("ssh", "web", "exec >&- 2>&-; sleep 1; cat >big; exit 7").Input(rig.Noise(5 << 20)).Run().Code; code != 7 {
 			t.Errorf("a command that outlives its output exited with %d", code)
 		}
 		rig.Contains(t, m.run("ssh", "-v", "web", "kill -TERM $$").Run().Stderr, "exit-signal")

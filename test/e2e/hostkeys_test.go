@@ -86,6 +86,7 @@ func TestAPinNeedsTheRecordOfADial(t *testing.T) {
 
 	rig.WriteFile(t, r.StateDir+"/pins/"+r.Instance.ID()+".json", "{")
 	refused(r, login(), "damaged")
+	lookup().Fails("damaged")
 	r.Proxy("known-hosts", "forget", r.Instance.ID()).OK()
 	login().OK()
 }

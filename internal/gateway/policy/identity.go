@@ -51,7 +51,7 @@ func (c *Config) Identify(key ssh.PublicKey, now time.Time) (Identity, error) {
 	certificate, ok := key.(*ssh.Certificate)
 	if !ok {
 		user, known := c.owners[wire(key)]
-		if holds(c.RevokedKeys, key) {
+		if c.Revokes(key) {
 			return Identity{}, errRevoked
 		} else if !known {
 			return Identity{}, ErrUnknownKey
@@ -97,12 +97,20 @@ func (c *Config) checkCertificate(certificate *ssh.Certificate, certType uint32,
 		return errors.New("the certificate is of the wrong type")
 	case !holds(authorities, certificate.SignatureKey):
 		return errors.New("the certificate is not from a trusted CA")
-	case holds(c.RevokedKeys, certificate.Key), holds(c.RevokedKeys, certificate.SignatureKey):
+	case c.Revokes(certificate):
 		return errRevoked
 	case weak(certificate.Key), certificate.Signature.Format == ssh.KeyAlgoRSA:
 		return errors.New("the certificate's key is too weak, or it is signed with SHA-1")
 	}
 	return checker.CheckCert(principal, certificate)
+}
+
+// Revokes reports whether a key, or a certificate's key or CA, is revoked.
+func (c *Config) Revokes(key ssh.PublicKey) bool {
+	if certificate, ok := key.(*ssh.Certificate); ok {
+		return holds(c.RevokedKeys, certificate.Key) || holds(c.RevokedKeys, certificate.SignatureKey)
+	}
+	return holds(c.RevokedKeys, key)
 }
 
 func holds(keys []Key, key ssh.PublicKey) bool {

@@ -15,11 +15,12 @@ import (
 const maxLimit = 1_000_000
 
 var (
-	validName    = regexp.MustCompile(`^[\w][\w.@+-]{0,63}$`)
-	validAccount = regexp.MustCompile(`^\w[\w.@\\$-]{0,63}$`) // no +, which ends it in a route
-	validID      = regexp.MustCompile(`^(i-([0-9a-f]{8}|[0-9a-f]{17})|mi-[0-9a-f]{17})$`)
-	validRegion  = regexp.MustCompile(`^([a-z]+(-[a-z]+)+-\d+)?$`)
-	validRole    = regexp.MustCompile(`^(arn:[a-z-]+:iam::(\d{12}):role/[\w+=,.@/-]+)?$`)
+	validName     = regexp.MustCompile(`^[\w][\w.@+-]{0,63}$`)
+	validAccount  = regexp.MustCompile(`^\w[\w.@\\$-]{0,63}$`) // no +, which ends it in a route
+	validID       = regexp.MustCompile(`^(i-([0-9a-f]{8}|[0-9a-f]{17})|mi-[0-9a-f]{17})$`)
+	validRegion   = regexp.MustCompile(`^([a-z]+(-[a-z]+)+-\d+)?$`)
+	validEndpoint = regexp.MustCompile(`^(((https?|wss?)://)?[\w.:\[\]-]+/?)?$`)
+	validRole     = regexp.MustCompile(`^(arn:[a-z-]+:iam::(\d{12}):role/[\w+=,.@/-]+)?$`)
 )
 
 func (c *Config) validate(at place) error {
@@ -61,6 +62,8 @@ func (c *Config) validateSettings(at place) error {
 		return at.key("audit_log").errorf(`audit_log needs a file, or "-" for stdout`)
 	case !validRegion.MatchString(c.Region):
 		return at.key("region").errorf("%q is not a region", c.Region)
+	case !validEndpoint.MatchString(c.MessagesEndpoint):
+		return at.key("messages_endpoint").errorf("messages_endpoint is a host name, or a URL with only a host")
 	case c.KeyType != sshkeys.Ed25519 && c.KeyType != sshkeys.RSA:
 		return at.key("key_type").errorf("key_type is ed25519 or rsa")
 	case !slices.Contains([]login.Delivery{login.ByInstanceConnect, login.ByRunCommand, login.Auto}, c.KeyDelivery):
