@@ -83,7 +83,7 @@ func refuseNulls(node *yaml.Node) error {
 
 var (
 	unknownField = regexp.MustCompile(`field (.*) not found in type \S+`)
-	wrongType    = regexp.MustCompile("cannot unmarshal .* into (\\S+)")
+	wrongType    = regexp.MustCompile(`cannot unmarshal .* into (\S+)`)
 )
 
 // plainly takes Go's type names out of the library's errors.

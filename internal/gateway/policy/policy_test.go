@@ -150,7 +150,7 @@ func FuzzParse(f *testing.F) {
 		}
 		config.Warnings()
 		for _, rule := range config.Rules {
-			if rule.Scope.Account(); rule.Targets.cover(proxy.Instance{}) {
+			if rule.Account(); rule.Targets.cover(proxy.Instance{}) {
 				t.Fatalf("rule %q covers everything", rule.Name)
 			}
 		}

@@ -104,7 +104,7 @@ type Key struct{ ssh.PublicKey }
 func (k *Key) UnmarshalYAML(node *yaml.Node) error {
 	text := strings.TrimSpace(node.Value)
 	key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(text))
-	problem := ""
+	var problem string
 	switch _, certificate := key.(*ssh.Certificate); {
 	case err != nil:
 		problem = "expected a public key, such as \"ssh-ed25519 AAAA…\""
