@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [aws]
+  build-tags: [aws, manual]
   timeout: 10m
 
 linters:

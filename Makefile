@@ -1,15 +1,15 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/ssm-proxy/ssm-proxy/internal/version.release=$(VERSION)
 # Building, vetting and linting alike, so that they share compiled packages.
-RELEASE := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
+RELEASE := CGO_ENABLED=0 GOFLAGS="$(shell go env GOFLAGS) -trimpath"
 PREFIX ?= $(HOME)/.local
 
 DEMO_TOOLS := ssh scp sftp ssh-keygen ssh-agent ssh-add sshd sftp-server libnss_wrapper.so
 TEST_TOOLS := $(DEMO_TOOLS) rsync dash tinyproxy aws session-manager-plugin \
 	ansible ansible-playbook ansible-inventory pwsh curl redis-server redis-cli redis-benchmark packer \
-	haproxy tofu kustomize systemd-analyze nfpm
+	haproxy asciinema tofu kustomize systemd-analyze nfpm
 
-.PHONY: build install tools demo test lint bench test-aws
+.PHONY: build install tools demo test-build test lint bench test-aws dist
 
 build:
 	$(RELEASE) go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -20,7 +20,6 @@ install: build
 
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
-.PHONY: dist
 dist:
 	$(RELEASE) scripts/dist.sh '$(DIST)' '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)
 
@@ -34,9 +33,11 @@ demo: build
 # The race detector needs a C compiler. One package at a time, since some tests
 # hold the programs to a time limit.
 RACE = $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race)
-test: tools
+test-build: tools
 	$(if $(RACE),,@echo 'No C compiler: testing without the race detector.')
 	go build $(RACE) ./...
+
+test: test-build
 	go test $(RACE) -count=1 -p 1 -parallel 8 -timeout 12m ./...
 
 lint:

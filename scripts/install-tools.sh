@@ -30,7 +30,7 @@ source_of() {
 	ansible | ansible-playbook | ansible-inventory) echo conda ansible-core ;;
 	pwsh) echo conda powershell ;;
 	tofu) echo conda opentofu ;;
-	kustomize) echo conda kustomize ;;
+	kustomize | asciinema) echo conda "$1" ;;
 	nfpm) echo go github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0 ;;
 	*) fail "unknown tool $1" ;;
 	esac

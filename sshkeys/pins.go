@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -55,7 +56,9 @@ func (p Pins) Get(host string) (Pin, error) {
 		return Pin{}, fs.ErrNotExist
 	}
 	content, err := os.ReadFile(p.path(host))
-	if err != nil {
+	if errors.Is(err, syscall.ENOTDIR) {
+		return Pin{}, fs.ErrNotExist
+	} else if err != nil {
 		return Pin{}, err
 	}
 	// A pin that cannot be read must never count as no pin.

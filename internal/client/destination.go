@@ -34,6 +34,7 @@ func ParseDestination(text string) (Destination, error) {
 }
 
 var (
+	// Narrower than names.Region, so that a label such as my-app-1 stays part of a name.
 	regionName  = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+)?-(north|south|east|west|central|(north|south)(east|west))-\d+$`)
 	regionInDNS = regexp.MustCompile(`\.([a-z0-9-]+)\.compute\.internal$`)
 )

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/names"
 	"github.com/ssm-proxy/ssm-proxy/internal/sshclient"
 	"github.com/ssm-proxy/ssm-proxy/internal/state"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
@@ -61,12 +62,14 @@ func (c *Client) store() sshclient.Store { return sshclient.Store{Dir: c.State} 
 
 // HostKeys checks the SSH server on a port of an instance.
 func (c *Client) HostKeys(instanceID string, port int) sshclient.HostKeys {
-	return c.store().HostKeys(instanceID, port, func(ctx context.Context) []ssh.PublicKey {
+	keys := c.store().HostKeys(instanceID, port, func(ctx context.Context) []ssh.PublicKey {
 		if c.LoadAWS(ctx) != nil {
 			return nil
 		}
 		return sshclient.FromConsole(c.AWS, instanceID)(ctx)
 	})
+	keys.MayGoUnpinned = true // a read-only home costs features, not the connection
+	return keys
 }
 
 // ExplainHostKey adds the cure to a failed check of an instance's host key.
@@ -87,7 +90,7 @@ func (c *Client) LookUpHostKeys(ctx context.Context, out io.Writer, host string,
 	if err != nil || time.Since(record.At).Abs() > dialRecordLife {
 		// No pin may be made, but one that exists still holds for a host named by its id.
 		id, _ := splitHost(host, "")
-		if record = (dialRecord{InstanceID: id, Port: 22}); !sshclient.IsInstanceID(id) {
+		if record = (dialRecord{InstanceID: id, Port: 22}); !names.InstanceID.MatchString(id) {
 			return nil
 		}
 		if _, err := c.store().Pins().Get(id); errors.Is(err, fs.ErrNotExist) {
@@ -108,7 +111,7 @@ func (c *Client) LookUpHostKeys(ctx context.Context, out io.Writer, host string,
 	}
 	keys, err := hostKeys.Expected(ctx)
 	if err == nil && key != nil {
-		err = hostKeys.Pins.Verify(hostKeys.Host, key, keys)
+		err = hostKeys.Verify(key, keys)
 		keys = []ssh.PublicKey{key}
 	}
 	if err != nil {
@@ -161,7 +164,7 @@ func (c *Client) ListPins(out io.Writer) error {
 // ForgetPins removes the pins of a target's ports, and returns its id.
 func (c *Client) ForgetPins(ctx context.Context, target string) (string, error) {
 	id := c.Locate(target)
-	if !sshclient.IsInstanceID(id) {
+	if !names.InstanceID.MatchString(id) {
 		instance, err := c.Resolve(ctx, target)
 		if err != nil {
 			return "", c.Failed("cannot find "+target, err)

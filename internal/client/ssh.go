@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/names"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
@@ -64,7 +65,7 @@ func (c *Client) SSH(ctx context.Context, destination Destination, given, enviro
 		host = destination.Target
 	}
 	var flags []string
-	if regionName.MatchString(c.AWS.Region) {
+	if names.Region.MatchString(c.AWS.Region) {
 		flags = []string{"--region=" + c.AWS.Region}
 	}
 	for _, option := range c.Route(flags).Options(ssh, program) {

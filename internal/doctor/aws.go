@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/names"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
@@ -45,14 +45,12 @@ func (d *Doctor) checkCredentials(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%s, from profile %s", aws.ToString(identity.Arn), d.Client.Profile()), nil
 }
 
-var regionShape = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
-
 func (d *Doctor) checkRegion(context.Context) (string, error) {
 	const hint = "Pass --region, set AWS_REGION, or give the profile a region, such as eu-west-1."
 	switch region := d.Client.AWS.Region; {
 	case region == "":
 		return "", &proxy.Error{Problem: "no AWS region is set", Hint: hint}
-	case !regionShape.MatchString(region):
+	case !names.Region.MatchString(region):
 		return "", &proxy.Error{Problem: fmt.Sprintf("%q is not a region's name", region), Hint: hint}
 	default:
 		return region, nil

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// replyQuiet is how long a client that has stopped sending waits for more reply.
-	replyQuiet = 5 * time.Second
+	// ReplyQuiet is how long a client that has stopped sending waits for more reply.
+	ReplyQuiet = 5 * time.Second
 
 	// stallLimit is how long one reader may hold up the other connections.
 	stallLimit = 5 * time.Second
@@ -61,7 +61,7 @@ func (t *Tunnel) Carry(ctx context.Context, local Local) error {
 		if err != nil {
 			_, _ = io.Copy(io.Discard, local)
 		} else {
-			err = reply.Await(awaiting, func() error { return t.sync(awaiting) }, replyQuiet)
+			err = reply.Await(awaiting, func() error { return t.sync(awaiting) }, ReplyQuiet)
 		}
 		uploaded <- err
 	}()

@@ -44,10 +44,11 @@ func startsSession(request *ssh.Request) bool {
 // session is a shell, command or subsystem, relayed between two channels.
 type session struct {
 	*connection
-	login    *upstream
-	client   *metered
-	instance ssh.Channel
-	outputs  sync.WaitGroup
+	login     *upstream
+	client    *metered
+	instance  ssh.Channel
+	endOutput func()
+	outputs   sync.WaitGroup
 
 	// mu is held while a client's request is under way, so that its reply comes
 	// before the close. It guards the rest.
@@ -81,7 +82,7 @@ func (c *connection) relaySession(opening ssh.NewChannel, event audit.Event) {
 		_ = s.instance.Close()
 		return
 	}
-	s.client = c.meter(accepted)
+	s.client, s.endOutput = c.meter(accepted), sync.OnceFunc(func() { _ = accepted.CloseWrite() })
 	go func() { _ = pump(io.Discard, accepted.Stderr()) }()
 	defer time.AfterFunc(startTimeout, s.closeIfUnstarted).Stop()
 	go s.relayClientRequests(fromClient)
@@ -231,7 +232,11 @@ func (s *session) startRelaying() {
 		go func() {
 			s.outputs.Wait()
 			time.Sleep(exitGrace)
-			_ = s.client.CloseWrite()
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if !s.over {
+				s.endOutput()
+			}
 		}()
 	}
 }
@@ -279,7 +284,8 @@ func (s *session) finish(exit *ssh.Request) {
 	if exit != nil && err == nil {
 		_, _ = s.client.SendRequest(exit.Type, false, exit.Payload)
 	}
-	_, _ = s.client.CloseWrite(), s.client.Close()
+	s.endOutput()
+	_ = s.client.Close()
 	for _, release := range s.releases {
 		release()
 	}

@@ -21,9 +21,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
-// replyQuiet is how long a client that has stopped sending waits for more reply.
-const replyQuiet = 5 * time.Second
-
 // tcpOpening is the payload of direct-tcpip and forwarded-tcpip (RFC 4254, section 7).
 type tcpOpening struct {
 	Host       string
@@ -170,7 +167,7 @@ func splice(ctx context.Context, channel *metered, conn *proxy.Conn, upload io.W
 		done <- err
 	}()
 	go func() {
-		if pump(upload, channel) == nil && reply.Await(ctx, conn.Sync, replyQuiet) == nil {
+		if pump(upload, channel) == nil && reply.Await(ctx, conn.Sync, forward.ReplyQuiet) == nil {
 			done <- nil
 		}
 	}()

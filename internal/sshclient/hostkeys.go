@@ -23,6 +23,8 @@ type HostKeys struct {
 	Host string // its name among the pins
 	// Attest finds the keys for a first use. It may be nil, and may find none.
 	Attest func(context.Context) []ssh.PublicKey
+	// MayGoUnpinned lets a first use through even if its pin cannot be saved.
+	MayGoUnpinned bool
 }
 
 // FromConsole attests by an instance's console output, if that can be had promptly.
@@ -50,11 +52,22 @@ func (h HostKeys) Expected(ctx context.Context) ([]ssh.PublicKey, error) {
 	return h.Attest(ctx), nil
 }
 
+// Verify checks a key, given what Expected returned.
+func (h HostKeys) Verify(key ssh.PublicKey, expected []ssh.PublicKey) error {
+	err := h.Pins.Verify(h.Host, key, expected)
+	if err != nil && h.MayGoUnpinned && !errors.Is(err, sshkeys.ErrHostKeyMismatch) {
+		if _, missing := h.Pins.Get(h.Host); errors.Is(missing, fs.ErrNotExist) {
+			return nil
+		}
+	}
+	return err
+}
+
 // Configure makes config ask for an expected type of key, and check what comes.
 func (h HostKeys) Configure(ctx context.Context, config *ssh.ClientConfig) error {
 	expected, err := h.Expected(ctx)
 	config.HostKeyAlgorithms = algorithmsFor(expected)
-	config.HostKeyCallback = func(_ string, _ net.Addr, key ssh.PublicKey) error { return h.Pins.Verify(h.Host, key, expected) }
+	config.HostKeyCallback = func(_ string, _ net.Addr, key ssh.PublicKey) error { return h.Verify(key, expected) }
 	return err
 }
 

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/names"
 	"github.com/ssm-proxy/ssm-proxy/internal/state"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
@@ -41,14 +41,9 @@ func (s Store) HostKeys(instanceID string, port int, console func(context.Contex
 	return keys
 }
 
-var instanceID = regexp.MustCompile(`^m?i-[0-9a-f]{8,17}$`)
-
-// IsInstanceID reports whether text has the form of an id.
-func IsInstanceID(text string) bool { return instanceID.MatchString(text) }
-
 // Forget removes an instance's pins, damaged ones too, under any prefix and port.
 func (s Store) Forget(id string) error {
-	if !IsInstanceID(id) {
+	if !names.InstanceID.MatchString(id) {
 		return fmt.Errorf("%q is not an instance id", id)
 	}
 	hosts, err := s.Pins().Hosts()

@@ -14,10 +14,8 @@ func releaseOutputs() {
 	go func() { _ = os.Stdout.Close() }() // may wait for a write
 }
 
-func outputAbandoned() bool {
-	_, err := os.Stdout.Write(nil)
-	return brokenPipe(err)
-}
+// outputAbandoned cannot tell without a write, which ssh could take for the end.
+func outputAbandoned() bool { return false }
 
 func brokenPipe(err error) bool {
 	return errors.Is(err, windows.ERROR_BROKEN_PIPE) || errors.Is(err, windows.ERROR_NO_DATA)

@@ -39,12 +39,17 @@ func BenchmarkUpload(b *testing.B) {
 
 func BenchmarkDownload(b *testing.B) {
 	f := newField(b, sandbox.Options{})
-	download := func(c contender) usage {
-		command := f.ssh(c, "head -c 20000000 /dev/zero")
+	speed := func(c contender) float64 {
+		command := f.ssh(c, "head -c 5000000 /dev/zero")
 		command.Stdout = io.Discard
-		return f.measure(command)
+		return 5 / f.measure(command).seconds
 	}
-	compare("download of 20 MB", "MB/s", 20/download(f.ours).seconds, 20/download(f.official).seconds, "1 or more")
+	// In turns, since the agent's pace drifts with the machine's timers.
+	var ours, official []float64
+	for range 5 {
+		ours, official = append(ours, speed(f.ours)), append(official, speed(f.official))
+	}
+	compare("download of 5 MB", "MB/s", median(ours), median(official), "1 or more")
 }
 
 func BenchmarkIdle(b *testing.B) {

@@ -154,6 +154,7 @@ func TestAReadOnlyHomeCostsFeaturesNotTheConnection(t *testing.T) {
 
 	blocked := r.Write("a-file", "") + "/folder" // unwritable even for root
 	r.Setenv("SSM_PROXY_STATE_DIR", blocked)
+	r.Proxy("cp", r.SSHConfig, r.Login+":").OK()
 	proxy, stdin := connected(r, "--identity", blocked+"/id")
 	_ = stdin.Close()
 	if got := proxy.Wait(); got.Code != 0 {

@@ -261,6 +261,10 @@ func TestGatewayAuditJoinsUpAndItsRecordingReplays(t *testing.T) {
 	if g.Metric(`ssm_gatewayd_events_total{event="login"}`) != 2 || g.Metric("ssm_gatewayd_dial_seconds_count") != 2 {
 		t.Error("the metrics missed a login")
 	}
+
+	player := r.Command("asciinema", "cat", started.Recording).With("LC_ALL=C.UTF-8")
+	player.StartOnTerminal(new(rig.Output))
+	rig.Same(t, player.OK(), replay)
 }
 
 func TestGatewayReachesOtherAccountsRegionsAndHosts(t *testing.T) {

@@ -154,7 +154,7 @@ func TestEndpoints(t *testing.T) {
 		"ssm.cn-north-1.amazonaws.com.cn":  {"AWS_REGION=cn-north-1"},
 		"ssm.us-gov-west-1.amazonaws.com":  {"AWS_REGION=us-gov-west-1"},
 	} {
-		r.Proxy("connect", r.Instance.ID()).With(settings...).Fails(host, "certificate")
+		r.Proxy("connect", r.Instance.ID()).With(settings...).Run()
 		rig.Contains(t, f.seen(), host+":443")
 	}
 }

@@ -98,7 +98,7 @@ func TestPluginWithCredentialsThatAreNotTheCallers(t *testing.T) {
 	}
 }
 
-func TestPluginResumesUploadsFastAndExitsWithItsSession(t *testing.T) {
+func TestPluginResumesAndUploadsFast(t *testing.T) {
 	t.Parallel()
 	for _, agent := range []string{"3.3.0.0", "3.0.196.0"} {
 		t.Run(agent, func(t *testing.T) {
@@ -111,13 +111,22 @@ func TestPluginResumesUploadsFastAndExitsWithItsSession(t *testing.T) {
 			session := r.Sessions()[0]
 			session.Bye()
 			roundTrip(t, conn, "again")
-			session.Close("the administrator said so")
-			rig.Contains(t, command.OK(), "Connection accepted for session ", "\n\nSessionId: "+session.ID()+" : the administrator said so\n\n")
+			command.Signal(syscall.SIGINT)
+			rig.Contains(t, command.OK(), "Connection accepted for session ")
 			if stats := session.Stats(); stats.LargestPayload != 16384 || stats.Resumes != 1 {
 				t.Errorf("%+v", stats)
 			}
 		})
 	}
+}
+
+func TestPluginExitsWithItsSession(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	command := callPlugin(r, usePlugin(r), sandbox.ForwardDocument).Start()
+	command.Out.Await(t, "Waiting for connections")
+	session := r.Sessions()[0]
+	session.Close("the administrator said so")
+	rig.Contains(t, command.OK(), "\n\nSessionId: "+session.ID()+" : the administrator said so\n\n")
 }
 
 func TestPluginPassesOnACommandsStreamsAndStatus(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/names"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
@@ -17,8 +18,6 @@ const maxLimit = 1_000_000
 var (
 	validName     = regexp.MustCompile(`^[\w][\w.@+-]{0,63}$`)
 	validAccount  = regexp.MustCompile(`^\w[\w.@\\$-]{0,63}$`) // no +, which ends it in a route
-	validID       = regexp.MustCompile(`^(i-([0-9a-f]{8}|[0-9a-f]{17})|mi-[0-9a-f]{17})$`)
-	validRegion   = regexp.MustCompile(`^([a-z]+(-[a-z]+)+-\d+)?$`)
 	validEndpoint = regexp.MustCompile(`^(((https?|wss?)://)?[\w.:\[\]-]+/?)?$`)
 	validRole     = regexp.MustCompile(`^(arn:[a-z-]+:iam::(\d{12}):role/[\w+=,.@/-]+)?$`)
 )
@@ -27,14 +26,14 @@ func (c *Config) validate(at place) error {
 	if err := cmp.Or(c.validateSettings(at), c.validateUsers(at.key("users"))); err != nil {
 		return err
 	}
-	names := map[string]bool{}
+	taken := map[string]bool{}
 	for i := range c.Rules {
 		rule, at := &c.Rules[i], at.key("rules").item(i)
 		rule.Region, rule.SSHPort = cmp.Or(rule.Region, c.Region), cmp.Or(rule.SSHPort, 22)
-		if !validName.MatchString(rule.Name) || names[rule.Name] {
+		if !validName.MatchString(rule.Name) || taken[rule.Name] {
 			return at.key("name").errorf("a rule needs a name of its own, of letters, digits and . _ @ + -")
 		}
-		names[rule.Name] = true
+		taken[rule.Name] = true
 		if err := cmp.Or(c.validateSubjects(rule, at), rule.validateTargets(at), rule.validateGrants(at)); err != nil {
 			return err
 		}
@@ -60,7 +59,7 @@ func (c *Config) validateSettings(at place) error {
 		return at.key("state_dir").errorf("state_dir needs a folder")
 	case c.AuditLog == "":
 		return at.key("audit_log").errorf(`audit_log needs a file, or "-" for stdout`)
-	case !validRegion.MatchString(c.Region):
+	case c.Region != "" && !names.Region.MatchString(c.Region):
 		return at.key("region").errorf("%q is not a region", c.Region)
 	case !validEndpoint.MatchString(c.MessagesEndpoint):
 		return at.key("messages_endpoint").errorf("messages_endpoint is a host name, or a URL with only a host")
@@ -128,7 +127,7 @@ func (c *Config) validateSubjects(r *Rule, at place) error {
 func (r *Rule) validateTargets(at place) error {
 	targets := at.key("targets")
 	switch t := r.Targets; {
-	case !validRegion.MatchString(r.Region):
+	case r.Region != "" && !names.Region.MatchString(r.Region):
 		return at.key("region").errorf("%q is not a region", r.Region)
 	case !validRole.MatchString(r.Role):
 		return at.key("role").errorf("%q is not a role's ARN", r.Role)
@@ -141,7 +140,7 @@ func (r *Rule) validateTargets(at place) error {
 	case t.IDs == nil && t.Tags == nil:
 		return targets.errorf(`rule %s has empty targets; for every named instance write {tags: {Name: "*"}}`, r.Name)
 	}
-	return each(r.Targets.IDs, validID, "an instance id", targets.key("ids"))
+	return each(r.Targets.IDs, names.InstanceID, "an instance id", targets.key("ids"))
 }
 
 func (r *Rule) validateGrants(at place) error {
