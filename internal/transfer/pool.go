@@ -29,6 +29,10 @@ const (
 	// Adding sessions pays while each keeps this share of the best speed of one.
 	keptSpeed = 0.6
 
+	// enoughSpeed, in bytes a second, ends the growth: the window that the sessions
+	// share, which bounds our memory, could not keep more of them busy.
+	enoughSpeed = 64e6
+
 	// crawlSpeed is above the 10 KB/s at which the agent resends lost frames.
 	crawlSpeed    = 32 << 10
 	firstPatience = 2 * time.Second
@@ -47,7 +51,8 @@ type pool struct {
 	progress  *progress
 	logger    *zap.Logger
 	limit     int
-	window    int64 // bytes in flight on each session
+	window    int64               // bytes in flight on each session
+	shared    *semaphore.Weighted // and on all together
 
 	sessions []*session
 	want     int
@@ -78,6 +83,7 @@ type loginResult struct {
 func (p *pool) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	p.want, p.patience, p.logins = 1, firstPatience, make(chan loginResult)
+	p.shared = semaphore.NewWeighted(max(4*uploadWindow, int64(p.limit)*downloadWindow) + p.window) // one more for a replacement
 	defer p.shutDown(stop)
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
@@ -180,7 +186,7 @@ func (p *pool) work(ctx context.Context, s *session) {
 			return
 		}
 		weight := min(max(next.weight, p.window/tasksPerSession), p.window)
-		if window.Acquire(ctx, weight) != nil {
+		if window.Acquire(ctx, weight) != nil || p.shared.Acquire(ctx, weight) != nil {
 			p.queue.add(next)
 			p.queue.done()
 			return
@@ -188,6 +194,7 @@ func (p *pool) work(ctx context.Context, s *session) {
 		p.workers.Go(func() {
 			defer p.queue.done()
 			defer window.Release(weight)
+			defer p.shared.Release(weight)
 			_ = s.track(func() error {
 				if err := next.run(s); err != nil && s.broken() {
 					p.queue.add(next)
@@ -271,5 +278,5 @@ func (p *pool) grow() {
 		return
 	}
 	worthwhile := float64(p.remaining) / speed / (2 * max(p.loginTime, 5*tick).Seconds())
-	p.want = max(p.want, min(p.limit, 4*p.want, int(worthwhile)))
+	p.want = max(p.want, min(p.limit, 4*p.want, int(worthwhile), int(enoughSpeed/p.bestSpeed)))
 }

@@ -74,7 +74,9 @@ type usage struct {
 func (f *field) measure(command *rig.Command, programs ...string) usage {
 	command.Timeout = 20 * time.Minute
 	var used usage
-	cpu, peak := map[int]float64{}, map[int]float64{}
+	// Memory is that of each program's largest process: ssh also runs ssm-proxy for a
+	// moment, to look up the host key.
+	cpu, peak := map[int]float64{}, map[string]float64{}
 	start := time.Now()
 	command.Start()
 	for running := true; running; {
@@ -84,7 +86,7 @@ func (f *field) measure(command *rig.Command, programs ...string) usage {
 		case <-time.After(50 * time.Millisecond):
 			for _, program := range programs {
 				for _, id := range f.Processes(program) {
-					cpu[id], peak[id] = max(cpu[id], cpuSeconds(id)), max(peak[id], memoryMB(id, "VmHWM"))
+					cpu[id], peak[program] = max(cpu[id], cpuSeconds(id)), max(peak[program], memoryMB(id, "VmHWM"))
 				}
 			}
 		}
@@ -93,8 +95,11 @@ func (f *field) measure(command *rig.Command, programs ...string) usage {
 	if result := command.Wait(); result.Code != 0 {
 		f.T.Fatalf("%q: %+v", command.Args, result)
 	}
-	for id := range cpu {
-		used.cpuSeconds, used.peakMB = used.cpuSeconds+cpu[id], used.peakMB+peak[id]
+	for _, seconds := range cpu {
+		used.cpuSeconds += seconds
+	}
+	for _, megabytes := range peak {
+		used.peakMB += megabytes
 	}
 	return used
 }

@@ -54,7 +54,17 @@ func BenchmarkDownload(b *testing.B) {
 
 func BenchmarkIdle(b *testing.B) {
 	f := newField(b, sandbox.Options{})
-	idle := func(c contender) float64 { return f.measure(f.ssh(c, "sleep 5"), c.programs...).peakMB }
+	idle := func(c contender) (resident float64) {
+		login := f.ssh(c, "sleep 6").Start()
+		time.Sleep(5 * time.Second)
+		for _, program := range c.programs {
+			for _, id := range f.Processes(program) {
+				resident += memoryMB(id, "VmRSS")
+			}
+		}
+		login.Wait()
+		return resident
+	}
 	compare("idle memory", "MB", idle(f.ours), idle(f.official), "ours 20 MB at most")
 }
 
