@@ -42,9 +42,13 @@ func BenchmarkGatewayAgainstConnect(b *testing.B) {
 			gateway, connect = append(gateway, seconds(through("true"), 0)), append(connect, seconds(direct("true"), 0))
 		}
 		compare("gateway "+mode+": ssh host true", "s", median(gateway), median(connect), "1.5 or less")
-		const upload, download = "cat >/dev/null", "head -c 8000000 /dev/zero"
+		const upload, download = "cat >/dev/null", "head -c 3000000 /dev/zero"
 		compare("gateway "+mode+": upload", "MB/s", 100/seconds(through(upload), 100), 100/seconds(direct(upload), 100), "0.9 or more")
-		compare("gateway "+mode+": download", "MB/s", 8/seconds(through(download), 0), 8/seconds(direct(download), 0), "0.9 or more")
+		gateway, connect = nil, nil
+		for range 5 {
+			gateway, connect = append(gateway, 3/seconds(through(download), 0)), append(connect, 3/seconds(direct(download), 0))
+		}
+		compare("gateway "+mode+": download", "MB/s", median(gateway), median(connect), "0.9 or more")
 	}
 }
 
@@ -111,4 +115,11 @@ func BenchmarkGatewayLoad(b *testing.B) {
 	compare("gateway goroutines afterwards", "", goroutines(), goroutinesBefore, "1")
 	compare("gateway heap afterwards", "MB", heap(), heapBefore, "near 1")
 	compare("gateway memory afterwards", "MB", resident(), baseline, "near 1")
+
+	// What the runtime keeps for reuse does not grow again, as a leak would.
+	afterFirst := heap()
+	grow(1000)
+	closeAll()
+	time.Sleep(settle)
+	compare("gateway heap after a second 1,000", "MB", heap(), afterFirst, "near 1")
 }
