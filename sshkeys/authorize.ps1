@@ -10,18 +10,24 @@ $edit = {
     $folder = [IO.Path]::GetDirectoryName($Path)
     [void][IO.Directory]::CreateDirectory($folder)
     $lockPath = [IO.Path]::Combine($folder, '.ssm-proxy.lock')
-    foreach ($item in $folder, $Path, $lockPath) {
-        $found = Get-Item -LiteralPath $item -Force -ErrorAction SilentlyContinue
-        if ($found -and ($found.Attributes -band [IO.FileAttributes]::ReparsePoint)) { throw "$item is a link" }
+    function Assert-NoLink {
+        foreach ($item in $folder, $Path, $lockPath) {
+            $found = Get-Item -LiteralPath $item -Force -ErrorAction SilentlyContinue
+            if ($found -and ($found.Attributes -band [IO.FileAttributes]::ReparsePoint)) { throw "$item is a link" }
+        }
     }
 
     $lock = $null
     for ($tries = 0; -not $lock; $tries++) {
+        Assert-NoLink
         try { $lock = [IO.File]::Open($lockPath, 'OpenOrCreate', 'ReadWrite', 'None') }
         catch [IO.IOException] { if ($tries -ge 400) { throw }; Start-Sleep -Milliseconds 100 }
     }
     $draft = [IO.Path]::Combine($folder, '.ssm-proxy.' + [Guid]::NewGuid())
     try {
+        # Again, since the user can hold the lock for as long as it takes to make one.
+        Assert-NoLink
+
         # Latin-1 carries any byte through unchanged. sshd reads neither UTF-16 nor
         # a byte-order mark, so a file with one becomes plain UTF-8.
         $latin1 = [Text.Encoding]::GetEncoding(28591)

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
@@ -32,6 +33,8 @@ type host struct {
 	keys string // the file that the script edits
 	env  []string
 	run  func(ssh.PublicKey) *exec.Cmd
+
+	prelude string // PowerShell to run first
 }
 
 func newHost(t *testing.T, sshdVersion string) *host {
@@ -89,7 +92,7 @@ Set-Alias Get-AccountSid Fake-Sid
 function Get-LocalGroupMember { [pscustomobject]@{SID = $env:ADMIN_SID} }
 function Get-CimInstance { [pscustomobject]@{SID = 'S-1-5-21-7'; LocalPath = "$env:ProgramData/profile"} }
 function Start-Process($Path, $ArgumentList) { & $Path @ArgumentList }
-` + strings.Replace(powerShellCommand(h.user, key), "$KeyLife = 90", "$KeyLife = 90; if ($env:LIFE) { $KeyLife = 0 }", 1))
+` + h.prelude + strings.Replace(powerShellCommand(h.user, key), "$KeyLife = 90", "$KeyLife = 90; if ($env:LIFE) { $KeyLife = 0 }", 1))
 		must(t, errors.Join(err, script.Close()))
 		return exec.Command(pwsh, "-NoProfile", "-NonInteractive", "-File", script.Name())
 	}
@@ -235,6 +238,27 @@ func TestLinksAreNotFollowed(t *testing.T) {
 			must(t, os.Remove(link))
 		}
 	})
+}
+
+func TestALinkMadeWhileWindowsWaitsForTheLockIsNotFollowed(t *testing.T) {
+	h := windowsHost(t, "9.5p1")
+	h.prepare("", 0o600)
+	victim := filepath.Join(h.dir, "secret")
+	rig.WriteFile(t, victim, "secret")
+	lock := flock.New(filepath.Dir(h.keys) + "/.ssm-proxy.lock")
+	must(t, lock.Lock())
+	defer func() { _ = lock.Close() }()
+
+	// The script's first pause is the user's chance.
+	h.prelude = `function Start-Sleep {
+		$keys = "$env:ProgramData/ssh/administrators_authorized_keys"
+		rm $keys "$env:ProgramData/ssh/.ssm-proxy.lock"
+		ln -s "$env:ProgramData/secret" $keys
+	}
+`
+	output, _ := h.try(newKey(t))
+	rig.Contains(t, output, "is a link")
+	rig.Same(t, rig.ReadFile(t, h.keys), "secret")
 }
 
 func TestAnUnknownUserIsNamed(t *testing.T) {
