@@ -31,12 +31,13 @@ func signalProxies(r *rig.Rig, signal syscall.Signal) {
 	}
 }
 
-// Package wsstream has the same on fake time, black holes included.
+// Package wsstream has the same on fake time.
 func TestSSHNoticesOnlyAPause(t *testing.T) {
 	t.Parallel()
 	for fault, cause := range map[string]func(*rig.Rig, *channel.Session){
 		"hourly close": func(_ *rig.Rig, s *channel.Session) { s.Bye() },
 		"reset":        func(_ *rig.Rig, s *channel.Session) { s.Reset() },
+		"black hole":   func(_ *rig.Rig, s *channel.Session) { s.BlackHole() },
 		"stopped and continued": func(r *rig.Rig, s *channel.Session) {
 			signalProxies(r, syscall.SIGSTOP)
 			s.Reset() // as the service gives up on a machine that sleeps
@@ -66,26 +67,16 @@ func TestSSHNoticesOnlyAPause(t *testing.T) {
 	}
 }
 
-func TestSSHOutlastsABlackHoleAndADeadAPI(t *testing.T) {
-	t.Parallel()
-	for name, cause := range map[string]func(*rig.Rig){
-		"black hole": func(r *rig.Rig) { r.Sessions()[0].BlackHole() },
-		"API fails": func(r *rig.Rig) {
-			r.Inject(sandbox.ResumeSession, sandbox.Fault{Code: "InternalServerError", Status: 500, Times: 6})
-			r.Sessions()[0].Reset()
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := parallel(t, sandbox.Options{})
-			ssh := r.SSH(r.Login, "cat")
-			stdin := ssh.StartPiped()
-			echoes(r, ssh, stdin, "before")
-			cause(r)
-			echoes(r, ssh, stdin, "after")
-			_ = stdin.Close()
-			rig.Same(t, ssh.OK(), "beforeafter")
-		})
-	}
+func TestSSHOutlastsAFailingAPI(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	ssh := r.SSH(r.Login, "cat")
+	stdin := ssh.StartPiped()
+	echoes(r, ssh, stdin, "before")
+	r.Inject(sandbox.ResumeSession, sandbox.Fault{Code: "InternalServerError", Status: 500, Times: 6})
+	r.Sessions()[0].Reset()
+	echoes(r, ssh, stdin, "after")
+	_ = stdin.Close()
+	rig.Same(t, ssh.OK(), "beforeafter")
 }
 
 func TestAnOutageIsNotTakenForTheEndOfAReply(t *testing.T) {
