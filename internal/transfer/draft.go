@@ -32,7 +32,7 @@ type draft struct {
 
 // newDraft checks that the final name may be written.
 func (j *job) newDraft(to destination, e entry) (*draft, error) {
-	d := &draft{entry: e, name: path.Join(path.Dir(e.to), ".ssm-proxy-"+j.suffix+"-"+state.Name(e.to)[:12]+".partial")}
+	d := &draft{entry: e, name: path.Join(path.Dir(e.to), ".ssm-proxy-"+j.suffix+"-"+state.Name(path.Base(e.to))[:12]+".partial")}
 	existing, err := to.Stat(e.to)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -51,7 +51,12 @@ func (j *job) newDraft(to destination, e entry) (*draft, error) {
 
 // create opens the draft, empty and with its final mode as far as we can still write it.
 func (j *job) create(to destination, d *draft) (file, error) {
-	f, err := to.open(d.name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+	// Never opened if it exists: it may be left from an earlier try, but also somebody's link.
+	const anew = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	f, err := to.open(d.name, anew)
+	if err != nil && to.Remove(d.name) == nil {
+		f, err = to.open(d.name, anew)
+	}
 	if err != nil {
 		return nil, about("write", d.to, err)
 	}
@@ -87,7 +92,11 @@ func (j *job) publish(to destination, d *draft) error {
 			return err
 		}
 	}
-	return about("write", d.to, to.replace(d.name, d.to, d.existing))
+	if err := to.replace(d.name, d.to, d.existing); err != nil {
+		return about("write", d.to, err)
+	}
+	j.journal.note(to, d.entry)
+	return nil
 }
 
 // copySmallFile reads to the end rather than to the listed size, which for some

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -44,12 +45,14 @@ type job struct {
 	// local is where a download goes. It and its path are set by the first task.
 	local     localDestination
 	localPath string
-	// suffix makes this run's temporary names its own, and hard to guess.
+	// suffix makes this copy's temporary names its own, and hard to guess.
 	suffix  string
 	records state.Dir // empty if another run has the same destination
+	journal *journal
 
 	mu       sync.Mutex
 	failures []*proxy.Error
+	diskFull bool
 	folders  []task // to be run once their contents are in place
 	large    map[*largeFile]struct{}
 }
@@ -58,11 +61,13 @@ type job struct {
 func (c Copy) Run(ctx context.Context) []error {
 	j := &job{
 		Copy: c, queue: newQueue(), progress: &progress{terminal: c.Terminal},
-		suffix: strings.ToLower(rand.Text()[:12]), large: map[*largeFile]struct{}{},
+		large: map[*largeFile]struct{}{},
 	}
 	ctx, j.abort = context.WithCancelCause(ctx)
 	defer j.abort(nil)
 	defer j.claimRecords()()
+	j.journal = readJournal(j.records, j.commandDigest())
+	j.suffix = cmp.Or(j.journal.earlier.Suffix, strings.ToLower(rand.Text()[:12]))
 
 	j.queue.add(task{run: j.plan, failed: func(_ *session, err error) { j.fail(c.Destination, err) }})
 	j.queue.whenEmpty = func() { j.queue.add(j.folders...) }
@@ -74,6 +79,7 @@ func (c Copy) Run(ctx context.Context) []error {
 	for unfinished := range j.large {
 		unfinished.suspend()
 	}
+	j.journal.end(err != nil || j.diskFull)
 	if j.local.Root != nil {
 		_ = j.local.Close()
 	}
@@ -133,18 +139,19 @@ func (j *job) fail(path string, err error) {
 		}
 		failure = &proxy.Error{Problem: err.Error(), Hint: "Check the path, and its permissions."}
 	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	switch status, _ := errors.AsType[*sftp.StatusError](err); {
 	case status != nil && status.FxCode() == sftp.ErrSSHFxFailure:
 		// SFTP has no code for it.
 		failure.Problem = strings.Replace(failure.Problem, status.Error(), "the server failed, as it does when a disk is full", 1)
 		failure.Hint = "Check the free space and quota on the instance. An existing file is unchanged."
+		j.diskFull = true
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
 		failure.Hint = "Free some space here. An existing file is unchanged."
-		if errors.Is(err, syscall.ENOSPC) {
-			defer j.abort(err)
+		if j.diskFull = true; errors.Is(err, syscall.ENOSPC) {
+			j.abort(err)
 		}
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
 	j.failures = append(j.failures, failure)
 }

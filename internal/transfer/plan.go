@@ -37,6 +37,11 @@ func (j *job) plan(s *session) error {
 	if wantsFolder && !isFolder {
 		return &proxy.Error{Problem: fmt.Sprintf("%q is not a folder", j.Destination), Hint: "Make it first."}
 	}
+	if isFolder && len(sources) == 1 && j.journal.earlier.MadeDestination {
+		// An empty one is more likely the user's, made for the copy to go into.
+		contents, _ := j.destinationSide(s).ReadDir(j.Destination)
+		isFolder = len(contents) == 0
+	}
 
 	var entries []entry
 	var missing []error
@@ -63,6 +68,9 @@ func (j *job) plan(s *session) error {
 	for _, err := range missing {
 		j.fail("", err)
 	}
+	if ofFolder := len(entries) == 1 && entries[0].info.IsDir(); ofFolder && j.Recursive || len(entries) > 1 {
+		j.journal.begin(journalHeader{MadeDestination: ofFolder && !isFolder, Suffix: j.suffix})
+	}
 	j.schedule(entries)
 	return nil
 }
@@ -87,18 +95,31 @@ func (j *job) expandSources(s *session) (sources []string) {
 	return sources
 }
 
+// destinationSide reads where the copy goes, by paths that the user gave.
+func (j *job) destinationSide(s *session) source {
+	if j.Upload {
+		return s.remote
+	}
+	return localSource{}
+}
+
 // locateDestination follows a link that the user named, rather than replace it.
 func (j *job) locateDestination(s *session) (to string, isFolder bool, err error) {
-	var side source = localSource{}
-	if to = filepath.ToSlash(j.Destination); j.Upload {
-		side, to = s.remote, j.Destination
+	side := j.destinationSide(s)
+	if to = j.Destination; !j.Upload {
+		to = filepath.ToSlash(to)
 	}
 	info, err := side.Stat(to)
 	if err == nil {
 		isFolder = info.IsDir()
 		to, err = side.RealPath(to)
 	} else if errors.Is(err, fs.ErrNotExist) {
-		to, err = path.Clean(to), nil
+		if to, err = path.Clean(to), nil; j.Upload && j.Recursive {
+			// Records are found by this path, which must not change once the folder exists.
+			if parent, err := side.RealPath(path.Dir(to)); err == nil {
+				to = path.Join(parent, path.Base(to))
+			}
+		}
 	}
 	if err != nil || j.Upload {
 		return to, isFolder, err
@@ -160,6 +181,9 @@ func (j *job) copyEntry(s *session, e entry) (err error) {
 		return j.copyFolder(s, e)
 	case !mode.IsRegular():
 		return about("copy", e.from, errors.New("it is not a regular file"))
+	case j.journal.holds(j.destination(s), e):
+		j.progress.total.Add(-e.info.Size())
+		return nil
 	case e.info.Size() <= smallFileSize:
 		return j.copySmallFile(s, e)
 	}

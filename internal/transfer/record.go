@@ -40,11 +40,28 @@ func (j *job) claimRecords() (release func()) {
 	return release
 }
 
+// commandDigest is the same for runs that copy the same things to the same place.
+func (j *job) commandDigest() string {
+	parts := []string{j.InstanceID, j.user(), fmt.Sprint(j.Upload, j.Recursive, j.Preserve), j.Destination}
+	parts = append(parts, j.Sources...)
+	locals := []string{j.Destination}
+	if j.Upload {
+		locals = j.Sources
+	}
+	for _, local := range locals {
+		absolute, _ := filepath.Abs(local)
+		parts = append(parts, absolute)
+	}
+	return state.Name(parts...)
+}
+
+func (j *job) user() string { return j.Remote[:strings.LastIndex(j.Remote, "@")+1] }
+
 // recordName depends on the destination alone, so that a copy from another source
 // still finds an old draft, and removes it.
 func (f *largeFile) recordName() string {
 	if j := f.job; j.Upload {
-		return state.Name(j.InstanceID, j.Remote[:strings.LastIndex(j.Remote, "@")+1], f.to) + ".json"
+		return state.Name(j.InstanceID, j.user(), f.to) + ".json"
 	}
 	return state.Name(path.Join(f.job.localPath, f.to)) + ".json"
 }

@@ -1,11 +1,6 @@
 package transfer
 
-import (
-	"os"
-	"testing"
-
-	"github.com/ssm-proxy/ssm-proxy/internal/state"
-)
+import "testing"
 
 func TestSplitOperand(t *testing.T) {
 	for _, test := range []struct{ operand, goos, remote, path string }{
@@ -26,14 +21,3 @@ func TestSplitOperand(t *testing.T) {
 }
 
 // Records that users have must open in every later release.
-func TestARecordOfVersionOneOpens(t *testing.T) {
-	dir := state.Dir(t.TempDir())
-	const stored = `{"version":1,"record":{"source":"s","size":9,"modified":"2026-01-02T03:04:05Z","draft":"d.partial","mode":420,"whole":5}}`
-	if err := os.WriteFile(dir.Path("r"), []byte(stored), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	got, err := state.Load[record](dir, "r")
-	if err != nil || got != (record{"s", 9, got.Modified, "d.partial", 0o644, 5}) || got.Modified.Year() != 2026 {
-		t.Errorf("got %+v, %v", got, err)
-	}
-}

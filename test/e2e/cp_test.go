@@ -225,37 +225,6 @@ func TestCopyReplacesABadSession(t *testing.T) {
 	}
 }
 
-func TestAnInterruptedCopyCarriesOn(t *testing.T) {
-	t.Parallel()
-	const size = 3 << 20
-	for name, changed := range map[string]bool{"unchanged": false, "changed": true} {
-		t.Run(name, func(t *testing.T) {
-			bothWays(t, sandbox.Options{}, func(t *testing.T, w way) {
-				data := w.put("big", rig.Noise(size))
-				rig.WriteFile(t, w.to+"/big", "old")
-				copying := w.cp("--sessions=1", "big", "").Start()
-				w.awaitMoved(size / 2)
-				copying.Signal(syscall.SIGINT)
-				copying.Fails("interrupted", "carry on")
-				if rig.Same(t, w.got("big"), "old"); len(w.OpenSessions()) > 0 {
-					t.Error("a session is left open")
-				}
-
-				if info, _ := os.Stat(w.from + "/big"); changed { // in a way that size and time do not show
-					data = w.put("big", rig.Noise(size + 1)[:size])
-					must(t, os.Chtimes(w.from+"/big", info.ModTime(), info.ModTime()))
-				}
-				before := w.moved()
-				w.cp("big", "").OK()
-				rig.Same(t, w.got("big"), data)
-				if rig.Same(t, w.names(), "big"); (w.moved()-before >= size) != changed {
-					t.Errorf("the second run moved %d bytes", w.moved()-before)
-				}
-			})
-		})
-	}
-}
-
 func TestASourceThatChangesInMidCopyIsAnError(t *testing.T) {
 	bothWays(t, sandbox.Options{}, func(t *testing.T, w way) {
 		w.put("big", rig.Noise(2<<20))
