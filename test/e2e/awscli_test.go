@@ -11,6 +11,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
@@ -127,7 +128,7 @@ func TestTheCLICarriesSSH(t *testing.T) {
 		key := ownKey(r, "standing", "ed25519")
 		rig.WriteFile(t, r.RemotePath(".ssh/authorized_keys"), rig.ReadFile(t, key+".pub"))
 		data := rig.Noise(200 << 10)
-		result := r.SSH("-i", key, "-o", "ProxyCommand="+tools.Need(t, "aws")+" ssm start-session --target %h --document-name "+sandbox.SSHDocument,
+		result := r.SSH("-i", key, "-o", "ProxyCommand="+openssh.QuoteShell(tools.Need(t, "aws"))+" ssm start-session --target %h --document-name "+sandbox.SSHDocument,
 			r.Login, "cat").Input(data).Run()
 		rig.Same(t, result.Stdout, data)
 	})

@@ -255,7 +255,8 @@ func TestAFullDiskOrDeniedPathHarmsNothing(t *testing.T) {
 		check(w, w.Command("dash", append([]string{"-c", full + `"$@"`, "sh"}, w.cp("big", "").Args...)...), "cannot write", "Free some space")
 	})
 	t.Run("full there", func(t *testing.T) {
-		w := withServer(t, full+tools.Need(t, "sftp-server"))
+		tools.Need(t, "sftp-server")
+		w := withServer(t, full+"sftp-server")
 		check(w, w.cp("big", ""), "disk is full")
 	})
 	t.Run("denied", func(t *testing.T) {

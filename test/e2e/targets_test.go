@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
@@ -87,7 +88,7 @@ func TestCompletionOffersTargets(t *testing.T) {
 // isolateSSH keeps the ssh that `ssm-proxy ssh` finds away from the real home and /etc.
 func isolateSSH(r *rig.Rig) {
 	r.Write("known_hosts", "")
-	r.Script("bin/ssh", `exec `+tools.Need(r.T, "ssh")+` -F `+r.Write("bare", r.Isolation()+"StrictHostKeyChecking yes\n")+` "$@"`)
+	r.Script("bin/ssh", `exec `+openssh.QuoteShell(tools.Need(r.T, "ssh"))+` -F `+r.Write("bare", r.Isolation()+"StrictHostKeyChecking yes\n")+` "$@"`)
 	r.Setenv("PATH", r.Path("bin")+":/usr/bin:/bin")
 }
 

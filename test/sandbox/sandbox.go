@@ -117,7 +117,7 @@ func Start(opts Options) (*Sandbox, error) {
 		keyring:     newKeyring(),
 		controls:    newControls(),
 		invocations: invocations{byKey: map[invocationKey]*invocation{}},
-		openSSH:     sync.OnceValues(findOpenSSH),
+		openSSH:     sync.OnceValues(func() (openSSH, error) { return findOpenSSH(dir) }),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.close = sync.OnceValue(s.shutDown)

@@ -30,11 +30,17 @@ type openSSH struct {
 	settings   []string // Those that depend on its version.
 }
 
-func findOpenSSH() (tool openSSH, err error) {
+func findOpenSSH(scratch string) (tool openSSH, err error) {
 	if tool.sshd, err = tools.Find("sshd"); err != nil {
 		return tool, err
 	}
-	if tool.nssWrapper, err = tools.Find(nssWrapper); err != nil {
+	library, err := tools.Find(nssWrapper)
+	if err != nil {
+		return tool, err
+	}
+	// LD_PRELOAD cannot hold a space, as the checkout's path may.
+	tool.nssWrapper = filepath.Join(scratch, nssWrapper)
+	if err := os.Symlink(library, tool.nssWrapper); err != nil {
 		return tool, err
 	}
 	// Old versions have no -V, but name themselves as they fail.
