@@ -40,10 +40,14 @@ type Result struct {
 
 // Command prepares a program, given by its path or its name among the tools.
 func (r *Rig) Command(program string, arguments ...string) *Command {
+	path := program
 	if !filepath.IsAbs(program) {
-		program = tools.Need(r.T, program)
+		path = tools.Need(r.T, program)
 	}
-	c := &Command{Cmd: exec.Command(program, arguments...), Timeout: patience, t: r.T}
+	c := &Command{Cmd: exec.Command(path, arguments...), Timeout: patience, t: r.T}
+	if program == "ssh" {
+		c.Args[0] = program // ProxyJump pastes it into a shell command, unquoted
+	}
 	c.Env, c.Dir, c.Stdout, c.Stderr = r.env, r.Dir, &c.Out, &c.Err
 	c.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	c.WaitDelay = 10 * time.Second
