@@ -4,8 +4,8 @@
 # unpacked, not installed: this needs no root, changes nothing in /etc and starts
 # no sshd on port 22.
 #
-# A tool that cannot be had is an error, except that outside CI the ones from
-# conda-forge are only reported; the tests that need them then skip.
+# A tool that cannot be had is an error, except that outside CI one that only
+# conda-forge has is just reported; the tests that need it then skip.
 set -eu
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
@@ -33,6 +33,16 @@ source_of() {
 	kustomize | asciinema) echo conda "$1" ;;
 	nfpm) echo go github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0 ;;
 	*) fail "unknown tool $1" ;;
+	esac
+}
+
+# without_conda TOOL prints the Debian package that can stand in for conda-forge's.
+# Debian 12's AWS CLI cannot: it ignores AWS_ENDPOINT_URL.
+without_conda() {
+	case $1 in
+	ansible*) echo ansible-core ;;
+	asciinema) echo asciinema ;;
+	*) return 1 ;;
 	esac
 }
 
@@ -91,14 +101,24 @@ from_debian() {
 		ln -sf "$file" "$tools/bin/$1"
 		return
 	fi
+	wrap "$1" "$2"
+}
+
+# wrap TOOL PACKAGE writes a script that runs the tool from where it is unpacked.
+wrap() {
 	unpacked "$1" >/dev/null || unpack "$2"
 	file=$(unpacked "$1") || fail "$2 has no $1"
 	arch=$(uname -m)-linux-gnu
 	# systemd keeps its libraries in a folder of its own.
 	libraries=$debian/usr/lib/$arch:$debian/lib/$arch:$debian/usr/lib/$arch/systemd
+	run=exec
+	if [ "$(head -c 2 "$file")" = '#!' ] && head -n 1 "$file" | grep -q python3; then
+		python=$(unpacked python3 || echo /usr/bin/python3)
+		run="PYTHONPATH=$(quote "$debian/usr/lib/python3/dist-packages") exec $(quote "$python")"
+	fi
 	rm -f "$tools/bin/$1"
-	printf '#!/bin/sh\nLD_LIBRARY_PATH=%s exec %s "$@"\n' \
-		"$(quote "$libraries")" "$(quote "$file")" >"$tools/bin/$1"
+	printf '#!/bin/sh\nLD_LIBRARY_PATH=%s %s %s "$@"\n' \
+		"$(quote "$libraries")" "$run" "$(quote "$file")" >"$tools/bin/$1"
 	chmod +x "$tools/bin/$1"
 }
 
@@ -108,6 +128,10 @@ from_conda() {
 	prefix=$tools/conda/${2%%=*}
 	if [ ! -e "$prefix/bin/$1" ]; then
 		if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+			if package=$(without_conda "$1"); then
+				wrap "$1" "$package"
+				return
+			fi
 			[ -z "${CI:-}" ] || fail "$1 comes from conda-forge and needs micromamba, mamba or conda"
 			echo "install-tools: no micromamba, mamba or conda, so no $1; its tests will skip" >&2
 			return

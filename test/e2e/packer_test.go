@@ -45,7 +45,9 @@ func TestPackerBuildsTheLinuxExampleWithAnsible(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r.Setenv("ANSIBLE_PYTHON_INTERPRETER", filepath.Join(filepath.Dir(playbook), "python"))
+	if python := filepath.Join(filepath.Dir(playbook), "python"); rig.Exists(python) { // conda's; Debian's uses the system's
+		r.Setenv("ANSIBLE_PYTHON_INTERPRETER", python)
+	}
 	if err := os.Symlink(playbook, filepath.Join(filepath.Dir(usePlugin(r)), "ansible-playbook")); err != nil {
 		t.Fatal(err)
 	}
