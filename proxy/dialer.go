@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/names"
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
@@ -71,8 +71,6 @@ type Conn struct {
 
 // SessionID returns the id by which AWS's console and logs know the session.
 func (c *Conn) SessionID() string { return c.sessionID }
-
-var instanceIDPattern = regexp.MustCompile(`^(i-([0-9a-f]{8}|[0-9a-f]{17})|mi-[0-9a-f]{17})$`)
 
 // Dial connects to a port on the loopback interface of an instance or managed
 // node. Once it has returned, ctx no longer affects the connection. Its errors are
@@ -144,7 +142,7 @@ func (d *Dialer) dial(ctx context.Context, input *ssm.StartSessionInput, adjust 
 // check refuses what would otherwise fail only after a session has been started.
 func (d *Dialer) check(instanceID string) error {
 	switch {
-	case !instanceIDPattern.MatchString(instanceID):
+	case !names.InstanceID.MatchString(instanceID):
 		return errNotAnID(instanceID)
 	case d.Config.Region == "":
 		return errNoRegion()

@@ -12,6 +12,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	ssmtypes "github.com/aws/aws-sdk-go-v2/service/ssm/types"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/names"
 )
 
 // Instance is an EC2 instance, or a node outside EC2 that Systems Manager manages.
@@ -82,7 +84,7 @@ func (d Directory) Describe(ctx context.Context, id string) (Instance, error) {
 	var found []Instance
 	var err error
 	switch {
-	case !instanceIDPattern.MatchString(id):
+	case !names.InstanceID.MatchString(id):
 	case strings.HasPrefix(id, "mi-"):
 		found, err = d.nodes(ctx, nodeFilter("InstanceIds", id))
 	default:

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/names"
 )
 
 // The errors of a [Directory] wrap these.
@@ -32,7 +34,7 @@ var mistypedID = regexp.MustCompile(`^m?i-[0-9a-f]*$`)
 // are searched only if no EC2 instance matches.
 func (d Directory) Resolve(ctx context.Context, name string) (Instance, error) {
 	switch {
-	case instanceIDPattern.MatchString(name):
+	case names.InstanceID.MatchString(name):
 		return Instance{ID: name}, nil
 	case mistypedID.MatchString(name):
 		return Instance{}, errNotAnID(name)
