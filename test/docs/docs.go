@@ -34,7 +34,7 @@ var (
 	codeSpan    = regexp.MustCompile("`([^`]+)`")
 )
 
-// Read parses the page with a name such as docs/keys.md.
+// Read parses the page with a name such as docs/ssh.md.
 func Read(t testing.TB, name string) Page {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(root, name))

@@ -50,7 +50,7 @@ func TestTheAccountsTutorial(t *testing.T) {
 	r.substitute("https://corp.awsapps.com/start", sandbox.StartURL)
 	browser := fmt.Sprintf(`'%s' -sL "$1" >/dev/null 2>&1 &`, tools.Need(t, "curl"))
 	r.Setenv("BROWSER", r.Script("browser", browser))
-	r.follow("docs/tutorial-accounts.md")
+	r.follow("docs/accounts.md")
 	rig.Same(t, rig.ReadFile(t, r.RemotePath("where.txt")), "prod\n")
 }
 
