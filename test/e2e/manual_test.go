@@ -90,6 +90,7 @@ func TestTheRecipes(t *testing.T) {
 		plink += "-hostkey " + ssh.FingerprintSHA256(key) + " "
 	}
 	r.substitute("plink ", plink)
-	r.follow("docs/recipes.md")
+	r.follow("docs/tools.md")
+	r.follow("docs/install.md")
 	rig.Lacks(t, rig.ReadFile(t, r.home+"/.ssh/config"), "ssm-proxy")
 }
