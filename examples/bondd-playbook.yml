@@ -1,4 +1,4 @@
-# Installs ssm-bondd from the packages that `make dist` has built. See docs/bond.md.
+# Installs ssm-bondd from the packages that `make dist` has built. See docs/networks.md#bonding.
 - name: Install ssm-bondd
   hosts: all
   become: true

@@ -26,4 +26,4 @@ contents:
   - {src: deploy/systemd/ssm-bondd.service, dst: /usr/lib/systemd/system/ssm-bondd.service}
   - {dst: /usr/share/doc/ssm-bondd, type: dir}
   - {src: ssm-bondd.notices, dst: /usr/share/doc/ssm-bondd/THIRD-PARTY-NOTICES.txt}
-  - {src: docs/bond.md, dst: /usr/share/doc/ssm-bondd/bond.md}
+  - {src: docs/networks.md, dst: /usr/share/doc/ssm-bondd/networks.md}
