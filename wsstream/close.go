@@ -18,6 +18,14 @@ import (
 // same result.
 func (c *Conn) Close() error { return c.close() }
 
+// ClosedByAWS reports whether the service has said that the session is over. It does so when the
+// destination closes, at an administrator's request, and at the account's time limits.
+func (c *Conn) ClosedByAWS() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closedByAWS || errors.Is(c.err, ErrSessionGone)
+}
+
 func (c *Conn) shutDown() error {
 	c.mu.Lock()
 	c.closing = true
@@ -38,6 +46,9 @@ func (c *Conn) shutDown() error {
 
 	<-c.stopped
 	terminateErr := c.terminate()
+	if terminateErr != nil && !told {
+		c.config.OnLeftOpen(terminateErr)
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -94,7 +105,7 @@ func (c *Conn) sayFarewellLocked() bool {
 	if farewell && c.out.idle() {
 		return true
 	}
-	return c.closedByAWS
+	return c.closedByAWS || errors.Is(c.err, ErrSessionGone)
 }
 
 func (c *Conn) callTerminate() error {

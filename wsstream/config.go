@@ -51,6 +51,10 @@ type Config struct {
 	// however the stream ends, and also when [Dial] fails.
 	Terminate func(context.Context) error
 
+	// OnLeftOpen is called with Terminate's error, before Close or Dial returns, if the
+	// session may still be open. The agent does not end such a session by itself.
+	OnLeftOpen func(error)
+
 	// FrameSize is the largest payload to send in a port session, from 1024 to 16384.
 	// Anything above 1024 is used only once a probe of that size is acknowledged,
 	// and only while acknowledgements keep pace.
@@ -91,6 +95,9 @@ func (c Config) withDefaults() Config {
 	}
 	if c.ResumeTimeout <= 0 {
 		c.ResumeTimeout = defaultResumeTimeout
+	}
+	if c.OnLeftOpen == nil {
+		c.OnLeftOpen = func(error) {}
 	}
 	if c.Logger == nil {
 		c.Logger = zap.NewNop()

@@ -78,7 +78,9 @@ func Dial(ctx context.Context, ticket Ticket, config Config) (*Conn, error) {
 	ws, err := c.openFirst(ctx, ticket)
 	if err != nil {
 		c.stop()
-		_ = c.terminate()
+		if err := c.terminate(); err != nil {
+			c.config.OnLeftOpen(err)
+		}
 		return nil, err
 	}
 	go c.run(ws, ticket.URL)
