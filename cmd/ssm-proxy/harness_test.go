@@ -1,0 +1,208 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/process"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
+)
+
+// runMainVariable makes the test binary act as ssm-proxy, for ssh and for commands that start the program again.
+const runMainVariable = "TEST_RUN_MAIN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(runMainVariable) != "" {
+		main()
+		return
+	}
+	process.Supervise()
+	m.Run()
+}
+
+// A harness runs commands against a sandbox, as a user with an empty home folder would. It changes the
+// process's environment and standard streams, so a test that has one cannot be parallel.
+type harness struct {
+	*sandbox.Sandbox
+	t *testing.T
+	// sshConfig keeps ssh from the real home folder. Pass it to setup as --ssh-config, and to ssh as -F.
+	sshConfig string
+	stateDir  string
+}
+
+// newHarness sets the environment for the rest of the test. Change it further with t.Setenv and unsetenv.
+func newHarness(t *testing.T, box *sandbox.Sandbox) *harness {
+	dir := t.TempDir()
+	h := &harness{Sandbox: box, t: t, sshConfig: filepath.Join(dir, "config"), stateDir: filepath.Join(dir, "state")}
+	for _, setting := range os.Environ() {
+		if name, _, _ := strings.Cut(setting, "="); sandbox.Interferes(name) {
+			unsetenv(t, name)
+		}
+	}
+	for _, setting := range append(box.Env(),
+		runMainVariable+"=1",
+		"SSM_PROXY_IDENTITY="+filepath.Join(dir, "id"),
+		"SSM_PROXY_STATE_DIR="+h.stateDir,
+		"PATH="+tools.Client.Before(tools.Dir())+string(os.PathListSeparator)+os.Getenv("PATH"),
+		"SHELL=/bin/sh",
+		"GORACE=atexit_sleep_ms=0",
+	) {
+		name, value, _ := strings.Cut(setting, "=")
+		t.Setenv(name, value)
+	}
+	isolation := fmt.Sprintf("Host *\n  UserKnownHostsFile %s\n  GlobalKnownHostsFile /dev/null\n"+
+		"  IdentityAgent none\n  UpdateHostKeys no\n  BatchMode yes\n", filepath.Join(dir, "known_hosts"))
+	h.must(os.WriteFile(h.sshConfig, []byte(isolation), 0o600))
+	return h
+}
+
+// useProfiles replaces the environment's keys with a signed-in profile for each of sandbox.FleetAccounts,
+// and selects the first.
+func (h *harness) useProfiles() {
+	h.must(h.WriteFleetConfig())
+	for _, name := range sandbox.FleetOverrides {
+		unsetenv(h.t, name)
+	}
+	h.t.Setenv("AWS_PROFILE", sandbox.FleetAccounts[0].Profile)
+}
+
+func unsetenv(t *testing.T, name string) {
+	t.Setenv(name, "") // This restores the value when the test ends.
+	_ = os.Unsetenv(name)
+}
+
+func (h *harness) must(err error) {
+	h.t.Helper()
+	if err != nil {
+		h.t.Fatal(err)
+	}
+}
+
+// An outcome is what one command did.
+type outcome struct {
+	status         int
+	stdout, stderr string
+	calls          []sandbox.Call
+	// worked has the sorted ids that were sent a session, a key, a command or a start, whether or not AWS
+	// agreed. A container counts under its task's id or its ecs: target.
+	worked []string
+}
+
+func (o outcome) String() string {
+	return fmt.Sprintf("status %d, work sent to %v\nstdout: %s\nstderr: %s", o.status, o.worked, o.stdout, o.stderr)
+}
+
+var workCalls = []sandbox.Operation{
+	sandbox.StartSession, sandbox.SendSSHPublicKey, sandbox.SendCommand, sandbox.StartInstances, sandbox.ExecuteCommand,
+}
+
+// takeOverProcess are the commands that replace the process, or its standard descriptors.
+var takeOverProcess = []string{"connect", "ssh", "shell"}
+
+// commandTimeout ends a command that hangs.
+const commandTimeout = time.Minute
+
+// run runs ssm-proxy with no input: in this process, unless the command takes its process over.
+func (h *harness) run(args ...string) outcome {
+	h.t.Helper()
+	root := newRootCommand()
+	if cmd, _, err := root.Find(args); err == nil && slices.Contains(takeOverProcess, cmd.Name()) {
+		self, err := os.Executable()
+		h.must(err)
+		return h.runProgram(self, args...)
+	}
+	return h.observe(func(ctx context.Context, stdout, stderr *os.File) int {
+		realArgs, realStdout, realStderr := os.Args, os.Stdout, os.Stderr
+		defer func() { os.Args, os.Stdout, os.Stderr = realArgs, realStdout, realStderr }()
+		os.Args, os.Stdout, os.Stderr = append(os.Args[:1:1], args...), stdout, stderr
+		root = newRootCommand()
+		root.SetArgs(args)
+		if err := root.ExecuteContext(ctx); err != nil {
+			cli.Report(err)
+			return cli.StatusOf(err)
+		}
+		return 0
+	})
+}
+
+// ssh runs plain ssh with the harness's configuration.
+func (h *harness) ssh(args ...string) outcome {
+	h.t.Helper()
+	return h.runProgram("ssh", append([]string{"-F", h.sshConfig, "-o", "ControlPath=none"}, args...)...)
+}
+
+func (h *harness) runProgram(program string, args ...string) outcome {
+	h.t.Helper()
+	return h.observe(func(ctx context.Context, stdout, stderr *os.File) int {
+		cmd := exec.CommandContext(ctx, program, args...)
+		cmd.Stdout, cmd.Stderr = stdout, stderr
+		if err := cmd.Run(); cmd.ProcessState == nil {
+			h.t.Fatal(err)
+		}
+		return cmd.ProcessState.ExitCode()
+	})
+}
+
+func (h *harness) observe(command func(ctx context.Context, stdout, stderr *os.File) (status int)) outcome {
+	h.t.Helper()
+	ctx, cancel := context.WithTimeout(h.t.Context(), commandTimeout)
+	defer cancel()
+	stdout, readStdout := h.capture()
+	stderr, readStderr := h.capture()
+	before := len(h.Calls())
+	result := outcome{status: command(ctx, stdout, stderr)}
+	result.stdout, result.stderr, result.calls = readStdout(), readStderr(), h.Calls()[before:]
+	for _, call := range result.calls {
+		if slices.Contains(workCalls, call.Operation) {
+			result.worked = append(result.worked, strings.Split(call.Target, ",")...)
+		}
+	}
+	slices.Sort(result.worked)
+	result.worked = slices.Compact(result.worked)
+	if ctx.Err() != nil {
+		h.t.Fatalf("the command did not end in %v: %v", commandTimeout, result)
+	}
+	return result
+}
+
+// capture returns a file to write to, and a function that removes it and returns its content.
+func (h *harness) capture() (*os.File, func() string) {
+	file, err := os.CreateTemp(filepath.Dir(h.sshConfig), "output")
+	h.must(err)
+	return file, func() string {
+		content, err := os.ReadFile(file.Name())
+		h.must(err)
+		h.must(file.Close())
+		h.must(os.Remove(file.Name()))
+		return string(content)
+	}
+}
+
+func TestTheHarnessSeesWhichMachineGotWork(t *testing.T) {
+	h := newHarness(t, sandbox.New(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web"}, {Name: "db"}}}))
+	if got := h.run("setup", "--ssh-config", h.sshConfig); got.status != 0 {
+		t.Fatal(got)
+	}
+	for _, got := range []outcome{
+		h.run("exec", "db", "--", "whoami"),
+		h.run("ssh", "-F", h.sshConfig, "-o", "ControlPath=none", "db", "whoami"),
+		h.ssh("db.ssm", "whoami"),
+	} {
+		if got.status != 0 || !strings.Contains(got.stdout, sandbox.DefaultUser) ||
+			!slices.Equal(got.worked, []string{h.Instances()[1].ID()}) {
+			t.Error(got)
+		}
+	}
+	if got := h.run("exec", "mail", "--", "true"); got.status != 1 || got.worked != nil || got.stderr == "" {
+		t.Error(got)
+	}
+}
