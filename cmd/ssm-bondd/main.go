@@ -26,19 +26,21 @@ const softMemoryLimit = 256 << 20
 func main() {
 	listen := flag.String("listen", "127.0.0.1:922", "loopback `address` to listen on, unless systemd passes a socket")
 	to := flag.String("to", "127.0.0.1:22", "`address` of sshd")
+	outlive := flag.Bool("outlive-sessions", false,
+		"let a bond go on after AWS has closed a session, whether for an administrator or at a time limit")
 	showVersion := flag.Bool("version", false, "print the version")
 	flag.Parse()
 	if *showVersion {
 		fmt.Println("ssm-bondd version", version.String())
 		return
 	}
-	if err := run(*listen, *to); err != nil {
+	if err := run(*listen, *to, *outlive); err != nil {
 		fmt.Fprintln(os.Stderr, "ssm-bondd:", err)
 		os.Exit(1)
 	}
 }
 
-func run(listen, to string) error {
+func run(listen, to string, outliveSessions bool) error {
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
 	}
@@ -58,8 +60,8 @@ func run(listen, to string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	logger.Info("listening", "address", listener.Addr(), "to", destination)
-	server := &bond.Server{Dial: bond.DialTCP(to), Port: destination.Port(), Logger: logger}
+	logger.Info("listening", "address", listener.Addr(), "to", destination, "outlive_sessions", outliveSessions)
+	server := &bond.Server{Dial: bond.DialTCP(to), Port: destination.Port(), Logger: logger, OutliveSessions: outliveSessions}
 	server.Serve(ctx, listener)
 	return nil
 }

@@ -158,21 +158,6 @@ func TestFullSpeedSoonAfterAnOutage(t *testing.T) {
 	})
 }
 
-func TestASessionThatPolicyEndedWaitsForTheUser(t *testing.T) {
-	inWorld(t, echo, func(t *testing.T, w *world) {
-		c := w.open(MaxLanes)
-		wantEcho(t, c)
-		w.endSessions(errPolicy)
-		time.Sleep(testResume / 2)
-		wantSessions(t, w, 1, 0)
-		wantEcho(t, c)
-
-		w.endSessions(nil)
-		time.Sleep(time.Second)
-		wantSessions(t, w, 3, 1)
-	})
-}
-
 func TestABondThatCannotGoOnNeverEndsCleanly(t *testing.T) {
 	for name, test := range map[string]struct {
 		dialErr error

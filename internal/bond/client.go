@@ -16,9 +16,6 @@ type Dialer struct {
 	Dial func(ctx context.Context, optional bool) (Link, error)
 	// IsFinal reports whether an error from Dial rules out every later lane.
 	IsFinal func(error) bool
-	// EndedByPolicy reports whether a link's error means that an administrator's limit ended it.
-	// wasIdle says that the bond had carried nothing for as long as an idle timeout can be.
-	EndedByPolicy func(err error, wasIdle bool) bool
 
 	// Port is where the daemon must lead. 0 leaves that to the daemon.
 	Port          int
@@ -44,7 +41,7 @@ func (d Dialer) Open(ctx context.Context, first Link) (*Conn, error) {
 	}
 
 	c := newConn(func() int { return cmp.Or(d.Window, maxWindow) }, true, d.ResumeTimeout)
-	c.keeper = newKeeper(c, d, greeting.secret)
+	c.keeper = newKeeper(c, d, greeting)
 	c.keeper.sayHello(link, false)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -55,8 +52,9 @@ func (d Dialer) Open(ctx context.Context, first Link) (*Conn, error) {
 
 func (d Dialer) check(g greeting) error {
 	switch {
-	case version < g.oldest || version > g.newest:
-		return fmt.Errorf("%w: it speaks versions %d to %d, and this client %d", ErrNoDaemon, g.oldest, g.newest, version)
+	case newestVersion < g.oldest || oldestVersion > g.newest:
+		return fmt.Errorf("%w: it speaks versions %d to %d, and this client %d to %d",
+			ErrNoDaemon, g.oldest, g.newest, oldestVersion, newestVersion)
 	case d.Port != 0 && int(g.port) != d.Port:
 		return fmt.Errorf("%w: it leads to port %d", ErrNoDaemon, g.port)
 	case g.full:
@@ -86,7 +84,7 @@ func greet(ctx context.Context, to Link) (*link, greeting, error) {
 		discard(to)
 		return nil, said, err
 	}
-	return &link{Link: to, decoder: decoder{from: reader}}, said, nil
+	return &link{Link: to, name: said.secret, decoder: decoder{from: reader}}, said, nil
 }
 
 func discard(link Link) {

@@ -27,6 +27,7 @@ type Conn struct {
 	machine *machine
 	links   map[*lane]*link
 	keeper  *keeper // nil at the daemon
+	warden  *warden // nil at the client, and at a daemon whose bonds outlive their sessions
 	// farewell is the text of the reset that each lane is to end with. It may be nil.
 	farewell []byte
 
@@ -105,10 +106,6 @@ func (e *BrokenError) Error() string { return e.Cause.Error() }
 func (c *Conn) Write(p []byte) (n int, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.keeper != nil && c.keeper.dormant {
-		c.keeper.dormant = false
-		c.stir()
-	}
 	for {
 		if err := c.writeErrLocked(); err != nil {
 			return n, err

@@ -1,6 +1,7 @@
 package bond
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -10,14 +11,17 @@ import (
 
 // A keeper decides how many lanes a client has, and opens them. Its Conn's lock guards it.
 type keeper struct {
-	conn   *Conn
-	dialer Dialer
-	secret secret
+	conn    *Conn
+	dialer  Dialer
+	version byte
+	secret  secret
 
 	want    int
 	dialing int
-	// dormant holds back new lanes until the user sends something, since AWS ended the last on purpose.
-	dormant bool
+
+	// closed names the latest lanes whose sessions the service closed, and closedErr is the last one's end.
+	closed    []secret
+	closedErr error
 
 	failures int // of dials and of new lanes, since a lane last proved itself
 	// dialWindow is how many dials may be under way. After a failure it starts again from one.
@@ -38,36 +42,62 @@ type standing struct {
 	speed float64
 }
 
-func newKeeper(conn *Conn, dialer Dialer, secret secret) *keeper {
+func newKeeper(conn *Conn, dialer Dialer, first greeting) *keeper {
 	dialer.MaxLanes = min(max(dialer.MaxLanes, 1), MaxLanes)
-	return &keeper{conn: conn, dialer: dialer, secret: secret, want: 1, dialWindow: MaxLanes}
+	return &keeper{
+		conn:       conn,
+		dialer:     dialer,
+		version:    min(first.newest, newestVersion),
+		secret:     first.secret,
+		want:       1,
+		dialWindow: MaxLanes,
+	}
 }
 
 func (k *keeper) sayHello(link *link, joins bool) {
 	link.first = link.encoder.append(nil, frame{
 		kind:          kindHello,
-		version:       version,
+		version:       k.version,
 		joins:         joins,
 		secret:        k.secret,
 		resumeTimeout: k.dialer.ResumeTimeout,
 	})
+	// Any lane that took a report before may have lost it.
+	for _, name := range k.closed {
+		link.reports = append(link.reports, frame{kind: kindClosed, secret: name})
+	}
 }
 
 func (k *keeper) needsTicksLocked() bool {
 	m := k.conn.machine
-	return k.want > 1 || len(m.lanes) > 1 || len(k.moved) > 0 || m.working() == 0 && !k.dormant
+	return k.want > 1 || len(m.lanes) > 1 || len(k.moved) > 0 || m.working() == 0
 }
 
-func (k *keeper) lostLocked(l *lane, cause error) {
+func (k *keeper) lostLocked(l *lane, link *link, cause error) {
 	now := time.Now()
 	k.lastErr = cause
-	if k.dialer.EndedByPolicy(cause, now.Sub(k.conn.machine.active) >= idleAfter) {
-		k.dormant = true
+	if errors.Is(cause, ErrSessionClosed) {
+		k.closedLocked(l, link.name, cause)
 	}
 	if now.Sub(l.opened) < provenAfter && l.heard.IsZero() && l.acked == 0 {
 		k.failedLocked(now)
 	} else {
 		k.failures = 0
+	}
+}
+
+// closedLocked leaves the end of the bond to the daemon's [warden], if the daemon can have one.
+func (k *keeper) closedLocked(l *lane, name secret, cause error) {
+	if k.version < closedVersion {
+		if !l.isStalled() { // The daemon closes a stalled lane itself.
+			k.conn.endLocked(cause, true)
+		}
+		return
+	}
+	k.closed, k.closedErr = appendLatest(k.closed, name), cause
+	for _, link := range k.conn.links {
+		link.reports = append(link.reports, frame{kind: kindClosed, secret: name})
+		link.wake.Signal()
 	}
 }
 
@@ -87,7 +117,7 @@ func (k *keeper) tickLocked(now time.Time) {
 	k.dropSpareLocked(now)
 	k.judgeLocked(now)
 	// Once the daemon has ended its input, it closes the lanes.
-	if k.dormant || m.in.ended && m.out.isDelivered() || now.Before(k.retryAt) {
+	if m.in.ended && m.out.isDelivered() || now.Before(k.retryAt) {
 		return
 	}
 	for m.working()+k.dialing < k.want {

@@ -18,6 +18,7 @@ type Link interface {
 // A link has one goroutine that reads it, and one that writes and closes it.
 type link struct {
 	Link
+	name    secret // from its greeting
 	decoder decoder
 	encoder encoder
 	// first is written before anything else. It may be empty.
@@ -27,12 +28,17 @@ type link struct {
 
 	wake    sync.Cond // of the writer
 	dropped bool
+	// reports are the closed frames that wait to be written.
+	reports []frame
 }
 
 func (c *Conn) attachLocked(link *link) {
 	link.wake.L = &c.mu
 	l := c.machine.attach(time.Now())
 	c.links[l] = link
+	if c.warden != nil {
+		c.warden.orphaned = time.Time{}
+	}
 	c.workers.Go(func() { c.readLane(l, link) })
 	c.workers.Go(func() { c.writeLane(l, link) })
 	c.updateLocked()
@@ -57,7 +63,10 @@ func (c *Conn) lose(l *lane, link *link, cause error) {
 		return
 	}
 	if c.keeper != nil {
-		c.keeper.lostLocked(l, cause)
+		c.keeper.lostLocked(l, link, cause)
+	}
+	if c.warden != nil {
+		c.warden.lostLocked(l, link, cause)
 	}
 	c.dropLocked(l)
 }
@@ -78,6 +87,13 @@ func (c *Conn) handle(l *lane, link *link, f frame) {
 	defer c.mu.Unlock()
 	switch {
 	case link.dropped || c.life.Err() != nil:
+	case f.kind == kindClosed && c.keeper == nil:
+		if c.warden != nil {
+			c.warden.reportedLocked(f.secret)
+		}
+	case f.kind == kindReset && c.keeper != nil && c.keeper.closedErr != nil &&
+		string(f.data) == ErrSessionClosed.Error():
+		c.endLocked(c.keeper.closedErr, false) // It has AWS's reason.
 	case f.kind == kindReset:
 		c.endLocked(fmt.Errorf("the other end of the bond says: %s", printable(f.data)), false)
 	default:
@@ -136,6 +152,9 @@ func (c *Conn) awaitOutput(l *lane, link *link, isWanted bool) (frames []frame, 
 		case c.life.Err() != nil:
 			// The last acknowledgement spares the other end from doubting what it has sent.
 			return []frame{c.machine.acknowledgement(l), {kind: kindReset, data: c.farewell}}, true
+		case isWanted && len(link.reports) > 0:
+			frames, link.reports = link.reports, nil
+			return frames, false
 		case isWanted && l.hasOutput():
 			return c.machine.output(l, time.Now()), false
 		}

@@ -22,6 +22,8 @@ type Server struct {
 	Dial   func(context.Context) (Destination, error)
 	Port   uint16
 	Logger *slog.Logger
+	// OutliveSessions lets a bond go on after the service has closed one of its sessions.
+	OutliveSessions bool
 
 	bondCount atomic.Int32
 	lanes     atomic.Int32
@@ -93,7 +95,7 @@ func (s *Server) removeStranger(socket net.Conn) {
 }
 
 func (s *Server) serve(ctx context.Context, socket net.Conn) {
-	offer := greeting{oldest: version, newest: version, port: s.Port, full: s.isFull()}
+	offer := greeting{oldest: oldestVersion, newest: newestVersion, port: s.Port, full: s.isFull()}
 	_, _ = rand.Read(offer.secret[:])
 	link, hello, err := awaitHello(ctx, socket, offer)
 	s.removeStranger(socket)
@@ -104,7 +106,7 @@ func (s *Server) serve(ctx context.Context, socket net.Conn) {
 
 	var created *Conn
 	switch {
-	case hello.version != version:
+	case hello.version < oldestVersion || hello.version > newestVersion:
 		err = fmt.Errorf("ssm-bondd does not speak version %d", hello.version)
 	case hello.joins:
 		err = s.join(hello.secret, link)
@@ -136,7 +138,7 @@ func awaitHello(ctx context.Context, socket net.Conn, offer greeting) (*link, fr
 	if _, err := socket.Write(offer.encode()); err != nil {
 		return nil, frame{}, err
 	}
-	greeted := &link{Link: socket, decoder: decoder{from: bufio.NewReader(socket)}}
+	greeted := &link{Link: socket, name: offer.secret, decoder: decoder{from: bufio.NewReader(socket)}}
 	hello, err := greeted.decoder.next()
 	if err != nil {
 		return nil, hello, err
@@ -159,6 +161,9 @@ func (s *Server) create(hello frame, first *link) (*Conn, error) {
 		return nil, ErrFull
 	}
 	c := newConn(s.window, false, min(hello.resumeTimeout, maxResumeTimeout))
+	if !s.OutliveSessions {
+		c.warden = &warden{conn: c, version: hello.version}
+	}
 	if s.bonds == nil {
 		s.bonds = map[[sha256.Size]byte]*Conn{}
 	}

@@ -34,7 +34,7 @@ func (p *peer) send(f frame) *peer {
 }
 
 func (p *peer) start() *peer {
-	return p.send(frame{kind: kindHello, version: version, secret: p.greeting.secret, resumeTimeout: 24 * time.Hour})
+	return p.send(frame{kind: kindHello, version: newestVersion, secret: p.greeting.secret, resumeTimeout: 24 * time.Hour})
 }
 
 // lastWords reads until the daemon hangs up.
@@ -49,9 +49,9 @@ func TestAWrongSecretOrVersionIsRefused(t *testing.T) {
 		wrong := c.keeper.secret
 		wrong[15] ^= 1
 		for want, hello := range map[string]frame{
-			"no such bond":   {kind: kindHello, version: version, joins: true, secret: wrong},
-			"not the secret": {kind: kindHello, version: version, secret: c.keeper.secret},
-			"version 2":      {kind: kindHello, version: 2, joins: true, secret: c.keeper.secret},
+			"no such bond":   {kind: kindHello, version: newestVersion, joins: true, secret: wrong},
+			"not the secret": {kind: kindHello, version: newestVersion, secret: c.keeper.secret},
+			"version 3":      {kind: kindHello, version: 3, joins: true, secret: c.keeper.secret},
 		} {
 			wantText(t, w.peer().send(hello).lastWords(), want)
 		}
@@ -83,11 +83,12 @@ func TestSilentPeersAreCappedAndLockNobodyOut(t *testing.T) {
 
 func TestAFloodOfLanesAndBondsStaysWithinTheCaps(t *testing.T) {
 	inWorld(t, echo, func(t *testing.T, w *world) {
+		w.outliveSessions()
 		c := w.open(1)
 		flooder := w.peer().start()
 		for range 10 * maxLanesPerBond {
 			synctest.Wait()
-			w.peer().send(frame{kind: kindHello, version: version, joins: true, secret: flooder.greeting.secret})
+			w.peer().send(frame{kind: kindHello, version: newestVersion, joins: true, secret: flooder.greeting.secret})
 		}
 		synctest.Wait()
 		if lanes := w.server.lanes.Load(); lanes != 1+maxLanesPerBond {
@@ -137,6 +138,7 @@ func FuzzDaemon(f *testing.F) {
 	for _, example := range []frame{
 		{kind: kindData, offset: 2, data: []byte("cd")}, {kind: kindData, data: []byte("ab")}, {kind: kindEnd, offset: 4},
 		{kind: kindPing}, {kind: kindAck, counted: 1, offset: 5, limit: 1 << 63}, {kind: kindHello}, {kind: kindReset},
+		{kind: kindClosed},
 	} {
 		encoded := new(encoder).append(nil, example)
 		seed = append(seed, encoded[:len(encoded)-4]...)
@@ -188,5 +190,12 @@ func TestTheWireFormatOfVersion1(t *testing.T) {
 	must(t, err)
 	if got := hex.Dump(out); got != string(want) {
 		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestTheWireFormatOfVersion2(t *testing.T) {
+	got := hex.EncodeToString(new(encoder).append(nil, frame{kind: kindClosed, secret: secret{1}}))
+	if want := "070010" + "01000000000000000000000000000000" + "8a1b77c0"; got != want {
+		t.Errorf("got %s", got)
 	}
 }

@@ -56,6 +56,9 @@ func (c *Conn) tick() (expiry time.Time) {
 		return time.Time{}
 	}
 	expiry = c.machine.cutOff.Add(c.resumeTimeout)
+	if w := c.warden; w != nil && !w.orphaned.IsZero() && w.orphaned.Add(orphanLife).Before(expiry) {
+		expiry = w.orphaned.Add(orphanLife)
+	}
 	if !now.Before(expiry) {
 		c.endLocked(c.errExpiredLocked(), true)
 	}

@@ -52,8 +52,6 @@ const (
 	provenAfter = 5 * time.Second
 	// regrowAfter is how long a bond keeps its size once more lanes were refused, or did not pay.
 	regrowAfter = 30 * time.Second
-	// idleAfter is just under the shortest idle timeout that an account can have.
-	idleAfter = 55 * time.Second
 )
 
 // The daemon.

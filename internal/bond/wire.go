@@ -9,6 +9,9 @@
 // Numbers are big-endian, and the CRC is Castagnoli's. A frame's CRC starts from the number of
 // frames before it on its lane, so a whole frame that is lost or doubled fails it too. The greeting
 // and the first byte of a hello are the same in every version.
+//
+// Version 2 adds the closed frame, which warden.go explains. A client speaks the newest version that
+// the daemon offers.
 package bond
 
 import (
@@ -21,8 +24,12 @@ import (
 )
 
 const (
-	magic   = "ssm-bond"
-	version = 1
+	magic = "ssm-bond"
+
+	oldestVersion = 1
+	// closedVersion is the first that has the closed frame.
+	closedVersion = 2
+	newestVersion = 2
 
 	greetingLength = len(magic) + 5 + len(secret{}) + crc32.Size
 	headerLength   = 3
@@ -35,12 +42,13 @@ type kind byte
 
 // Data, end and ping frames are counted, and the count is acknowledged on their own lane.
 const (
-	kindHello kind = 1 + iota // version 1 | joins 1 | secret 16 | resume timeout in seconds 4
-	kindData                  // offset 8 | sender has a backlog 1 | bytes
-	kindEnd                   // offset 8. The end of input takes up one offset.
-	kindPing                  // nothing
-	kindAck                   // counted frames 8 | offset up to which all has come 8 | offset allowed 8
-	kindReset                 // text. The bond is over.
+	kindHello  kind = 1 + iota // version 1 | joins 1 | secret 16 | resume timeout in seconds 4
+	kindData                   // offset 8 | sender has a backlog 1 | bytes
+	kindEnd                    // offset 8. The end of input takes up one offset.
+	kindPing                   // nothing
+	kindAck                    // counted frames 8 | offset up to which all has come 8 | offset allowed 8
+	kindReset                  // text. The bond is over.
+	kindClosed                 // the secret in a lane's greeting 16. The service has closed that lane's session.
 )
 
 type secret [16]byte
@@ -58,7 +66,7 @@ type greeting struct {
 	oldest, newest byte
 	full           bool
 	port           uint16 // that the daemon leads to
-	secret         secret // for a bond that this lane starts
+	secret         secret // for a bond that this lane starts, and the name of the lane
 }
 
 func (g greeting) encode() []byte {
@@ -140,6 +148,8 @@ func (e *encoder) append(out []byte, f frame) []byte {
 		out = be.AppendUint64(out, f.limit)
 	case kindReset:
 		out = append(out, f.data[:min(len(f.data), maxChunk)]...)
+	case kindClosed:
+		out = append(out, f.secret[:]...)
 	case kindPing:
 	}
 	be.PutUint16(out[start+1:], uint16(len(out)-start-headerLength))
@@ -191,6 +201,8 @@ func fits(k kind, length int) bool {
 		return length == 24
 	case kindReset:
 		return length <= maxChunk
+	case kindClosed:
+		return length == len(secret{})
 	}
 	return false
 }
@@ -215,6 +227,8 @@ func parse(k kind, body []byte) frame {
 		f.limit = be.Uint64(body[16:])
 	case kindReset:
 		f.data = body
+	case kindClosed:
+		f.secret = secret(body)
 	case kindPing:
 	}
 	return f

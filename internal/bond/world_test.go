@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,6 +40,8 @@ type world struct {
 	fault func() fault
 	// sharedLink makes all sessions together as slow as one.
 	sharedLink bool
+	// version1 has the daemon offer no other.
+	version1 bool
 
 	mu       sync.Mutex // guards the rest
 	sessions []*session
@@ -87,6 +90,8 @@ type session struct {
 	cut   func()
 	ended chan struct{}
 	cause error // set before it is cut
+	// hungUp says that the daemon closed its end, upon which the service closes the session.
+	hungUp atomic.Bool
 }
 
 func (s *session) Read(p []byte) (int, error) {
@@ -95,6 +100,8 @@ func (s *session) Read(p []byte) (int, error) {
 		<-s.ended
 		if s.cause != nil {
 			err = s.cause
+		} else if s.hungUp.Load() {
+			err = ErrSessionClosed
 		}
 	}
 	return n, err
@@ -111,6 +118,9 @@ func (w *world) dial(ctx context.Context, _ bool) (Link, error) {
 	daemon, err := w.listener.DialContext(ctx, "", "")
 	if err != nil {
 		return nil, err
+	}
+	if w.version1 {
+		daemon = &version1Daemon{Conn: daemon}
 	}
 	near, far := memnet.Pipe()
 	s := &session{Conn: near, ended: make(chan struct{})}
@@ -142,6 +152,9 @@ func (w *world) carry(s *session, to io.Writer, from io.Reader, eachPiece time.D
 		for {
 			n, err := from.Read(buffer)
 			if err != nil {
+				if errors.Is(err, io.EOF) {
+					s.hungUp.Store(true)
+				}
 				return
 			}
 			free = w.reserve(free, eachPiece*time.Duration(n)/piece)
@@ -212,6 +225,12 @@ func (w *world) set(change func()) {
 	change()
 }
 
+func (w *world) outliveSessions() {
+	w.server.mu.Lock()
+	defer w.server.mu.Unlock()
+	w.server.OutliveSessions = true
+}
+
 func (w *world) endSessions(cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -243,16 +262,12 @@ func (w *world) count() (started, open int) {
 	return len(w.sessions), open
 }
 
-var (
-	errPolicy = errors.New("ended by policy")
-	errDenied = errors.New("denied")
-)
+var errDenied = errors.New("denied")
 
 func (w *world) dialer(lanes int) Dialer {
 	return Dialer{
 		Dial:          w.dial,
 		IsFinal:       func(err error) bool { return errors.Is(err, errDenied) },
-		EndedByPolicy: func(err error, _ bool) bool { return errors.Is(err, errPolicy) },
 		Port:          testPort,
 		MaxLanes:      lanes,
 		ResumeTimeout: testResume,

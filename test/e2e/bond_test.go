@@ -14,10 +14,10 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
 )
 
-func withBond(t *testing.T, options sandbox.Options) (r *rig.Rig, daemon *rig.Command) {
+func withBond(t *testing.T, options sandbox.Options, flags ...string) (r *rig.Rig, daemon *rig.Command) {
 	r = parallel(t, options)
 	r.Setenv("SSM_PROXY_TRANSPORT", "bond")
-	return r, r.InstallBond(r.Instance)
+	return r, r.InstallBond(r.Instance, flags...)
 }
 
 // portsDialled returns the port of each session so far.
@@ -47,8 +47,8 @@ func TestABondServesEveryCommandWithTheSamePins(t *testing.T) {
 	rig.Contains(t, r.SSH(r.Login, "true").Run().Stderr, "the host key does not match")
 }
 
-func TestADownloadOutlivesEverySession(t *testing.T) {
-	r, _ := withBond(t, sandbox.Options{})
+func TestADownloadOutlivesEverySessionIfTheDaemonAllows(t *testing.T) {
+	r, _ := withBond(t, sandbox.Options{}, "--outlive-sessions")
 	data := rig.Noise(3 << 20)
 	rig.WriteFile(t, r.RemotePath("big"), data)
 	ssh := r.SSH("-o", "Compression=no", r.Login, "cat big").Start()
@@ -100,12 +100,25 @@ func TestABondNeverTakesAnotherPortToSSHD(t *testing.T) {
 	rig.Same(t, portsDialled(r), "922 "+echoPort)
 }
 
-func TestABondRespectsTheIdleTimeoutAndARevocation(t *testing.T) {
+func TestASessionThatAWSClosesEndsTheBond(t *testing.T) {
+	r, _ := withBond(t, sandbox.Options{})
+	for _, reason := range []string{"", channel.IdleReason} {
+		ssh := r.SSH(r.Login, "cat")
+		echoes(r, ssh, ssh.StartPiped(), "ready")
+		r.OpenSessions()[0].Close(reason)
+		result := ssh.Wait()
+		rig.Same(t, result.Code, 255)
+		rig.Contains(t, result.Stderr, "AWS closed one of the bond's sessions", reason)
+		r.AwaitNoSessions(time.Minute)
+	}
+}
+
+func TestABondOutlivesAnAgentButNotARevocation(t *testing.T) {
 	r, _ := withBond(t, sandbox.Options{})
 	ssh := r.SSH(r.Login, "cat")
 	stdin := ssh.StartPiped()
 	echoes(r, ssh, stdin, "first")
-	r.Sessions()[0].Close(channel.IdleReason)
+	r.Sessions()[0].Vanish(true)
 	echoes(r, ssh, stdin, "second")
 
 	r.Deny("ssm:StartSession")

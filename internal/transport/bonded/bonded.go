@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/aws/smithy-go"
@@ -53,13 +51,11 @@ type Transport struct {
 // Start starts one session.
 type Start func(context.Context) (transport.Stream, error)
 
-func (t Transport) dialAnother(
-	ctx context.Context, way ssm.Transport, to target.Target, port int,
-) (transport.Stream, error) {
+func (t Transport) admit(ctx context.Context, start Start) (transport.Stream, error) {
 	if t.Admit == nil {
-		return way.Dial(ctx, to, port)
+		return start(ctx)
 	}
-	return t.Admit(ctx, func(ctx context.Context) (transport.Stream, error) { return way.Dial(ctx, to, port) })
+	return t.Admit(ctx, start)
 }
 
 func (t Transport) port() int { return cmp.Or(t.Port, DefaultPort) }
@@ -77,7 +73,7 @@ func (t Transport) Dial(ctx context.Context, to target.Target, port int) (transp
 	stream, err := t.Bond(ctx, to, port)
 	if unusable, ok := errors.AsType[*UnusableError](err); ok {
 		t.logger().Info("falling back to a plain session", zap.Error(unusable))
-		return t.dialAnother(ctx, t.Plain, to, port)
+		return t.admit(ctx, func(ctx context.Context) (transport.Stream, error) { return t.Plain.Dial(ctx, to, port) })
 	}
 	return stream, err
 }
@@ -92,7 +88,7 @@ func (t Transport) Bond(ctx context.Context, to target.Target, port int) (transp
 	lanes := t.Plain
 	lanes.Settings.FrameSize = cmp.Or(lanes.Settings.FrameSize, largestFrame)
 	absence := t.absence(to, port)
-	first, err := lanes.Dial(ctx, to, t.port())
+	first, err := t.startLane(lanes, to)(ctx)
 	var conn *bond.Conn
 	if err == nil {
 		conn, err = t.dialer(lanes, to, port).Open(ctx, first)
@@ -117,7 +113,8 @@ func isAbsent(err error) bool {
 		return refusal.ErrorCode() == "InvalidParameters" || refusal.ErrorCode() == "ValidationException"
 	}
 	_, wasClosed := errors.AsType[*wsstream.ClosedError](err)
-	endedEarly := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || wasClosed
+	endedEarly := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || wasClosed ||
+		errors.Is(err, bond.ErrSessionClosed)
 	return errors.Is(err, wsstream.ErrRefused) || errors.Is(err, bond.ErrNoDaemon) || endedEarly
 }
 
@@ -141,10 +138,9 @@ func (t Transport) dialer(lanes ssm.Transport, to target.Target, port int) bond.
 			if optional {
 				way = lanes.Yielding()
 			}
-			return t.dialAnother(ctx, way, to, t.port())
+			return t.admit(ctx, t.startLane(way, to))
 		},
 		IsFinal:       isFinal,
-		EndedByPolicy: endedByPolicy,
 		Port:          port,
 		MaxLanes:      sessions,
 		Window:        t.Window,
@@ -157,15 +153,29 @@ func isFinal(err error) bool {
 	return errors.Is(proxy.Explain(err), proxy.ErrDenied) || errors.Is(err, wsstream.ErrRefused)
 }
 
-// endedByPolicy cannot count on AWS's wording, so any end that the service gave an idle bond counts.
-func endedByPolicy(err error, wasIdle bool) bool {
-	closed, hasReason := errors.AsType[*wsstream.ClosedError](err)
-	if !hasReason {
-		return wasIdle && (errors.Is(err, io.EOF) || errors.Is(err, wsstream.ErrSessionGone))
+// A lane is a session that tells the bond when AWS has closed it.
+type lane struct{ transport.Session }
+
+func (l lane) Read(p []byte) (int, error) {
+	n, err := l.Session.Read(p)
+	switch {
+	case err == nil || !l.ClosedByAWS():
+		return n, err
+	case errors.Is(err, io.EOF):
+		return n, bond.ErrSessionClosed
 	}
-	reason := strings.ToLower(closed.Reason)
-	isNamed := func(word string) bool { return strings.Contains(reason, word) }
-	return wasIdle || slices.ContainsFunc([]string{"inactiv", "idle", "timed out", "timeout", "duration"}, isNamed)
+	return n, fmt.Errorf("%w (%w)", bond.ErrSessionClosed, err)
+}
+
+// startLane returns the way to start a session to the daemon.
+func (t Transport) startLane(way ssm.Transport, to target.Target) Start {
+	return func(ctx context.Context) (transport.Stream, error) {
+		stream, err := way.Dial(ctx, to, t.port())
+		if err != nil {
+			return nil, err
+		}
+		return lane{stream.(transport.Session)}, nil
+	}
 }
 
 // Stream is a bond as a [transport.Stream].
@@ -205,5 +215,13 @@ func explain(err error) error {
 	if !ok {
 		return err
 	}
-	return fmt.Errorf("%s; %w", proxy.Explain(broken.Cause).Problem, wsstream.ErrIncomplete)
+	problem := proxy.Explain(broken.Cause).Problem
+	if !errors.Is(broken.Cause, bond.ErrSessionClosed) {
+		return fmt.Errorf("%s; %w", problem, wsstream.ErrIncomplete)
+	}
+	return &proxy.Error{
+		Problem: problem + "; " + wsstream.ErrIncomplete.Error(),
+		Hint:    "Connect again. An administrator or the account's time limits may have ended the session.",
+		Err:     wsstream.ErrIncomplete,
+	}
 }
