@@ -60,7 +60,8 @@ type Dialer struct {
 	Logger              *zap.Logger
 }
 
-// Conn is an open session. Closing it ends the session.
+// Conn is an open session. Closing it ends the session. If AWS is out of reach then, the
+// termination is retried in the background for 20 minutes, or until the program exits.
 type Conn struct {
 	*wsstream.Conn
 	sessionID string

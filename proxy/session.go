@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/reaper"
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
@@ -35,6 +36,7 @@ func (s *session) open(ctx context.Context, streamURL, token string, adjust func
 		Sign:                s.sign,
 		Resume:              s.resume,
 		Terminate:           s.terminate,
+		OnLeftOpen:          s.keepTerminating,
 		ResumeTimeout:       d.ResumeTimeout,
 		FrameSize:           d.FrameSize,
 		OnFrameSizeRefused:  d.OnFrameSizeRefused,
@@ -111,10 +113,7 @@ func presigned(u *url.URL) bool {
 
 // resume makes one attempt; the stream sets the pace of the next.
 func (s *session) resume(ctx context.Context) (wsstream.Ticket, error) {
-	// A pooled connection has most likely shared the websocket's fate.
-	if pool, ok := s.dialer.Config.HTTPClient.(interface{ CloseIdleConnections() }); ok {
-		pool.CloseIdleConnections()
-	}
+	s.dropIdleConnections()
 	resumed, err := s.client.ResumeSession(ctx, &ssm.ResumeSessionInput{SessionId: &s.id}, withoutRetries)
 	switch {
 	case errorCode(err) == "DoesNotExistException", err == nil && aws.ToString(resumed.TokenValue) == "":
@@ -131,12 +130,34 @@ func (s *session) resume(ctx context.Context) (wsstream.Ticket, error) {
 	return s.ticket(aws.ToString(resumed.StreamUrl), *resumed.TokenValue), nil
 }
 
+// dropIdleConnections is for after an outage, which pooled connections have most likely not survived.
+func (s *session) dropIdleConnections() {
+	if pool, ok := s.dialer.Config.HTTPClient.(interface{ CloseIdleConnections() }); ok {
+		pool.CloseIdleConnections()
+	}
+}
+
 func cannotResume(cause error) error {
 	return fmt.Errorf("%w: %w", wsstream.ErrCannotResume, cause)
 }
 
-func (s *session) terminate(ctx context.Context) error {
-	_, err := s.client.TerminateSession(ctx, &ssm.TerminateSessionInput{SessionId: &s.id})
+func (s *session) terminate(ctx context.Context) error { return s.terminateWith(ctx) }
+
+// keepTerminating takes over once the stream's own attempt has failed.
+func (s *session) keepTerminating(err error) {
+	reaper.Default.Add(reaper.Session{
+		ID:      s.id,
+		Err:     err,
+		IsFinal: func(err error) bool { return denied(err) || staleCredentials(err) },
+		Terminate: func(ctx context.Context) error {
+			s.dropIdleConnections()
+			return s.terminateWith(ctx, withoutRetries)
+		},
+	})
+}
+
+func (s *session) terminateWith(ctx context.Context, options ...func(*ssm.Options)) error {
+	_, err := s.client.TerminateSession(ctx, &ssm.TerminateSessionInput{SessionId: &s.id}, options...)
 	code := errorCode(err)
 	if err == nil || code == "DoesNotExistException" || code == "ValidationException" {
 		return nil // both are plausible answers for a session that is already over

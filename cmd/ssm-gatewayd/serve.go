@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
+	"github.com/ssm-proxy/ssm-proxy/internal/reaper"
 )
 
 func newServeCommand(file *configFile) *cobra.Command {
@@ -66,6 +67,7 @@ func serve(ctx context.Context, file configFile) error {
 				g.Reload(source.parse)
 			}
 		case err := <-drained:
+			reaper.Default.Wait()
 			return err
 		case sig := <-signals:
 			switch {

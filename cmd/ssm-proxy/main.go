@@ -23,7 +23,9 @@ func main() {
 		if program, found := setup.UpgradedProgram(); found {
 			worker.HandOver(program, ancestry.CallerID())
 		}
-		os.Exit(runAsPlugin(os.Args[1:]))
+		status := runAsPlugin(os.Args[1:])
+		cli.EndSessions()
+		os.Exit(status)
 	}
 	root := newRootCommand()
 	// Before the flags are read, since an error in them must be seen too.
@@ -33,8 +35,10 @@ func main() {
 	}
 	if err := root.ExecuteContext(context.Background()); err != nil {
 		cli.Report(err)
+		cli.EndSessions()
 		os.Exit(cli.StatusOf(err))
 	}
+	cli.EndSessions()
 }
 
 func newRootCommand() *cobra.Command {

@@ -154,7 +154,7 @@ func TestGatewayThroughAnEndpoint(t *testing.T) {
 
 func TestGatewayOverABondOutlivesItsSessions(t *testing.T) {
 	r, g := gateway(t, teamWith("    transport: bond\n    sessions: 1"))
-	r.InstallBond(r.Instance)
+	r.InstallBond(r.Instance, "--outlive-sessions")
 	login, tunnel := loginAndTunnel(r, g, "echo up; cat")
 	for _, ssh := range []*rig.Command{login, tunnel} {
 		input := ssh.StartPiped()

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strconv"
 	"time"
@@ -112,9 +111,7 @@ func isAbsent(err error) bool {
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
 		return refusal.ErrorCode() == "InvalidParameters" || refusal.ErrorCode() == "ValidationException"
 	}
-	_, wasClosed := errors.AsType[*wsstream.ClosedError](err)
-	endedEarly := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || wasClosed ||
-		errors.Is(err, bond.ErrSessionClosed)
+	endedEarly := errors.Is(err, bond.ErrSessionClosed)
 	return errors.Is(err, wsstream.ErrRefused) || errors.Is(err, bond.ErrNoDaemon) || endedEarly
 }
 
@@ -158,13 +155,13 @@ type lane struct{ transport.Session }
 
 func (l lane) Read(p []byte) (int, error) {
 	n, err := l.Session.Read(p)
-	switch {
-	case err == nil || !l.ClosedByAWS():
+	if err == nil || !l.ClosedByAWS() || errors.Is(err, wsstream.ErrRefused) {
 		return n, err
-	case errors.Is(err, io.EOF):
-		return n, bond.ErrSessionClosed
 	}
-	return n, fmt.Errorf("%w (%w)", bond.ErrSessionClosed, err)
+	if closed, hasReason := errors.AsType[*wsstream.ClosedError](err); hasReason {
+		return n, fmt.Errorf("%w (%s)", bond.ErrSessionClosed, closed.Reason)
+	}
+	return n, bond.ErrSessionClosed
 }
 
 // startLane returns the way to start a session to the daemon.
