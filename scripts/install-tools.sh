@@ -13,8 +13,8 @@ tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 debian=$tools/debian
 PATH=$PATH:/usr/sbin:/usr/lib/openssh:/usr/libexec/openssh:/usr/libexec:/usr/lib/ssh
 
-# source_of TOOL prints "debian PACKAGE", "python MODULE", "wine PACKAGE", "conda SPEC", "npm FOLDER",
-# "go PACKAGE@VERSION", or "system TOOL" for one that this script cannot supply.
+# source_of TOOL prints "debian PACKAGE", "python MODULE", "mitogen PACKAGE", "wine PACKAGE", "conda SPEC",
+# "npm FOLDER", "go PACKAGE@VERSION", or "system TOOL" for one that this script cannot supply.
 source_of() {
 	case $1 in
 	ssh | scp | sftp | ssh-keygen | ssh-agent | ssh-add) echo debian openssh-client ;;
@@ -39,6 +39,7 @@ source_of() {
 	session-manager-plugin) echo conda aws-session-manager-plugin ;;
 	golangci-lint) echo conda golangci-lint=2.12 ;;
 	ansible | ansible-playbook | ansible-inventory | ansible-python) echo conda ansible-core ;;
+	ansible-playbook-debian) echo mitogen ansible-mitogen ;;
 	pwsh) echo conda powershell ;;
 	moto_server) echo conda moto=5 ;;
 	node-oidc-provider) echo npm oidc-provider ;;
@@ -60,6 +61,7 @@ how() {
 	packer:*) advice="put a Packer with the Amazon builder built in on PATH; Debian 12 has one, and Debian 13 none" ;;
 	*:debian*) advice="install $package (as Debian calls it), or let apt reach Debian's packages" ;;
 	*:python*) advice="needs apt, and a way to Debian's python3-$package" ;;
+	*:mitogen*) advice="needs apt, and a way to Debian's $package" ;;
 	*:wine*) advice="needs x86_64, apt, and a way to Debian's $package" ;;
 	*:conda*) advice="put micromamba, mamba or conda on PATH, to fetch $package from conda-forge" ;;
 	*:npm*) advice="put micromamba, mamba or conda on PATH, to fetch Node.js and then $package from npm" ;;
@@ -197,6 +199,15 @@ write_wrapper() {
 from_python() {
 	unpack "python3-$2"
 	write_wrapper "$1" "$(run_python)"
+}
+
+# from_mitogen TOOL PACKAGE makes the tool Debian's ansible-playbook, with Mitogen and the usual collections.
+# Mitogen works only with the Ansible of its own time, so conda-forge's will not do.
+from_mitogen() {
+	unpack "$2" python3-mitogen ansible-core ansible
+	strategies=$debian/usr/lib/python3/dist-packages/ansible_mitogen/plugins/strategy
+	write_wrapper "$1" \
+		"ANSIBLE_STRATEGY_PLUGINS=$(quote "$strategies") $(run_python) $(quote "$debian/usr/bin/ansible-playbook")"
 }
 
 # from_wine TOOL PACKAGE makes all of Wine's tools, and does what its packages do when they are installed.

@@ -58,12 +58,12 @@ func runInventory(cmd *cobra.Command, f inventoryFlags, options *cli.Options) (e
 	if err != nil {
 		return err
 	}
-	if listing.Failed() {
-		return listing.Report(env)
+	// A part is not printed: its short names could mean other machines than they do in the whole.
+	if err := listing.Report(env); err != nil {
+		return err
 	}
 	request.Instances = listing.Instances
-	request.Route = options.Route(givenFlags(global))
-	anywhere := withoutFlags(request.Route.Flags, placeFlags...)
+	anywhere := withoutFlags(givenFlags(global), placeFlags...)
 	request.Routes = map[string]openssh.Route{options.Suffix: options.Route(anywhere)}
 	if f.all {
 		if request.Routes, err = routesOf(env, listing, given); err != nil {
@@ -71,16 +71,15 @@ func runInventory(cmd *cobra.Command, f inventoryFlags, options *cli.Options) (e
 		}
 	}
 
-	inventory := ansible.Make(cmd.Context(), env, request)
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	if f.host != "" {
-		err = encoder.Encode(inventory["_meta"].HostVars[f.host])
-	} else {
-		err = encoder.Encode(inventory)
-	}
+	inventory, err := ansible.Make(cmd.Context(), env, request)
 	if err != nil {
 		return err
 	}
-	return listing.Report(env)
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if f.host != "" {
+		return encoder.Encode(inventory.VarsOf(f.host))
+	}
+	return encoder.Encode(inventory.Script())
 }

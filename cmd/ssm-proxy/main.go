@@ -11,6 +11,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/ancestry"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/ansible"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/plugin"
 	"github.com/ssm-proxy/ssm-proxy/internal/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
@@ -26,6 +27,10 @@ func main() {
 		status := runAsPlugin(os.Args[1:])
 		cli.EndSessions()
 		os.Exit(status)
+	}
+	if ansible.IsLink(os.Args[0]) {
+		cli.Report(ansible.Become(context.Background(), os.Args[0], os.Args[1:]))
+		os.Exit(ansible.StatusUnreachable)
 	}
 	root := newRootCommand()
 	// Before the flags are read, since an error in them must be seen too.

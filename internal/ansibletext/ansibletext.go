@@ -1,4 +1,4 @@
-// Package ansibletext makes instances' names and tags safe to put in an Ansible inventory.
+// Package ansibletext writes Ansible inventories, for the client and the gateway. Names and tags stay plain text.
 package ansibletext
 
 import (
@@ -37,3 +37,7 @@ var notInGroup = regexp.MustCompile(`[^A-Za-z0-9_]`)
 
 // GroupName replaces what a group's name cannot hold.
 func GroupName(text string) string { return notInGroup.ReplaceAllString(text, "_") }
+
+// NotInDNS joins the parts of a name for ssh. No DNS query can hold an empty label, so an ssh that has lost
+// its route fails without a lookup, whatever the search domains are.
+const NotInDNS = ".."

@@ -99,6 +99,11 @@ func (l *lobby) runListing(v *visit, asked sshRequest, words []string) error {
 	if err != nil {
 		return err
 	}
+	if !complete && wanted.command == "inventory" {
+		// Ansible would take a saved part for the whole.
+		v.exit(statusFailed)
+		return nil
+	}
 	text, err := l.render(v, wanted, instances)
 	if err != nil {
 		return err
@@ -124,9 +129,9 @@ func (l *lobby) render(v *visit, wanted listingRequest, instances []listing.Inst
 		return client.SSHConfig(instances), nil
 	}
 	if wanted.forScript {
-		return client.Inventory(instances).Script()
+		return terminal.PrintableJSON(client.Inventory(instances).Script())
 	}
-	return client.Inventory(instances).File()
+	return terminal.PrintableJSON(client.Inventory(instances).File())
 }
 
 // ownAddress is how the client reaches the gateway, which SSH does not tell a server. An address with

@@ -1,9 +1,9 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -99,27 +99,33 @@ func TestTheInventoryGivesWindowsItsShell(t *testing.T) {
 	useAnsible(r, "1s")
 	rig.Contains(t, succeeds(t, r.Command("ansible-inventory", "--host", "win")),
 		`"ansible_shell_type": "powershell"`, r.Instance.ID())
-	rig.Lacks(t, r.Proxy("inventory", "--host", "linux").OK(), "ansible_shell_type")
-	all := r.Proxy("inventory", "--list", "--key-delivery", "auto").OK()
-	rig.Contains(t, all, "tag_Team_name_a_b", "platform_windows", "connect --key-delivery=auto")
+	all := r.Proxy("inventory", "--list").OK()
+	rig.Same(t, members(t, all, "platform_windows")+" "+members(t, all, "tag_Team_name_a_b"), "win win")
+	rig.Same(t, strings.Count(all, "ansible_shell_type"), 1)
 	rig.Lacks(t, all, `"off"`)
 }
 
-// With use_ssh_args, Ansible's synchronize hands the inventory's arguments to rsync's -e.
-func TestRsyncReadsTheInventorysArguments(t *testing.T) {
+func TestTheInventorysFlagsApplyToItsConnections(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
-	var inventory struct {
-		SSM struct {
-			Vars struct {
-				Arguments string `json:"ansible_ssh_common_args"`
-			}
-		}
-	}
-	if err := json.Unmarshal([]byte(r.Proxy("inventory", "--reason", "it's due").OK()), &inventory); err != nil {
-		t.Fatal(err)
-	}
-	shell := "ssh -F " + r.Write("bare", r.Isolation()) + " " + inventory.SSM.Vars.Arguments
-	r.Command("rsync", "-e", shell, r.Write("sent", "data"), r.Login+":stored").OK()
-	rig.Same(t, rig.ReadFile(t, r.RemotePath("stored")), "data")
+	useAnsible(r, "1s")
+	r.Setenv("SSM_PROXY_STATE_DIR", r.Path("it's a state"))
+	inventory := r.Script("due.sh", `exec ssm-proxy inventory --reason "it's due" "$@"`)
+	succeeds(t, r.Command("ansible", "-i", inventory, "ssm", "-m", "raw", "-a", "true"))
 	rig.Same(t, r.Calls(sandbox.StartSession)[0].Reason, "it's due")
+}
+
+func TestTheExampleFailsOnAFailedInventoryOrAMissingGroup(t *testing.T) {
+	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+		{Name: "one", Tags: map[string]string{"Team": "a-b"}},
+		{Name: "two", Tags: map[string]string{"Team": "a.b"}},
+	}})
+	useAnsible(r, "1s")
+	fails := func(playbook, why string) {
+		result := r.Command("ansible-playbook", playbook).Run()
+		rig.Contains(t, strings.Join(strings.Fields(result.Stderr), " "), why)
+		rig.Same(t, result.Code != 0 && len(r.Sessions()) == 0, true)
+	}
+	fails(r.Write("split.yml", "- hosts: all:!tag_Team_a_b\n"), "host pattern, ignoring: tag_Team_a_b")
+	r.Setenv("AWS_PROFILE", "missing")
+	fails(rig.RepoPath("examples/ansible/site.yml"), "Completely failed to parse inventory")
 }

@@ -98,6 +98,22 @@ func TestGatewayWritesAnInventory(t *testing.T) {
 	script := r.Script("hosts.sh", "exec ssh -F "+r.Path("gateway_config")+` gateway inventory "$@" 2>/dev/null`)
 	rig.Contains(t, ansible("dev1", "-i", script, "account_dev", "-m", "raw", "-a", "true"), "api.dev | CHANGED")
 	rig.Same(t, lastTarget(r), r.Instances()[0].ID())
+
+	// Another gateway's api.dev is another machine.
+	swap := strings.NewReplacer("api.dev", "api.prod", "api.prod", "api.dev")
+	other := r.Write("other.json", swap.Replace(rig.ReadFile(t, file)))
+	merged := g.As("ops1", "ansible", "-i", file, "-i", other, "api.dev", "-m", "raw", "-a", "true").
+		With("LC_ALL=C.UTF-8", "ANSIBLE_SSH_ARGS=-F "+r.Path("gateway_config")).Run()
+	rig.Same(t, merged.Code, 2)
+	rig.Contains(t, merged.Stdout+merged.Stderr, "give this name to different machines")
+}
+
+func TestGatewayWritesNoPartOfAnInventory(t *testing.T) {
+	r, g := twoAPIs(t)
+	r.Inject(sandbox.DescribeInstances, sandbox.Fault{Code: "UnauthorizedOperation", Account: prodsAccount})
+	r.Inject(sandbox.DescribeInstanceInformation, sandbox.Fault{Code: "AccessDeniedException", Account: prodsAccount})
+	partial := g.As("ops1", "ssh", "gateway", "inventory").Run()
+	rig.Same(t, fmt.Sprint(partial.Code, partial.Stdout), "1")
 }
 
 func TestGatewayOffersAMenuThatConnects(t *testing.T) {

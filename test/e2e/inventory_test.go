@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -42,31 +43,71 @@ func runsOn(r *rig.Rig, arguments ...string) (ids string, said rig.Result) {
 	return strings.Join(targets, " "), said
 }
 
+// members returns the hosts of a group in an inventory script's output.
+func members(t *testing.T, printed, group string) string {
+	t.Helper()
+	var groups map[string]struct{ Hosts []string }
+	must(t, json.Unmarshal([]byte(printed), &groups))
+	return strings.Join(groups[group].Hosts, " ")
+}
+
+// stubborn tries each way for a play to get to a machine. Its tasks all run, and leave a file if they succeed.
+const stubborn = `
+- hosts: tag_Env_prod
+  gather_facts: false
+  ignore_errors: true
+  vars: {ansible_connection: ssh, ansible_ssh_common_args: ""}
+  tasks:
+    - raw: "true"
+    - {raw: touch reached, vars: {ansible_connection: local}}
+    - {raw: "echo {{ ssm_id | default('') }} >reached", delegate_to: localhost}
+    - {raw: "echo {{ hostvars[inventory_hostname].ssm_address }} >reached", delegate_to: localhost}
+    - {raw: touch reached, vars: {ansible_host: localhost, ansible_connection: local}}
+- hosts: web
+  gather_facts: false
+  tasks:
+    - {raw: "true", delegate_to: bastion, ignore_errors: true}
+`
+
 func TestMergedInventoriesKeepNamesakesApart(t *testing.T) {
 	r := twoBastions(t)
-	inProd, inStaging := r.Instances()[0].ID(), r.Instances()[1].ID()
-	prod := r.Script("prod.sh", `ssm-proxy inventory --profile base $MORE "$@"`)
-	staging := r.Script("staging.sh", `AWS_PROFILE=work exec ssm-proxy inventory $MORE "$@"`)
-
-	ids, said := runsOn(r, "-i", prod, "-i", staging, "tag_Env_prod", "--limit", "bastion")
-	rig.Same(t, ids, inProd)
-	rig.Contains(t, strings.Join(strings.Fields(said.Stderr), " "),
-		"is called bastion."+stagingsAccount+".us-east-1", "tag_Team_a_b holds different tags")
-	ids, _ = runsOn(r, "-i", staging, "-i", prod, "tag_Env_prod")
-	rig.Same(t, ids, inProd)
-	ids, _ = runsOn(r, "-i", staging, "bastion")
-	rig.Same(t, ids, inStaging)
-
-	saved := func(script string) string {
-		return r.Script("saved-"+script, "cat "+r.Write(script+".json", r.Command(r.Path(script)).OK()))
+	saved := func(profile string, flags ...string) string {
+		name := profile + strings.Join(flags, "")
+		printed := r.Proxy(append([]string{"inventory", "--profile", profile}, flags...)...).OK()
+		// The clash of tags has a test of its own.
+		printed = strings.ReplaceAll(printed, "tag_Team_a_b", "tag_Team_"+profile)
+		return r.Script(name+".sh", "cat "+r.Write(name+".json", printed))
 	}
-	ids, said = runsOn(r, "-i", saved("prod.sh"), "-i", saved("staging.sh"), "tag_Env_prod", "--limit", "bastion")
-	rig.Same(t, ids, "")
-	rig.Contains(t, said.Stdout+said.Stderr, "--long-names")
+	prod, staging := saved("base"), saved("work")
+	longProd, longStaging := saved("base", "--long-names"), saved("work", "--long-names")
 
-	r.Setenv("MORE", "--long-names")
-	ids, _ = runsOn(r, "-i", saved("prod.sh"), "-i", saved("staging.sh"), "tag_Env_prod", "--limit", "bastion")
-	rig.Same(t, ids, inProd)
+	playbook := r.Write("site.yml", stubborn)
+	for program, strategy := range map[string]string{
+		"ansible-playbook": "linear", "ansible-playbook-debian": "mitogen_linear",
+	} {
+		said := succeeds(t, r.Command(program, "-i", prod, "-i", staging, playbook).With("ANSIBLE_STRATEGY="+strategy))
+		rig.Contains(t, said, "give this name to different machines", "ignored=5", "ignored=1")
+		rig.Same(t, len(r.Sessions()) > 0 || rig.Exists(r.Path("reached")), false)
+	}
+
+	// Here bastion is a host in one inventory, and a group in the other.
+	for _, order := range [][]string{{prod, longStaging}, {longStaging, prod}} {
+		ids, said := runsOn(r, "-i", order[0], "-i", order[1], "bastion")
+		rig.Same(t, fmt.Sprint(said.Code, ids), "2")
+		rig.Contains(t, said.Stdout+said.Stderr, "--long-names")
+	}
+
+	ids, _ := runsOn(r, "-i", longProd, "-i", longStaging, "-i", longProd, "tag_Env_prod", "--limit", "bastion")
+	rig.Same(t, ids, r.Instance.ID())
+}
+
+func TestMergedInventoriesRunNothingOnAGroupOfTwoTags(t *testing.T) {
+	r := twoBastions(t)
+	prod := r.Script("prod.sh", `exec ssm-proxy inventory --profile base --long-names "$@"`)
+	staging := r.Script("staging.sh", `AWS_PROFILE=work exec ssm-proxy inventory --long-names "$@"`)
+	ids, said := runsOn(r, "-i", prod, "-i", staging, "tag_Team_a_b:web")
+	rig.Same(t, fmt.Sprint(said.Code, " ", ids), "2 "+r.Instances()[2].ID())
+	rig.Contains(t, said.Stdout+said.Stderr, "give the name tag_Team_a_b to different tags")
 }
 
 func TestAnInventoryOfAllAccounts(t *testing.T) {
@@ -74,22 +115,14 @@ func TestAnInventoryOfAllAccounts(t *testing.T) {
 	for suffix, profile := range map[string]string{"prod": "base", "again": "base", "staging": "work"} {
 		r.Proxy("setup", "--ssh-config", r.SSHConfig, "--suffix", suffix, "--profile", profile, "--region", "us-east-1").OK()
 	}
-	members := func(result rig.Result, group string) string {
-		var groups map[string]struct{ Hosts []string }
-		if err := json.Unmarshal([]byte(result.Stdout), &groups); err != nil {
-			t.Fatal(err, result)
-		}
-		return strings.Join(groups[group].Hosts, " ")
-	}
 	inProd := "bastion." + sandbox.Account + ".us-east-1"
 	inStaging := "bastion." + stagingsAccount + ".us-east-1"
 
 	all := r.Proxy("inventory", "--all").Run()
-	rig.Same(t, fmt.Sprint(all.Code, " ", members(all, "ssm")), "0 "+inProd+" "+inStaging+" web")
-	rig.Same(t, members(all, "tag_Team_a_b"), inProd+" "+inStaging)
-	_, own, _ := strings.Cut(all.Stderr, `"Team=a.b" (alone in `)
-	own, _, _ = strings.Cut(own, ")")
-	rig.Same(t, members(all, own), inStaging)
+	rig.Same(t, fmt.Sprint(all.Code, " ", members(t, all.Stdout, "ssm")), "0 "+inProd+" "+inStaging+" web")
+	rig.Same(t, members(t, all.Stdout, "tag_Team_a_b"), "")
+	own := regexp.MustCompile(`(\w+) for "Team=a\.b"`).FindStringSubmatch(all.Stderr)[1]
+	rig.Same(t, members(t, all.Stdout, own), inStaging)
 
 	r.Setenv("ANSIBLE_CONFIG", r.Write("ansible.cfg", ""))
 	ids, said := runsOn(r, "-i", r.Script("all.sh", `exec ssm-proxy inventory --all "$@"`), "bastion")
@@ -98,28 +131,13 @@ func TestAnInventoryOfAllAccounts(t *testing.T) {
 	r.Inject(sandbox.DescribeInstances, sandbox.Fault{Code: "UnauthorizedOperation", Account: stagingsAccount})
 	r.Inject(sandbox.DescribeInstanceInformation, sandbox.Fault{Code: "AccessDeniedException", Account: stagingsAccount})
 	partial := r.Proxy("inventory", "--all").Run()
-	rig.Same(t, fmt.Sprint(partial.Code, " ", members(partial, "ssm")), "1 bastion")
+	rig.Same(t, fmt.Sprint(partial.Code, partial.Stdout), "1")
 	rig.Contains(t, partial.Stderr, "profile work")
 }
 
-func TestAnsiblesHostsGetTheirUserUnlessOneIsStated(t *testing.T) {
-	web := taggedFor("web", "deploy")
-	web.Users = append(web.Users, "from-play", "from-flag", "from-cfg", "from-ssh")
+func TestANodesTagGivesItsUser(t *testing.T) {
 	node := taggedFor("rack", "ops")
 	node.ID = "mi-0123456789abcdef0"
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{web, node}})
-	useAnsible(r, "1s")
-	r.Setenv("ANSIBLE_CONFIG", r.Write("ansible.cfg", ""))
-	r.Setenv("ANSIBLE_INVENTORY", rig.RepoPath("examples/ansible/inventory.sh"))
-	play := "- hosts: web\n  gather_facts: false\n  tasks:\n    - raw: 'echo as=${HOME##*/}'\n"
-	playbook := r.Write("site.yml", play+play+"  remote_user: from-play\n")
-	raw := []string{"web", "-m", "raw", "-a", "echo as=${HOME##*/}"}
-
-	rig.Contains(t, succeeds(t, r.Command("ansible-playbook", "-v", playbook)), "as=deploy", "as=from-play")
-	rig.Contains(t, succeeds(t, r.Command("ansible", append(raw, "-u", "from-flag")...)), "as=from-flag")
-	stating := "ANSIBLE_CONFIG=" + r.Write("stating.cfg", "[defaults]\nremote_user = from-cfg\n")
-	rig.Contains(t, succeeds(t, r.Command("ansible", raw...).With(stating)), "as=from-cfg")
-	r.Write("bare", "Host i-*\n  User from-ssh\n"+rig.ReadFile(t, r.Path("bare")))
-	rig.Contains(t, succeeds(t, r.Command("ansible", raw...)), "as=from-ssh")
+	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{node}})
 	rig.Contains(t, r.Proxy("inventory", "--host", "rack").OK(), `"ssm_user": "ops"`)
 }

@@ -278,7 +278,7 @@ func TestASuffixMeansOneMachineInEveryCommand(t *testing.T) {
 		}
 	}
 	rig.Contains(t, r.Proxy("list", "--suffix", "staging").OK(), staging.ID())
-	rig.Contains(t, r.Proxy("inventory", "--suffix", "staging").OK(), staging.ID(), "--profile=work")
+	rig.Contains(t, r.Proxy("inventory", "--suffix", "staging").OK(), staging.ID())
 	rig.Contains(t, r.Proxy("known-hosts", "forget", "bastion.staging.ssm").OK(), staging.ID())
 	r.Proxy("forward", "--profile", "base", "bastion.staging.ssm", "-L", "0:80").Fails("--profile=base contradicts")
 	r.Proxy("cp", "--suffix", "prod", file, host+":").Fails("--suffix=prod contradicts")

@@ -1,11 +1,9 @@
 package ansible
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/fleet"
 )
 
@@ -23,8 +21,8 @@ type naming struct {
 	group string
 }
 
-// nameHosts keeps each short name that means one machine, here and in the run's earlier inventories.
-func nameHosts(instances []fleet.Instance, allLong bool, run *run) []naming {
+// nameHosts keeps each short name that means one machine.
+func nameHosts(instances []fleet.Instance, allLong bool) []naming {
 	short := shortNames(instances)
 	bearers := map[string]int{}
 	for _, name := range short {
@@ -32,24 +30,9 @@ func nameHosts(instances []fleet.Instance, allLong bool, run *run) []naming {
 	}
 	names := make([]naming, len(instances))
 	for n, instance := range instances {
-		name := short[n]
-		place := placeOf(instance)
-		long := name + "." + place
-		holder, isHost := run.Hosts[name]
-		switch {
-		case holder == place:
-			names[n] = naming{host: name}
-		case isHost:
-			// Ansible would not find a group behind a host of the same name.
-			names[n] = naming{host: long}
-			cli.Tell(fmt.Sprintf("warning: %s is in %s, by an earlier inventory, so this one's is called %s. "+
-				"With --long-names for each, the pattern %s finds both.", name, holder, long, name))
-		case allLong || bearers[name] > 1 || run.Shared[name]:
-			names[n] = naming{host: long, group: name}
-			run.Shared[name] = true
-		default:
-			names[n] = naming{host: name}
-			run.Hosts[name] = place
+		names[n] = naming{host: short[n]}
+		if allLong || bearers[short[n]] > 1 {
+			names[n] = naming{host: short[n] + "." + placeOf(instance), group: short[n]}
 		}
 	}
 	return names

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/ansibletext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -74,11 +75,11 @@ func TestDifferentTagsNeverShareAGroup(t *testing.T) {
 		tagged.Facts = &target.Facts{Platform: "linux", Tags: map[string]string{"Team": team}}
 		instances = append(instances, tagged)
 	}
-	groups := client.Inventory(instances).groups
-	maps.DeleteFunc(groups, func(name string, hosts []string) bool {
-		return !strings.HasPrefix(name, "tag_Team_a_b_") || len(hosts) != 1
+	groups := client.Inventory(instances).File()
+	maps.DeleteFunc(groups, func(name string, group ansibletext.Section) bool {
+		return !strings.HasPrefix(name, "tag_Team_a_b_") || len(group.Hosts) != 1
 	})
 	if len(groups) != 2 {
-		t.Errorf("got %q", groups)
+		t.Errorf("got %v", groups)
 	}
 }

@@ -1,0 +1,113 @@
+package ansible
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/ansibletext"
+	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/store"
+)
+
+// Ansible takes each setting from one place, so a route among ssh's arguments would displace a project's
+// own arguments, or be displaced by them. The inventory therefore names the programs that Ansible runs.
+// They are links to this program, which adds the route and then becomes the real tool:
+//
+//	STATE/ansible/KEY                       a route; a host's ansible_host is ID..KEY
+//	STATE/ansible/DIGEST/ssm-proxy-TOOL     a link to one installation of this program
+
+const linkPrefix = "ssm-proxy-"
+
+var tools = []string{"ssh", "scp", "sftp", "rsync"}
+
+// programs is a folder of links.
+type programs string
+
+func (p programs) link(tool string) string { return filepath.Join(string(p), linkPrefix+tool) }
+
+func (p programs) routes() store.Dir { return store.Dir(filepath.Dir(string(p))) }
+
+// install saves the routes and makes the links. Both are named for their content, so runs cannot disturb each other.
+func install(state store.Dir, program string, routes map[string]route) (programs, error) {
+	if state == "" {
+		return "", errors.New("there is no state folder")
+	}
+	folder, err := filepath.Abs(state.Sub("ansible").Path(store.Name(program)))
+	if err != nil {
+		return "", err
+	}
+	installed := programs(folder)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return "", err
+	}
+	for _, tool := range tools {
+		if err := os.Symlink(program, installed.link(tool)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return "", err
+		}
+	}
+	for key, route := range routes {
+		if err := store.Save(installed.routes(), key, route); err != nil {
+			return "", err
+		}
+	}
+	return installed, nil
+}
+
+func (p programs) vars() ansibletext.Vars {
+	vars := ansibletext.Vars{}
+	for _, tool := range []string{"ssh", "scp", "sftp"} {
+		vars.Set("ansible_"+tool+"_executable", p.link(tool))
+	}
+	// A delegated synchronize runs this command on another machine, which has no link.
+	vars.Set("ansible_rsync_path",
+		`/bin/sh -c 'test -x "$0" || exec rsync "$@"; exec "$0" "$@"' `+openssh.QuoteShell(p.link("rsync")))
+	return vars
+}
+
+// IsLink reports whether this program was started in the place of one of Ansible's tools.
+func IsLink(started string) bool {
+	tool, found := strings.CutPrefix(filepath.Base(started), linkPrefix)
+	return found && slices.Contains(tools, tool)
+}
+
+// StatusUnreachable is ssh's status for a failure of its own. Ansible takes any other for a remote command's.
+const StatusUnreachable = 255
+
+// Become runs the tool that a link stands for, in this process. It returns only on failure.
+func Become(ctx context.Context, link string, arguments []string) error {
+	installed, tool := programs(filepath.Dir(link)), strings.TrimPrefix(filepath.Base(link), linkPrefix)
+	path, err := exec.LookPath(executableFor(tool))
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return fmt.Errorf("cannot run %s for Ansible: %w", tool, err)
+	}
+	switch tool {
+	case "ssh":
+		if arguments, err = withRoute(ctx, installed.routes(), arguments); err != nil {
+			return err
+		}
+	case "rsync":
+		arguments = withRemoteShell(installed.link("ssh"), arguments)
+	default:
+		arguments = append([]string{"-S", installed.link("ssh")}, arguments...)
+	}
+	return openssh.Become(path, arguments, os.Environ())
+}
+
+// withRemoteShell replaces the ssh that synchronize names for rsync, and keeps its options.
+func withRemoteShell(ssh string, arguments []string) []string {
+	arguments = slices.Clone(arguments)
+	for n, argument := range arguments {
+		shell, found := strings.CutPrefix(argument, "--rsh=")
+		if program, options, _ := strings.Cut(shell, " "); found && filepath.Base(program) == "ssh" {
+			arguments[n] = "--rsh=" + openssh.QuoteShell(ssh) + " " + options
+		}
+	}
+	return arguments
+}

@@ -1,0 +1,1 @@
+ansible_ssh_extra_args: -o SendEnv=FROM_host

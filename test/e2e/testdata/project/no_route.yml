@@ -1,0 +1,14 @@
+# A project's own settings either leave the route in place, or stop the task.
+- hosts: web
+  gather_facts: false
+  ignore_unreachable: true
+  tasks:
+    - raw: "{{ note }} own-jump"
+      vars:
+        ansible_ssh_common_args: -o ProxyJump=outsider -o HostName=outsider
+    - raw: "{{ note }} own-executable"
+      vars:
+        ansible_ssh_executable: ssh
+    - raw: "{{ note }} bare-id"
+      vars:
+        ansible_host: "{{ ssm_id }}"
