@@ -26,7 +26,7 @@ type SSHOptions struct {
 	// RunCommand delivers the key by SSM Run Command rather than EC2 Instance Connect,
 	// which serves neither Windows nor nodes outside EC2.
 	RunCommand bool
-	// StateDir holds the host-key pins, and must be writable. The default is the folder
+	// StateDir holds the host-key pins. The default is the folder
 	// that the ssm-proxy command uses, so that the two trust the same keys.
 	StateDir string
 }
@@ -36,7 +36,8 @@ type SSHOptions struct {
 //
 // The host key must match its pin. At first use it must match the instance's console
 // output, where that can be had, and is then pinned. Otherwise the error wraps
-// [sshkeys.ErrHostKeyMismatch].
+// [sshkeys.ErrHostKeyMismatch]. A first login also fails if reading the console does,
+// other than by a denial, or if the key can be neither checked nor pinned.
 //
 // Closing the client ends the session.
 func (d *Dialer) DialSSH(ctx context.Context, instance string, options SSHOptions) (*ssh.Client, error) {

@@ -70,6 +70,9 @@ func (p Pins) Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) e
 
 // create returns the pin that stands, which another process may just have made.
 func (p Pins) create(pin pinfile.Pin) (pinfile.Pin, error) {
+	if p.Dir == "" {
+		return pinfile.Pin{}, errors.New("there is no folder for pins")
+	}
 	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
 		return pinfile.Pin{}, err
 	}

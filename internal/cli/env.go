@@ -104,8 +104,7 @@ func NewFor(process Process, options Options) *Env {
 		State:       env.State,
 		ShowWaiting: showWaiting,
 	}
-	// A read-only home costs features, not the connection.
-	env.Pins = login.Pins{Dir: env.State, Config: env.AWS, MayGoUnpinned: true}
+	env.Pins = login.Pins{Dir: env.State, Config: env.AWS}
 	return env
 }
 

@@ -85,6 +85,12 @@ func hostKeyHint(err *login.HostKeyError) string {
 	if errors.Is(err, sshkeys.ErrHostKeyMismatch) {
 		return "If you know that its keys were replaced, " + forget + "."
 	}
+	if errors.Is(err, login.ErrNotPinned) {
+		return "Set SSM_PROXY_STATE_DIR to a folder that can be written, and that lasts."
+	}
+	if errors.Is(err, login.ErrConsoleFailed) {
+		return "Try again, or to trust the key that the instance offers next, " + forget + "."
+	}
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return "That is the instance's pinned host key. Make it a file that you can read, or " + forget + "."
 	}

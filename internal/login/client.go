@@ -41,7 +41,12 @@ func (t *Tunnel) logIn(ctx context.Context) (*Client, error) {
 	if err := t.AwaitKey(ctx); err != nil {
 		return nil, err
 	}
-	if err := t.hostKeys.wait(ctx); err != nil {
+	err := t.hostKeys.wait(ctx)
+	if errors.Is(err, ErrConsoleFailed) && t.access.MayBeBooting {
+		// EC2 may not have known a new instance when the dial began.
+		err = t.access.HostKeys(t.request.To, t.request.Port)(t.life, &t.config)
+	}
+	if err != nil {
 		return nil, err
 	}
 	config := t.config

@@ -10,11 +10,17 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
-// A HostKeyError is a host key that does not match, or a pin that cannot be used.
+var (
+	// ErrNotPinned is wrapped by the error for a first key that nothing vouches for, and whose pin cannot be saved.
+	ErrNotPinned = errors.New("the host key can be neither checked nor pinned")
+	// ErrConsoleFailed is wrapped by the error for a first login at which the console could not be read.
+	ErrConsoleFailed = errors.New("cannot check the host key against the instance's console")
+)
+
+// A HostKeyError is a host key that does not match, or that cannot be checked.
 type HostKeyError struct {
 	InstanceID string
 	Err        error
@@ -37,21 +43,7 @@ type HostKeys struct {
 	Pins       PinStore
 	Host       string // its name among the pins
 	// Attest finds the keys for a first use. It may be nil, and may find none.
-	Attest func(context.Context) []ssh.PublicKey
-	// MayGoUnpinned lets a first use through even if its pin cannot be saved.
-	MayGoUnpinned bool
-}
-
-// fromConsole attests by an instance's console output, if that can be had promptly.
-func (p Pins) fromConsole(ctx context.Context, to target.Target) []ssh.PublicKey {
-	config, err := p.Config(ctx, to.Scope)
-	if err != nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, consoleTimeout)
-	defer cancel()
-	attested, _ := sshkeys.ConsoleHostKeys(ctx, config, to.ID)
-	return attested
+	Attest func(context.Context) ([]ssh.PublicKey, error)
 }
 
 // Expected returns the pinned keys, or else the attested ones.
@@ -65,21 +57,19 @@ func (h HostKeys) Expected(ctx context.Context) ([]ssh.PublicKey, error) {
 	case h.Attest == nil:
 		return nil, nil
 	}
-	return h.Attest(ctx), nil
+	attested, err := h.Attest(ctx)
+	if err != nil {
+		return nil, &HostKeyError{h.InstanceID, err}
+	}
+	return attested, nil
 }
 
 // Verify checks a key, given what Expected returned.
 func (h HostKeys) Verify(key ssh.PublicKey, expected []ssh.PublicKey) error {
-	err := h.Pins.Verify(h.Host, key, expected)
-	if err == nil {
-		return nil
+	if err := h.Pins.Verify(h.Host, key, expected); err != nil {
+		return &HostKeyError{h.InstanceID, err}
 	}
-	if h.MayGoUnpinned && !errors.Is(err, sshkeys.ErrHostKeyMismatch) {
-		if _, missing := h.Pins.Get(h.Host); errors.Is(missing, fs.ErrNotExist) {
-			return nil
-		}
-	}
-	return &HostKeyError{h.InstanceID, err}
+	return nil
 }
 
 // Configure makes config ask for an expected type of key, and check what comes.

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/smithy-go"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/pinfile"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
@@ -20,8 +24,6 @@ type Pins struct {
 	Prefix string // ends in _
 	// Config is for reading an instance's console. Only For needs it.
 	Config func(context.Context, target.Scope) (aws.Config, error)
-	// MayGoUnpinned lets a first use through even if its pin cannot be saved.
-	MayGoUnpinned bool
 }
 
 // Files returns the pins as they are stored.
@@ -35,16 +37,60 @@ func (p Pins) forgotten(instanceID string) store.Marker {
 
 // For returns the keys of the SSH server on a port of a target.
 func (p Pins) For(to target.Target, port int) HostKeys {
-	hostKeys := HostKeys{InstanceID: to.ID, Pins: p.Files(), Host: p.Prefix + to.ID, MayGoUnpinned: p.MayGoUnpinned}
+	hostKeys := HostKeys{InstanceID: to.ID, Pins: filePins{p.Files()}, Host: p.Prefix + to.ID}
 	if port != target.SSHPort {
 		// That may be another server, such as a container's, which the console does not know.
 		hostKeys.Host += fmt.Sprint(":", port)
 		return hostKeys
 	}
 	if _, forgotten := p.forgotten(to.ID).Get(); !forgotten && to.Kind == target.Instance {
-		hostKeys.Attest = func(ctx context.Context) []ssh.PublicKey { return p.fromConsole(ctx, to) }
+		hostKeys.Attest = func(ctx context.Context) ([]ssh.PublicKey, error) { return p.fromConsole(ctx, to) }
 	}
 	return hostKeys
+}
+
+// fromConsole returns no keys only if the console shows none, or IAM denies reading it.
+func (p Pins) fromConsole(ctx context.Context, to target.Target) ([]ssh.PublicKey, error) {
+	config, err := p.Config(ctx, to.Scope)
+	var attested []ssh.PublicKey
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, consoleTimeout)
+		defer cancel()
+		attested, err = sshkeys.ConsoleHostKeys(ctx, config, to.ID)
+	}
+	if err != nil && !isDenied(err, "GetConsoleOutput") {
+		return nil, fmt.Errorf("%w: %w", ErrConsoleFailed, err)
+	}
+	return attested, nil
+}
+
+// isDenied is false for the denial of a call that was made on the way, such as one for credentials.
+func isDenied(err error, operation string) bool {
+	for call, ok := errors.AsType[*smithy.OperationError](err); ok; call, ok = errors.AsType[*smithy.OperationError](err) {
+		if call.OperationName != operation {
+			return false
+		}
+		err = call.Err
+	}
+	refusal, ok := errors.AsType[smithy.APIError](err)
+	return ok && (refusal.ErrorCode() == "UnauthorizedOperation" || strings.HasPrefix(refusal.ErrorCode(), "AccessDenied"))
+}
+
+// filePins accept a key that the console vouches for even if its pin cannot be saved.
+type filePins struct{ sshkeys.Pins }
+
+func (f filePins) Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) error {
+	err := f.Pins.Verify(host, key, attested)
+	if err == nil || errors.Is(err, sshkeys.ErrHostKeyMismatch) {
+		return err
+	}
+	if _, missing := f.Get(host); !errors.Is(missing, fs.ErrNotExist) {
+		return err
+	}
+	if (pinfile.Pin{Keys: attested}).Holds(key) {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrNotPinned, err)
 }
 
 // Check is for [Access.HostKeys].
@@ -68,6 +114,6 @@ func (p Pins) Forget(id string) error {
 			err = errors.Join(err, p.Files().Forget(host))
 		}
 	}
-	p.forgotten(id).Set()
-	return err
+	marker := p.forgotten(id)
+	return errors.Join(err, store.Save(marker.Dir, marker.Name, time.Now()))
 }

@@ -51,7 +51,9 @@ func (p AWSPusher) Push(ctx context.Context, to target.Target, user string, key 
 	}
 	facts := to.Known()
 	if facts.Platform == "" && p.Way != keys.ByInstanceConnect {
-		facts = p.findFacts(ctx, config, to)
+		if facts, err = p.findFacts(ctx, config, to); err != nil {
+			return err
+		}
 	}
 	way, err := p.wayFor(facts)
 	if err != nil {
@@ -113,17 +115,22 @@ func explainKeySize(key ssh.PublicKey, err error) error {
 	}
 }
 
-// findFacts makes do with either permission, or with neither. Only EC2 tells the tags.
-func (p AWSPusher) findFacts(ctx context.Context, config aws.Config, to target.Target) target.Facts {
-	if described, err := p.Describe(ctx, to); err == nil {
-		return described.Known()
+// findFacts makes do with either permission, or with neither. Only EC2 tells the tags, and
+// under auto they may forbid a delivery, so there no other failure of EC2 is passed over.
+func (p AWSPusher) findFacts(ctx context.Context, config aws.Config, to target.Target) (target.Facts, error) {
+	described, err := p.Describe(ctx, to)
+	if err == nil {
+		return described.Known(), nil
+	}
+	if p.Way == keys.Auto && to.Kind == target.Instance && !isDenied(err, "DescribeInstances") {
+		return target.Facts{}, fmt.Errorf("cannot read its tag %s: %w", target.KeyDeliveryTag, err)
 	}
 	byID := types.InstanceInformationStringFilter{Key: aws.String("InstanceIds"), Values: []string{to.ID}}
 	reply, err := ssm.NewFromConfig(config).DescribeInstanceInformation(ctx, &ssm.DescribeInstanceInformationInput{
 		Filters: []types.InstanceInformationStringFilter{byID},
 	})
 	if err != nil || len(reply.InstanceInformationList) == 0 {
-		return target.Facts{}
+		return target.Facts{}, nil //nolint:nilerr // A way that does not suit the platform fails by itself.
 	}
-	return target.Facts{Platform: strings.ToLower(string(reply.InstanceInformationList[0].PlatformType))}
+	return target.Facts{Platform: strings.ToLower(string(reply.InstanceInformationList[0].PlatformType))}, nil
 }

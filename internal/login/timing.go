@@ -21,8 +21,8 @@ const (
 	// handshakeTimeout allows for a busy host, and is within the time that sshd allows.
 	handshakeTimeout = time.Minute
 
-	// consoleTimeout is all that a first login waits for the console's word on a host key.
-	consoleTimeout = 3 * time.Second
+	// consoleTimeout allows for the throttling of many first logins at once.
+	consoleTimeout = 20 * time.Second
 
 	// ForgottenFor is how long an instance's console is not believed after its pin was forgotten.
 	ForgottenFor = 24 * time.Hour

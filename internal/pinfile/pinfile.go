@@ -76,8 +76,9 @@ func (p Pin) Encode() ([]byte, error) {
 	return append(content, '\n'), err
 }
 
-// Holds reports whether key is one of the pin's.
+// Holds reports whether key is one of the pin's, or a certificate for one.
 func (p Pin) Holds(key ssh.PublicKey) bool {
+	key = plain(key)
 	return slices.ContainsFunc(p.Keys, func(k ssh.PublicKey) bool { return bytes.Equal(k.Marshal(), key.Marshal()) })
 }
 

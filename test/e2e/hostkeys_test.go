@@ -64,7 +64,6 @@ func TestWithoutTheConsoleTheFirstKeyIsPinned(t *testing.T) {
 	for name, spoil := range map[string]func(*rig.Rig){
 		"empty":  func(r *rig.Rig) { r.Instance.SetConsoleOutput("") },
 		"denied": func(r *rig.Rig) { r.Deny("ec2:GetConsoleOutput") },
-		"slow":   func(r *rig.Rig) { r.Inject(sandbox.GetConsoleOutput, sandbox.Fault{Hang: true}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, login := pinning(t)
@@ -76,6 +75,16 @@ func TestWithoutTheConsoleTheFirstKeyIsPinned(t *testing.T) {
 			refused(r, login("-o", "HostKeyAlgorithms=ecdsa-sha2-nistp256")) // no second first use
 		})
 	}
+}
+
+func TestAFailedConsoleLookupPinsNothing(t *testing.T) {
+	r, login := pinning(t)
+	r.Inject(sandbox.GetConsoleOutput, sandbox.Fault{Code: "Unavailable", Status: 501})
+	refused(r, login(), "against the instance's console", "ec2:GetConsoleOutput")
+	r.Proxy("cp", r.SSHConfig, r.Login+":copy").Fails("against the instance's console")
+	rig.Lacks(t, r.Proxy("known-hosts", "list").OK(), r.Instance.ID())
+	r.Proxy("known-hosts", "forget", r.Instance.ID()).OK()
+	login().OK()
 }
 
 func TestAPinNeedsTheRecordOfADial(t *testing.T) {
@@ -159,13 +168,38 @@ func TestAPinHoldsWhenTheStateFolderIsFull(t *testing.T) {
 	}
 }
 
-func TestAKeyThatCannotBePinnedIsLeftToSSH(t *testing.T) {
+func TestAKeyThatCannotBePinnedIsLeftToSSHOnlyIfSSHChecksIt(t *testing.T) {
+	t.Parallel()
+	for _, folder := range []string{"state/pins", "state"} {
+		t.Run(folder, func(t *testing.T) {
+			r, login := pinning(t)
+			r.Instance.SetConsoleOutput("")
+			block(r, folder)
+			r.Setenv("XDG_RUNTIME_DIR", r.Path(folder))
+			rig.Contains(t, login().Run().Stderr, "Host key verification failed")
+			const acceptNew = "-oStrictHostKeyChecking=accept-new"
+			for _, options := range [][]string{{"-oStrictHostKeyChecking=no"}, {acceptNew, "-oUserKnownHostsFile=/dev/null"}} {
+				result := login(options...).Run()
+				rig.Same(t, result.Code, 255)
+				rig.Contains(t, result.Stderr, "ssh would accept any key")
+			}
+			rig.Same(t, login(acceptNew).Run().Code, 0)
+			login().OK()
+		})
+	}
+}
+
+func TestAKeyThatIsNeitherCheckedNorPinnedIsRefused(t *testing.T) {
 	r, login := pinning(t)
-	r.Instance.SetConsoleOutput("")
-	block(r, "state/pins")
-	rig.Contains(t, login().Run().Stderr, "Host key verification failed")
-	r.Write("known_hosts", r.Instance.KnownHosts("web.ssm"))
-	login().OK()
+	block(r, "state")
+	r.Setenv("XDG_RUNTIME_DIR", r.Dir)
+	login().OK() // The console vouches for it.
+
+	r.Deny("ec2:GetConsoleOutput")
+	const problem = "can be neither checked nor pinned"
+	r.Proxy("cp", r.SSHConfig, r.Login+":copy").Fails(problem, "SSM_PROXY_STATE_DIR")
+	rig.Contains(t, r.Proxy("exec", r.Login, "--", "true").Run().Stderr, "not run", problem)
+	rig.Contains(t, doctor(r, r.Login).Run().Stdout, problem)
 }
 
 func TestAnUnreadablePinIsNamed(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 )
 
@@ -34,6 +35,45 @@ func hasKnownAuthority(ctx context.Context, host string, key ssh.PublicKey) bool
 		}
 	}
 	return false
+}
+
+// leaveToSSH is for a key that cannot be pinned. It fails unless ssh will check the key by its own files.
+func leaveToSSH(ctx context.Context, host string, cause error) error {
+	if checksForItself(ctx, host) {
+		return nil
+	}
+	return &hint.Error{
+		Problem: cause.Error() + ", and ssh would accept any key",
+		Hint: "Set SSM_PROXY_STATE_DIR to a folder that can be written, " +
+			"or put the key in known_hosts and set StrictHostKeyChecking yes.",
+	}
+}
+
+func checksForItself(ctx context.Context, host string) bool {
+	installation, err := openssh.Find(ctx)
+	if err != nil {
+		return false
+	}
+	settings, _ := installation.SettingsFor(ctx, parentArguments(host)...)
+	switch settings.Get("stricthostkeychecking") {
+	case "true", "ask":
+		return true
+	case "accept-new":
+		// Unless ssh can save the key, each login is a first one.
+		first, _, _ := strings.Cut(settings.Get("userknownhostsfile"), " ")
+		return first != "none" && canAppendTo(installation.Expand(first))
+	}
+	return false
+}
+
+func canAppendTo(path string) bool {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
 }
 
 // parentArguments returns those of the ssh that runs us, where the system shows them.

@@ -51,28 +51,44 @@ func RecordDial(env *cli.Env, host string, to target.Target, port int) (remove f
 		PostQuantum: env.Options.PostQuantum,
 		At:          time.Now(),
 	}
-	dir, name := env.State.Sub("dials"), dialRecordName()
-	err = store.Save(dir, name, record)
-	if err != nil {
-		keys := env.Pins.For(to, port)
-		if _, missing := keys.Pins.Get(keys.Host); errors.Is(missing, fs.ErrNotExist) {
-			return func() {}, nil
-		}
-		dir = store.Scratch(true)
-		if store.Save(dir, name, record) == nil {
-			err = nil
-		}
+	dir, err := saveDialRecord(env.State, record)
+	if err == nil {
+		return func() {
+			_ = os.Remove(dir.Path(dialRecordName()))
+			dir.Sweep(dialRecordLife)
+		}, nil
 	}
-	if err != nil && (host != to.ID || port != target.SSHPort) {
-		return nil, &hint.Error{
-			Problem: fmt.Sprintf("its pinned host key cannot be checked: %v", err),
-			Hint:    fmt.Sprintf("Make room in %s, or connect by the id %s.", env.State, to.ID),
-		}
+	keys := env.Pins.For(to, port)
+	_, missing := keys.Pins.Get(keys.Host)
+	if errors.Is(missing, fs.ErrNotExist) || host == to.ID && port == target.SSHPort {
+		return func() {}, nil // LookUp can do without the record.
 	}
-	return func() {
-		_ = os.Remove(dir.Path(name))
-		dir.Sweep(dialRecordLife)
-	}, nil
+	return nil, &hint.Error{
+		Problem: fmt.Sprintf("its pinned host key cannot be checked: %v", err),
+		Hint:    fmt.Sprintf("Make room in %s, or connect by the id %s.", env.State, to.ID),
+	}
+}
+
+// saveDialRecord returns the folder that took the record, or the state folder's error.
+func saveDialRecord(state store.Dir, record dialRecord) (store.Dir, error) {
+	dir := state.Sub("dials")
+	err := store.Save(dir, dialRecordName(), record)
+	if err == nil {
+		return dir, nil
+	}
+	if dir = store.Scratch(true); store.Save(dir, dialRecordName(), record) == nil {
+		return dir, nil
+	}
+	return "", err
+}
+
+// whyNoDialRecord returns nil if a record could have been saved, so that ssh's ProxyCommand must be another.
+func whyNoDialRecord() error {
+	dir, err := saveDialRecord(store.Default(), dialRecord{})
+	if err == nil {
+		_ = os.Remove(dir.Path(dialRecordName()))
+	}
+	return err
 }
 
 // findDialRecord returns the record for our ssh, and a function that saves changes to it.

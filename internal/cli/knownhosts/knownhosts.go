@@ -26,10 +26,14 @@ func LookUp(ctx context.Context, options cli.Options, out io.Writer, host string
 	if !found {
 		// No pin may be made, but one that exists still holds for a host named by its id.
 		id := target.Parse(host, "", target.Scope{}).Name
-		if !target.IsID(id) {
-			return nil
-		}
-		if _, err := (login.Pins{Dir: store.Default()}).Files().Get(id); errors.Is(err, fs.ErrNotExist) {
+		_, missing := (login.Pins{Dir: store.Default()}).Files().Get(id)
+		if !target.IsID(id) || errors.Is(missing, fs.ErrNotExist) {
+			if key == nil {
+				return nil
+			}
+			if err := whyNoDialRecord(); err != nil {
+				return leaveToSSH(ctx, host, fmt.Errorf("%w: %w", login.ErrNotPinned, err))
+			}
 			return nil
 		}
 		record = dialRecord{InstanceID: id, Port: target.SSHPort}
@@ -40,13 +44,16 @@ func LookUp(ctx context.Context, options cli.Options, out io.Writer, host string
 	dialled := target.ByID(record.InstanceID, target.Scope{Profile: record.Profile, Region: record.Region})
 	hostKeys := env.Pins.For(dialled, record.Port)
 	if attest := hostKeys.Attest; attest != nil {
-		hostKeys.Attest = func(ctx context.Context) []ssh.PublicKey {
+		hostKeys.Attest = func(ctx context.Context) ([]ssh.PublicKey, error) {
 			if !record.AskedAttest {
-				record.Attested = formatKeys(attest(ctx))
-				record.AskedAttest = true
+				attested, err := attest(ctx)
+				if err != nil {
+					return nil, err
+				}
+				record.Attested, record.AskedAttest = formatKeys(attested), true
 				save(record)
 			}
-			return parseKeys(record.Attested)
+			return parseKeys(record.Attested), nil
 		}
 	}
 	keys, err := trustedKeys(ctx, hostKeys, host, key)
@@ -62,7 +69,6 @@ func LookUp(ctx context.Context, options cli.Options, out io.Writer, host string
 }
 
 // trustedKeys returns the keys that are pinned or attested, having checked any that is offered.
-// A first key whose pin cannot be saved is not among them, so ssh checks it in its usual way.
 func trustedKeys(
 	ctx context.Context, hostKeys login.HostKeys, host string, offered ssh.PublicKey,
 ) ([]ssh.PublicKey, error) {
@@ -73,6 +79,9 @@ func trustedKeys(
 	err = hostKeys.Verify(offered, expected)
 	if errors.Is(err, sshkeys.ErrHostKeyMismatch) && hasKnownAuthority(ctx, host, offered) {
 		return expected, nil
+	}
+	if errors.Is(err, login.ErrNotPinned) {
+		return nil, leaveToSSH(ctx, host, err)
 	}
 	if err != nil {
 		return nil, err

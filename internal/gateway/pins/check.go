@@ -17,11 +17,11 @@ func (p *Pins) Check(hostKeys login.HostKeys) login.HostKeyCheck {
 		inStore := hostKeys
 		inStore.Pins = &loginPins{ctx: ctx, pins: p}
 		if hostKeys.Attest != nil {
-			inStore.Attest = func(ctx context.Context) []ssh.PublicKey {
+			inStore.Attest = func(ctx context.Context) ([]ssh.PublicKey, error) {
 				// If the marker cannot be read, the console is believed, which is the stricter choice.
 				at, _ := p.forgottenAt(ctx, hostKeys.InstanceID)
 				if time.Since(at) < login.ForgottenFor {
-					return nil
+					return nil, nil
 				}
 				return hostKeys.Attest(ctx)
 			}

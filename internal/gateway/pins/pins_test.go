@@ -32,7 +32,7 @@ func newKey() ssh.PublicKey {
 
 // begin starts a login, and returns what checks the key that the instance then offers.
 func begin(t *testing.T, replica *Pins, console ...ssh.PublicKey) func(ssh.PublicKey) error {
-	attest := func(context.Context) []ssh.PublicKey { return console }
+	attest := func(context.Context) ([]ssh.PublicKey, error) { return console, nil }
 	var config ssh.ClientConfig
 	err := replica.Check(login.HostKeys{InstanceID: instance, Host: host, Attest: attest})(t.Context(), &config)
 	return func(key ssh.PublicKey) error {
