@@ -17,6 +17,11 @@ $edit = {
         }
     }
 
+    # sshd ignores, in silence, a file that anyone else may write. The SIDs are
+    # SYSTEM and Administrators, whose names are translated.
+    $grants = @('*S-1-5-18:F', '*S-1-5-32-544:F')
+    if ($Owner) { $grants += "*${Owner}:F" }
+
     $lock = $null
     for ($tries = 0; -not $lock; $tries++) {
         Assert-NoLink
@@ -28,14 +33,24 @@ $edit = {
         # Again, since the user can hold the lock for as long as it takes to make one.
         Assert-NoLink
 
-        # Latin-1 carries any byte through unchanged. sshd reads neither UTF-16 nor
-        # a byte-order mark, so a file with one becomes plain UTF-8.
+        # Latin-1 carries any byte through unchanged. A file that sshd ignores is refused, since
+        # repairing it would bring its other keys to life.
         $latin1 = [Text.Encoding]::GetEncoding(28591)
         $exists = [IO.File]::Exists($Path)
         $text = ''
         if ($exists) { $text = $latin1.GetString([IO.File]::ReadAllBytes($Path)) }
-        if ($text -cmatch '^(\xFF\xFE|\xFE\xFF|\xEF\xBB\xBF)') {
-            $text = $latin1.GetString([Text.Encoding]::UTF8.GetBytes([IO.File]::ReadAllText($Path)))
+        if ($exists -and $Line) {
+            $review = 'Remove the keys that should not work, then'
+            if ($text -cmatch '^(\xFF\xFE|\xFE\xFF)') {
+                throw "$Path is UTF-16, which sshd cannot read. $review save it as UTF-8 with no byte-order mark"
+            }
+            $sddl = (Get-Acl -LiteralPath $Path).Sddl
+            $holders = [regex]::Matches($sddl, '^O:(.+?)(?=[GD]:)|\(A;(?:[^;]*;){4}([^)]+)\)') |
+                ForEach-Object { $_.Groups[1].Value + $_.Groups[2].Value }
+            if ($sddl -match 'NO_ACCESS_CONTROL' -or ($holders | Where-Object { $_ -notin 'SY', 'BA', $Owner })) {
+                throw ("$Path has an owner or permissions for which sshd may ignore it. $review run icacls on it " +
+                    "with /setowner *S-1-5-32-544, with /reset, and with /inheritance:r /grant:r $grants")
+            }
         }
         $now = [DateTimeOffset]::UtcNow.ToUnixTimeSeconds()
         $text = @($text -split '(?<=\n)' | Where-Object {
@@ -46,19 +61,11 @@ $edit = {
             $text += "$Line`r`n"
         }
 
-        # sshd ignores, in silence, a file that anyone else may write. The SIDs are
-        # SYSTEM and Administrators, whose names are translated.
-        function Protect([string]$File) {
-            $grants = @('*S-1-5-18:F', '*S-1-5-32-544:F')
-            if ($Owner) { $grants += "*${Owner}:F" }
-            $null = icacls $File /inheritance:r /grant:r @grants
-            if ($LASTEXITCODE -ne 0) { throw "icacls failed on $File" }
-        }
         [IO.File]::WriteAllBytes($draft, $latin1.GetBytes($text))
-        Protect $draft
+        $null = icacls $draft /inheritance:r /grant:r @grants
+        if ($LASTEXITCODE -ne 0) { throw "icacls failed on $draft" }
         if ($exists) {
             [IO.File]::Replace($draft, $Path, [NullString]::Value) # keeps the old file's ACL
-            if (-not $Owner) { Protect $Path }
         } else {
             [IO.File]::Move($draft, $Path)
         }

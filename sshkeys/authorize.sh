@@ -10,7 +10,8 @@ fail() {
 }
 
 # The edit runs as the user, so no link in their folder leads anywhere that they
-# could not go themselves. With KEY_LINE empty it only sweeps.
+# could not go themselves. With KEY_LINE empty it only sweeps. It also sweeps
+# the lines that expire within KEY_EARLY seconds.
 KEY_EDIT='
 set -eu
 umask 077
@@ -51,7 +52,7 @@ if [ -e "$file" ]; then
 	old=$file
 fi
 now=$(date +%s)
-awk -v now="$now" "!(\$NF ~ /^ssm-proxy-expires=[0-9]+\$/ && substr(\$NF, 19) + 0 <= now + 0)" <"$old" >"$draft"
+awk -v now="$((now + KEY_EARLY))" "!(\$NF ~ /^ssm-proxy-expires=[0-9]+\$/ && substr(\$NF, 19) + 0 <= now + 0)" <"$old" >"$draft"
 if [ -n "$KEY_LINE" ]; then
 	expires=$((now + KEY_LIFE))
 	stamp() { date "$@" -d "@$expires" +%Y%m%d%H%M%S; }
@@ -84,7 +85,8 @@ account=$(getent passwd -- "$KEY_USER") || account=
 field() { printf '%s\n' "$account" | cut -d: -f"$1"; }
 uid=$(field 3)
 KEY_HOME=$(field 6)
-export PATH LC_ALL KEY_EDIT KEY_HOME KEY_LINE KEY_LIFE KEY_CLOCK
+KEY_EARLY=0
+export PATH LC_ALL KEY_EDIT KEY_HOME KEY_LINE KEY_LIFE KEY_CLOCK KEY_EARLY
 cd /
 
 if [ "$(id -u)" = "$uid" ]; then
@@ -97,7 +99,12 @@ fi
 "$@"
 
 # Without expiry-time the line must be removed. With a local time it should be:
-# those versions can be an hour out in summer.
+# those versions can be an hour out in summer. A shutdown would leave the line for
+# good, so at its signal the job sweeps at once.
 if [ "$KEY_CLOCK" != utc ]; then
-	KEY_LINE='' $(command -v setsid || echo nohup) sh -c 'sleep $((KEY_LIFE + 1)); exec "$@"' sweep "$@" </dev/null >/dev/null 2>&1 &
+	KEY_LINE='' $(command -v setsid || echo nohup) sh -c '
+		trap : TERM
+		sleep $((KEY_LIFE + 1)) &
+		wait $! || KEY_EARLY=$KEY_LIFE
+		exec "$@"' sweep "$@" </dev/null >/dev/null 2>&1 &
 fi

@@ -84,7 +84,7 @@ func windowsHost(t *testing.T, sshdVersion string) *host {
 	h := newHost(t, "OpenSSH_for_Windows_"+sshdVersion)
 	h.user = "Administrator"
 	h.keys = filepath.Join(h.dir, "ssh", "administrators_authorized_keys")
-	h.env = append(h.env, "ProgramData="+h.dir,
+	h.env = append(h.env, "ProgramData="+h.dir, "SDDL=O:BAG:SYD:PAI(A;;FA;;;SY)(A;;FA;;;BA)",
 		"POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1")
 	h.program("icacls", `echo "$@" >>`+h.dir+"/acl")
 	pwsh, err := filepath.EvalSymlinks(tools.Need(t, "pwsh"))
@@ -102,6 +102,7 @@ func windowsHost(t *testing.T, sshdVersion string) *host {
 Set-Alias Get-AccountSid Fake-Sid
 function Get-LocalGroupMember { [pscustomobject]@{SID = $env:ADMIN_SID} }
 function Get-CimInstance { [pscustomobject]@{SID = 'S-1-5-21-7'; LocalPath = "$env:ProgramData/profile"} }
+function Get-Acl { [pscustomobject]@{Sddl = $env:SDDL} }
 function Start-Process($Path, $ArgumentList) { & $Path @ArgumentList }
 ` + h.prelude + command)
 		must(t, errors.Join(err, script.Close()))
@@ -188,6 +189,13 @@ func TestAnOldSshdHasTheLineRemoved(t *testing.T) {
 			t.Errorf("got %q", rig.ReadFile(t, h.keys))
 		}
 		h.program("later", "")
+		rig.Await(t, "the removal", func() bool { return rig.ReadFile(t, h.keys) == "theirs\n" })
+	})
+	t.Run("sh, at a shutdown", func(t *testing.T) {
+		h := linuxHost(t, "7.4p1")
+		h.program("sleep", "kill -TERM $PPID $$")
+		h.prepare("theirs\n", 0o600)
+		h.deliver()
 		rig.Await(t, "the removal", func() bool { return rig.ReadFile(t, h.keys) == "theirs\n" })
 	})
 	t.Run("PowerShell", func(t *testing.T) {
@@ -285,21 +293,42 @@ func TestAnUnknownUserIsNamed(t *testing.T) {
 
 func TestWindowsFilesAndACLs(t *testing.T) {
 	h := windowsHost(t, "9.5p1")
-	h.prepare("\xff\xfeo\x00l\x00d\x00\r\x00\n\x00", 0o600)
+	const old = "\xef\xbb\xbfold\r\n" // Without its byte-order mark, sshd would read this line.
+	h.prepare(old, 0o600)
 	h.user = `corp\it's "$(x)" é`
 	plain := h.env
 
 	h.env = append(plain[:len(plain):len(plain)], "ADMIN_SID=S-1-5-21-7")
 	h.deliver()
-	if content := rig.ReadFile(t, h.keys); !strings.HasPrefix(content, "old\r\nexpiry-time") {
+	if content := rig.ReadFile(t, h.keys); !strings.HasPrefix(content, old+"expiry-time") {
 		t.Errorf("got %q", content)
 	}
 	rig.Same(t, rig.ReadFile(t, h.dir+"/asked"), h.user)
-	rig.Contains(t, rig.ReadFile(t, h.dir+"/acl"), h.keys+" /inheritance:r /grant:r *S-1-5-18:F *S-1-5-32-544:F\n")
+	rig.Contains(t, rig.ReadFile(t, h.dir+"/acl"), " /inheritance:r /grant:r *S-1-5-18:F *S-1-5-32-544:F\n")
+	rig.Lacks(t, rig.ReadFile(t, h.dir+"/acl"), h.keys)
 
 	h.env = plain
 	key := h.deliver()
 	rig.Contains(t, rig.ReadFile(t, h.dir+"/profile/.ssh/authorized_keys"), key)
 	rig.Contains(t, rig.ReadFile(t, h.dir+"/acl"), "*S-1-5-21-7:F")
 	rig.Lacks(t, rig.ReadFile(t, h.keys), key)
+}
+
+func TestAFileThatWindowsIgnoresIsRefusedWithItsFix(t *testing.T) {
+	const private, fixACL = "(A;;FA;;;SY)(A;;FA;;;BA)", "/grant:r *S-1-5-18:F *S-1-5-32-544:F"
+	for _, test := range []struct{ content, sddl, fix string }{
+		{"\xff\xfeo\x00l\x00d\x00", "O:BAG:SYD:P" + private, "save it as UTF-8"},
+		{"old\n", "O:BAG:SYD:AI" + private + "(A;ID;FA;;;AU)", fixACL},
+		{"old\n", "O:S-1-5-21-9G:SYD:P" + private, fixACL},
+	} {
+		h := windowsHost(t, "9.5p1")
+		h.env = append(h.env, "SDDL="+test.sddl)
+		h.prepare(test.content, 0o600)
+		output, err := h.try(newKey(t))
+		if err == nil {
+			t.Errorf("%+v was accepted", test)
+		}
+		rig.Contains(t, output, h.keys, test.fix)
+		rig.Same(t, rig.ReadFile(t, h.keys), test.content)
+	}
 }

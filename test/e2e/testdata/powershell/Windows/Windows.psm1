@@ -6,3 +6,5 @@ function icacls { $global:LASTEXITCODE = 0 }
 function Start-Process($Path, $ArgumentList) {
     sh -c '"$@" </dev/null >/dev/null 2>&1 &' sh $Path @ArgumentList
 }
+
+function Get-Acl { [pscustomobject]@{Sddl = 'O:BAG:SYD:PAI(A;;FA;;;SY)(A;;FA;;;BA)'} }
