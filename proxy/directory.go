@@ -11,9 +11,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	ssmtypes "github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -120,13 +120,9 @@ func nodeFilter(key string, values ...string) ssmtypes.InstanceInformationString
 
 func (d Directory) instances(ctx context.Context, filters ...ec2types.Filter) ([]Instance, error) {
 	alive := instanceFilter("instance-state-name", "pending", "running", "stopping", "stopped")
-	pages := ec2.NewDescribeInstancesPaginator(ec2.NewFromConfig(withRetryer(d.Config)), &ec2.DescribeInstancesInput{
-		Filters:    append(slices.Clip(filters), alive),
-		MaxResults: aws.Int32(1000),
-	})
+	input := &ec2.DescribeInstancesInput{Filters: append(slices.Clip(filters), alive), MaxResults: aws.Int32(1000)}
 	var found []Instance
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
+	for page, err := range awsreply.InstancePages(ctx, withRetryer(d.Config), input) {
 		if err != nil {
 			return nil, err
 		}
@@ -170,32 +166,25 @@ func (d Directory) fromEC2(described ec2types.Instance, account string) Instance
 }
 
 func (d Directory) nodes(ctx context.Context, filters ...ssmtypes.InstanceInformationStringFilter) ([]Instance, error) {
-	pages := ssm.NewDescribeInstanceInformationPaginator(ssm.NewFromConfig(withRetryer(d.Config)),
-		&ssm.DescribeInstanceInformationInput{Filters: filters, MaxResults: aws.Int32(50)})
+	nodes, err := awsreply.Nodes(ctx, withRetryer(d.Config), filters...)
 	var found []Instance
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
+	for _, node := range nodes {
+		agent := "offline"
+		if node.PingStatus == ssmtypes.PingStatusOnline {
+			agent = "online"
 		}
-		for _, node := range page.InstanceInformationList {
-			agent := "offline"
-			if node.PingStatus == ssmtypes.PingStatusOnline {
-				agent = "online"
-			}
-			found = append(found, Instance{
-				ID:         aws.ToString(node.InstanceId),
-				Name:       cmp.Or(aws.ToString(node.Name), aws.ToString(node.ComputerName)),
-				Platform:   strings.ToLower(string(node.PlatformType)),
-				PrivateIP:  aws.ToString(node.IPAddress),
-				PrivateDNS: aws.ToString(node.ComputerName),
-				Agent:      agent,
-				Region:     d.Config.Region,
-				System:     strings.TrimSpace(aws.ToString(node.PlatformName) + " " + aws.ToString(node.PlatformVersion)),
-			})
-		}
+		found = append(found, Instance{
+			ID:         aws.ToString(node.InstanceId),
+			Name:       cmp.Or(aws.ToString(node.Name), aws.ToString(node.ComputerName)),
+			Platform:   strings.ToLower(string(node.PlatformType)),
+			PrivateIP:  aws.ToString(node.IPAddress),
+			PrivateDNS: aws.ToString(node.ComputerName),
+			Agent:      agent,
+			Region:     d.Config.Region,
+			System:     strings.TrimSpace(aws.ToString(node.PlatformName) + " " + aws.ToString(node.PlatformVersion)),
+		})
 	}
-	return found, nil
+	return found, err
 }
 
 func errNoMatch(name string) *Error {

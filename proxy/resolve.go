@@ -55,7 +55,8 @@ func (d Directory) Resolve(ctx context.Context, name string) (Instance, error) {
 //
 // Since ssh lower-cases host names, a name matches in any case; one that has
 // capitals prefers an exact match. No character is a wildcard. Nodes outside EC2
-// are searched only if no EC2 instance matches.
+// are searched only if no EC2 instance matches. A call that fails or is denied fails
+// the search, since its answer might have held a match.
 func (d Directory) Matches(ctx context.Context, name string) ([]Instance, error) {
 	return d.search(ctx, name, false)
 }
@@ -76,20 +77,15 @@ func (d Directory) search(ctx context.Context, name string, withNodes bool) ([]I
 		return nil, errNoRegion()
 	}
 
-	found, ec2Err := d.searchEC2(ctx, name)
-	if ec2Err != nil && !denied(ec2Err) {
-		return nil, Explain(ec2Err)
+	found, err := d.searchEC2(ctx, name)
+	if err == nil && (len(found) == 0 || withNodes) {
+		var nodes []Instance
+		nodes, err = d.searchNodes(ctx, name)
+		found = append(found, nodes...)
 	}
-	if len(found) > 0 && !withNodes {
-		return found, nil
-	}
-	nodes, ssmErr := d.searchNodes(ctx, name)
-	found = append(found, nodes...)
 	switch {
-	case ec2Err != nil && (len(found) == 0 || withNodes):
-		return nil, Explain(ec2Err)
-	case ssmErr != nil && !denied(ssmErr):
-		return nil, Explain(ssmErr)
+	case err != nil:
+		return nil, Explain(err)
 	case len(found) == 0:
 		return nil, errNoMatch(name)
 	}

@@ -54,12 +54,37 @@ func TestResolve(t *testing.T) {
 		t.Errorf("twin: %v", err)
 	}
 
-	box.Deny("ec2:DescribeInstances")
-	if _, err := directory.Resolve(t.Context(), "web-01"); !errors.Is(err, proxy.ErrDenied) {
-		t.Errorf("without permission: %v", err)
+	box.Deny("ssm:DescribeInstanceInformation")
+	if _, err := directory.Resolve(t.Context(), "web-01"); err != nil {
+		t.Errorf("an instance needs only EC2: %v", err)
 	}
-	if _, err := directory.Resolve(t.Context(), "rack-7"); err != nil {
-		t.Errorf("a node needs no EC2 permission: %v", err)
+	if all, err := directory.AllMatches(t.Context(), "web-01"); !errors.Is(err, proxy.ErrDenied) {
+		t.Errorf("a node might match too: got %v, %v", all, err)
+	}
+	if _, err := directory.Resolve(t.Context(), "rack-7"); !errors.Is(err, proxy.ErrDenied) {
+		t.Errorf("a node that cannot be looked for: %v", err)
+	}
+	box.Allow("ssm:DescribeInstanceInformation")
+	box.Deny("ec2:DescribeInstances")
+	if got, err := directory.Resolve(t.Context(), "rack-7"); !errors.Is(err, proxy.ErrDenied) {
+		t.Errorf("an instance of that name would come first: got %s, %v", got.ID, err)
+	}
+}
+
+// A program's own configuration has none of the commands' middleware.
+func TestADirectoryRefusesABrokenListing(t *testing.T) {
+	box := sandbox.NewWithoutSSHD(t, sandbox.Options{Instances: make([]sandbox.InstanceSpec, 3), PageSize: 1})
+	directory := proxy.Directory{Config: box.AWSConfig()}
+	for _, op := range []sandbox.Operation{sandbox.DescribeInstances, sandbox.DescribeInstanceInformation} {
+		for failure, want := range map[sandbox.Failure]string{
+			sandbox.EmptyReply: "is empty", sandbox.RepeatedPage: "repeats a page",
+		} {
+			box.Inject(op, sandbox.Fault{Failure: failure})
+			if _, err := directory.List(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s, %s: got %v", op, failure, err)
+			}
+		}
+		box.Clear(op)
 	}
 }
 

@@ -134,6 +134,16 @@ func (h *harness) run(args ...string) outcome {
 	})
 }
 
+// succeed is run for a command that must exit with 0.
+func (h *harness) succeed(args ...string) outcome {
+	h.t.Helper()
+	got := h.run(args...)
+	if got.status != 0 {
+		h.t.Fatalf("%q: %v", args, got)
+	}
+	return got
+}
+
 // ssh runs plain ssh with the harness's configuration.
 func (h *harness) ssh(args ...string) outcome {
 	h.t.Helper()
@@ -189,9 +199,7 @@ func (h *harness) capture() (*os.File, func() string) {
 
 func TestTheHarnessSeesWhichMachineGotWork(t *testing.T) {
 	h := newHarness(t, sandbox.New(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web"}, {Name: "db"}}}))
-	if got := h.run("setup", "--ssh-config", h.sshConfig); got.status != 0 {
-		t.Fatal(got)
-	}
+	h.succeed("setup", "--ssh-config", h.sshConfig)
 	for _, got := range []outcome{
 		h.run("exec", "db", "--", "whoami"),
 		h.run("ssh", "-F", h.sshConfig, "-o", "ControlPath=none", "db", "whoami"),

@@ -20,8 +20,8 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
-	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
@@ -40,7 +40,8 @@ type call struct {
 	header    http.Header
 	body      []byte
 
-	decode      func(reply []byte) error
+	// decode reports whether the reply is the operation's. The decoder's own error could quote a session's token.
+	decode      func(reply []byte) bool
 	decodeError func(reply []byte) smithy.GenericAPIError
 }
 
@@ -120,16 +121,12 @@ func (c call) read(response *http.Response) error {
 		}
 		return &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: response}, Err: &refusal}
 	}
-	// The decoder's own words could quote the reply, which may hold a session's token.
-	if c.decode(reply) != nil {
-		return c.errNotAWS("cannot be read")
+	if !c.decode(reply) {
+		return c.errNotAWS("is empty or cannot be read")
 	}
 	return nil
 }
 
 func (c call) errNotAWS(fault string) error {
-	return &hint.Error{
-		Problem: fmt.Sprintf("the reply to %s:%s %s", c.service.name, c.operation, fault),
-		Hint:    "Check AWS_ENDPOINT_URL and any proxy: this does not look like AWS.",
-	}
+	return awsreply.NotAWS(fmt.Sprintf("the reply to %s:%s %s", c.service.name, c.operation, fault))
 }

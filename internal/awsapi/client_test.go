@@ -130,3 +130,26 @@ func TestRepliesThatAreNotFromAWS(t *testing.T) {
 		})
 	}
 }
+
+func TestRepliesThatLeaveSomethingOutAreErrors(t *testing.T) {
+	t.Parallel()
+	settings := sandbox.NewWithoutSSHD(t, sandbox.Options{}).AWSConfig()
+	group := func(c Client) (any, error) { return c.DescribeGroup(t.Context(), "web") }
+	list := func(c Client) (any, error) { return c.ListTasks(t.Context(), "shop", "api") }
+	describe := func(c Client) (any, error) { return c.DescribeTasks(t.Context(), "shop", []string{"a"}) }
+	for reply, call := range map[string]func(Client) (any, error){
+		"<DescribeAutoScalingGroupsResponse/>":   group,
+		"{}":                                     list,
+		`{"taskArns":["a"],"nextToken":"again"}`: list,
+		`{"tasks":[],"failures":[{"arn":"a","reason":"UNWELL"}]}`: describe,
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, reply)
+		}))
+		settings.BaseEndpoint, settings.HTTPClient = &server.URL, server.Client()
+		if got, err := call(Client{settings}); err == nil {
+			t.Errorf("%s gives %v", reply, got)
+		}
+		server.Close()
+	}
+}

@@ -2,7 +2,10 @@ package awsapi
 
 import (
 	"context"
+	"fmt"
 	"slices"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 )
 
 // maxTasksDescribed is the most that DescribeTasks takes.
@@ -40,7 +43,7 @@ func (c Client) ListTasks(ctx context.Context, cluster, service string) ([]strin
 		NextToken string `json:"nextToken,omitempty"`
 	}{Cluster: cluster, Service: service}
 	var arns []string
-	for {
+	for seen := (awsreply.Tokens{}); ; {
 		var page struct {
 			TaskARNs  []string
 			NextToken string
@@ -49,8 +52,11 @@ func (c Client) ListTasks(ctx context.Context, cluster, service string) ([]strin
 			return nil, err
 		}
 		arns = append(arns, page.TaskARNs...)
-		if page.NextToken == "" || page.NextToken == input.NextToken {
+		if page.NextToken == "" {
 			return arns, nil
+		}
+		if err := seen.Add(page.NextToken); err != nil {
+			return nil, err
 		}
 		input.NextToken = page.NextToken
 	}
@@ -64,9 +70,17 @@ func (c Client) DescribeTasks(ctx context.Context, cluster string, ids []string)
 			Cluster string   `json:"cluster"`
 			Tasks   []string `json:"tasks"`
 		}{cluster, batch}
-		var output struct{ Tasks []Task }
+		var output struct {
+			Tasks    []Task
+			Failures []struct{ ARN, Reason string }
+		}
 		if err := c.callJSON(ctx, ecs, "DescribeTasks", input, &output); err != nil {
 			return nil, err
+		}
+		for _, failure := range output.Failures {
+			if failure.Reason != "MISSING" {
+				return nil, fmt.Errorf("ECS cannot describe the task %s: %s", failure.ARN, failure.Reason)
+			}
 		}
 		tasks = append(tasks, output.Tasks...)
 	}

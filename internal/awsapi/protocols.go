@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/aws/smithy-go"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 )
 
 // callQuery sends a form, and reads XML into output.
@@ -17,11 +19,13 @@ func (c Client) callQuery(ctx context.Context, service service, operation string
 	form.Set("Action", operation)
 	form.Set("Version", service.version)
 	return c.invoke(ctx, call{
-		service:     service,
-		operation:   operation,
-		header:      http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
-		body:        []byte(form.Encode()),
-		decode:      func(reply []byte) error { return xml.Unmarshal(reply, output) },
+		service:   service,
+		operation: operation,
+		header:    http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
+		body:      []byte(form.Encode()),
+		decode: func(reply []byte) bool {
+			return awsreply.HasXML(reply, operation) && xml.Unmarshal(reply, output) == nil
+		},
 		decodeError: decodeXMLError,
 	})
 }
@@ -48,7 +52,7 @@ func (c Client) callJSON(ctx context.Context, service service, operation string,
 			"X-Amz-Target": {service.version + "." + operation},
 		},
 		body:        body,
-		decode:      func(reply []byte) error { return json.Unmarshal(reply, output) },
+		decode:      func(reply []byte) bool { return awsreply.HasJSON(reply) && json.Unmarshal(reply, output) == nil },
 		decodeError: decodeJSONError,
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
@@ -45,7 +46,7 @@ type credentials struct {
 func (c *credentials) install(config aws.Config) aws.Config {
 	config = config.Copy()
 	config.Credentials = c
-	config.APIOptions = []func(*middleware.Stack) error{limitReplies, c.renewOnRejection}
+	config.APIOptions = []func(*middleware.Stack) error{awsreply.Check, c.renewOnRejection}
 	return config
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -108,7 +107,7 @@ func TestAReplyWithoutEndIsRefused(t *testing.T) {
 		calls.Add(1)
 		_, _ = io.WriteString(out, `{"Status":"`)
 		chunk := []byte(strings.Repeat("x", 1<<20))
-		for range 2 * maxReplySize >> 20 {
+		for range 128 {
 			if _, err := out.Write(chunk); err != nil {
 				return
 			}
@@ -129,12 +128,4 @@ func TestAReplyWithoutEndIsRefused(t *testing.T) {
 	if calls.Load() != 3 {
 		t.Errorf("%d calls", calls.Load())
 	}
-}
-
-func TestAReplyThatStallsIsRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		body, _ := io.Pipe()
-		_, err := readReply(body)
-		failsWith(t, err, "did not end in 2m")
-	})
 }

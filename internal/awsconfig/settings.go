@@ -13,6 +13,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
@@ -25,7 +26,7 @@ func configure(env config.EnvConfig, f *files, p profile, region string) aws.Con
 		RetryMaxAttempts: cmp.Or(env.RetryMaxAttempts, shared.RetryMaxAttempts),
 		Retryer:          proxy.NewRetryer,
 		Logger:           logging.Nop{},
-		APIOptions:       []func(*middleware.Stack) error{limitReplies},
+		APIOptions:       []func(*middleware.Stack) error{awsreply.Check},
 		// Each service's client looks here for its endpoint, FIPS and dual-stack.
 		ConfigSources: []any{env, shared},
 	}

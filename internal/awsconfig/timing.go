@@ -17,9 +17,6 @@ const (
 
 	// helperLinger bounds the wait for output that a helper's own child holds open.
 	helperLinger = 2 * time.Second
-
-	// replyTimeout lets a full page of instances arrive over a slow link.
-	replyTimeout = 2 * time.Minute
 )
 
 // unusedRoleLife is as long as a role's credentials last, so nothing of use is forgotten after it.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -167,7 +168,7 @@ func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error)
 		return nil, failure
 	}
 	var sightings []resolve.Sighting
-	var unanswered []target.Place
+	var unanswered, unansweredHere []target.Place
 	searches, searchCtx := errgroup.WithContext(ctx)
 	quiet := e.Quiet().Resolver
 	searches.Go(func() error {
@@ -175,7 +176,8 @@ func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error)
 		return nil
 	})
 	searches.Go(func() error {
-		if here, _ := quiet.Locate(searchCtx, t.ID, []target.Place{{Scope: t.Scope}}); len(here) > 0 {
+		var seen []resolve.Sighting
+		if seen, unansweredHere = quiet.Locate(searchCtx, t.ID, []target.Place{{Scope: t.Scope}}); len(seen) > 0 {
 			return failure
 		}
 		return nil
@@ -185,6 +187,12 @@ func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error)
 	}
 	if len(sightings) == 0 {
 		return nil, e.notFoundElsewhere(failure, places, unanswered)
+	}
+	if !errors.Is(failure, target.ErrNoRegion) && !errors.Is(failure, awsconfig.ErrNoCredentials) {
+		unanswered = append(unanswered, unansweredHere...)
+	}
+	if err := e.checkOnlyBearer(sightings[0], unanswered); err != nil {
+		return nil, err
 	}
 
 	var found []target.Target
@@ -201,6 +209,19 @@ func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error)
 		Tell(fmt.Sprintf("found %s in %s", t.ID, sightings[0].Place))
 	}
 	return found, nil
+}
+
+// checkOnlyBearer refuses a short id if a region that gave no answer may have another machine with that id.
+func (e *Env) checkOnlyBearer(found resolve.Sighting, unanswered []target.Place) error {
+	for _, place := range unanswered {
+		if place.Scope = e.inEffect(place.Scope); target.IsShortID(found.ID) && place.Scope.Region != found.Known().Region {
+			return &hint.Error{
+				Problem: fmt.Sprintf("%s is in %s, but %s could not be searched for another", found.ID, found.Place, place),
+				Hint:    "A short id is unique only within its region, so give --profile and --region.",
+			}
+		}
+	}
+	return nil
 }
 
 // sameHome is needed because a short id is unique only within its region.

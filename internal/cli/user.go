@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -13,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -45,15 +47,19 @@ func (e *Env) DefaultUser(ctx context.Context, to target.Target) (string, error)
 
 	// EC2 calls most distributions "Linux/UNIX". The agent knows better, once it has run.
 	system, err := agentsSystem(ctx, config, to.ID)
+	if err != nil {
+		return "", cannotTellUser(err)
+	}
 	if system != "" {
 		facts.System = system
 		return facts.DefaultUser()
 	}
-	if user := target.UserOfImage(imageName(ctx, config, facts.Image)); user != "" {
-		return user, nil
-	}
+	image, err := imageName(ctx, config, facts.Image)
 	if err != nil {
 		return "", cannotTellUser(err)
+	}
+	if user := target.UserOfImage(image); user != "" {
+		return user, nil
 	}
 	return facts.DefaultUser()
 }
@@ -75,28 +81,29 @@ func nodeTags(ctx context.Context, config aws.Config, id string) (map[string]str
 
 func agentsSystem(ctx context.Context, config aws.Config, id string) (string, error) {
 	byID := types.InstanceInformationStringFilter{Key: aws.String("InstanceIds"), Values: []string{id}}
-	reply, err := ssm.NewFromConfig(config).DescribeInstanceInformation(ctx, &ssm.DescribeInstanceInformationInput{
-		Filters: []types.InstanceInformationStringFilter{byID},
-	})
+	nodes, err := awsreply.Nodes(ctx, config, byID)
 	if awsapi.ErrorCode(err) == "InvalidInstanceId" {
 		return "", nil // AWS may answer so for an instance that has never registered.
 	}
-	if err != nil || len(reply.InstanceInformationList) == 0 {
+	if err != nil || len(nodes) == 0 {
 		return "", err
 	}
-	return aws.ToString(reply.InstanceInformationList[0].PlatformName), nil
+	return aws.ToString(nodes[0].PlatformName), nil
 }
 
 // imageName is empty if the image cannot be seen, as is common once it is old.
-func imageName(ctx context.Context, config aws.Config, id string) string {
+func imageName(ctx context.Context, config aws.Config, id string) (string, error) {
 	if id == "" {
-		return ""
+		return "", nil
 	}
 	reply, err := ec2.NewFromConfig(config).DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{id}})
-	if err != nil || len(reply.Images) == 0 {
-		return ""
+	if strings.HasPrefix(awsapi.ErrorCode(err), "InvalidAMIID.") {
+		return "", nil
 	}
-	return aws.ToString(reply.Images[0].Name)
+	if err != nil || len(reply.Images) == 0 {
+		return "", err
+	}
+	return aws.ToString(reply.Images[0].Name), nil
 }
 
 func cannotTellUser(err error) error {
@@ -131,17 +138,6 @@ func (e *Env) UserOfFirst(ctx context.Context, candidates []target.Target) (stri
 		return theirs != user
 	})
 	return user, append([]target.Target{first}, others...), nil
-}
-
-// UserIsUnknown reports whether an error says only that a machine's user cannot be known, so
-// that ssh may as well try its own default.
-func UserIsUnknown(err error) bool {
-	return errors.Is(err, target.ErrNoDefaultUser) || errors.Is(err, proxy.ErrDenied)
-}
-
-// WarnOfLocalUser tells of an error for which UserIsUnknown is true.
-func (e *Env) WarnOfLocalUser(host string, scope target.Scope, err error) {
-	e.Warn("ssh tries your local user name on "+host, scope, err)
 }
 
 // LikelyUser returns a sentence that suggests a machine's default user, or "" if that is the

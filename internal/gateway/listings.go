@@ -116,9 +116,18 @@ func (c *cloud) running(ctx context.Context, scope target.Scope, targets policy.
 	key := listingKey{scope: scope, filter: fmt.Sprintf("%q", filter)}
 	return c.listings.get(ctx, key, func(ctx context.Context) ([]target.Target, error) {
 		found, err := c.resolver.Running(ctx, scope, filter)
-		if err != nil || len(found) < 2 {
+		if err != nil {
 			return found, err
 		}
-		return c.resolver.OnlineFirst(ctx, found), nil
+		return c.onlineFirst(ctx, found), nil
 	})
+}
+
+// onlineFirst keeps the order if the agents' state cannot be had. The rules allow each of the targets, and
+// the gateway's many users share one request rate.
+func (c *cloud) onlineFirst(ctx context.Context, targets []target.Target) []target.Target {
+	if ordered, err := c.resolver.OnlineFirst(ctx, targets); err == nil {
+		return ordered
+	}
+	return targets
 }

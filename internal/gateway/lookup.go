@@ -137,7 +137,7 @@ func (l lookup) choose(ctx context.Context, covered []match, failures []resolve.
 		return nil, l.ambiguous(targets)
 	}
 	if len(targets) > 1 {
-		targets = l.cloud.resolver.OnlineFirst(ctx, targets)
+		targets = l.cloud.onlineFirst(ctx, targets)
 	}
 	var chosen []match
 	for _, best := range targets[:min(len(targets), maxTries)] {

@@ -31,8 +31,16 @@ func (ssh Installation) SettingsIfKnown(ctx context.Context, line CommandLine) S
 	if line.hasPipedConfig() {
 		return nil
 	}
-	settings, _ := ssh.SettingsFor(ctx, slices.Concat(line.Before, line.After, []string{"--", line.Destination})...)
+	settings, _ := ssh.SettingsFor(ctx, slices.Concat(line.Before, line.After, line.operands())...)
 	return settings
+}
+
+// operands end a command line for ssh -G. With -s, which sftp and scp pass, ssh insists on the subsystem's name.
+func (l CommandLine) operands() []string {
+	if l.Has('s') {
+		return append([]string{"--", l.Destination}, l.Command...)
+	}
+	return []string{"--", l.Destination}
 }
 
 // hasPipedConfig reports whether the configuration can be read only once.

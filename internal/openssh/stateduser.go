@@ -25,7 +25,7 @@ func (ssh Installation) StatedSettings(ctx context.Context, line CommandLine) (S
 		// ssh is stricter with a file that is included, or there is no room for a copy.
 		defaults, _ := ssh.Settings(ctx, NoConfig, "host")
 		unstated = defaults.Get("user")
-		settings, err = ssh.SettingsFor(ctx, append(options, "--", line.Destination)...)
+		settings, err = ssh.SettingsFor(ctx, append(options, line.operands()...)...)
 	}
 	return slices.DeleteFunc(settings, func(option Option) bool { return option == Option{"user", unstated} }), err
 }
@@ -48,7 +48,7 @@ func (ssh Installation) trialSettings(ctx context.Context, line CommandLine) (Se
 		return nil, err
 	}
 	// Of several -F, the last counts.
-	last := []string{"-F", trial.Name(), "--", line.Destination}
+	last := append([]string{"-F", trial.Name()}, line.operands()...)
 	return ssh.SettingsFor(ctx, slices.Concat(line.Before, line.After, last)...)
 }
 

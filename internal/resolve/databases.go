@@ -48,11 +48,9 @@ func FindDatabase(ctx context.Context, configs awsconfig.Source, scope target.Sc
 	cluster, clusterErr := client.DescribeDBCluster(ctx, name)
 	asking.Wait()
 
-	// A policy may allow just one of the calls. Any other failure could hide a second match.
-	for _, err := range []error{instanceErr, clusterErr} {
-		if err != nil && !isDenied(err) {
-			return Database{}, err
-		}
+	// Either call could have found a second database of that name.
+	if err := cmp.Or(instanceErr, clusterErr); err != nil {
+		return Database{}, err
 	}
 	switch {
 	case instance != nil && cluster != nil:
@@ -67,8 +65,6 @@ func FindDatabase(ctx context.Context, configs awsconfig.Source, scope target.Sc
 		return listening(name, cluster.Status, Database{cluster.ReaderHost, cluster.Port})
 	case cluster != nil:
 		return listening(name, cluster.Status, Database{cluster.Host, cluster.Port})
-	case instanceErr != nil, clusterErr != nil:
-		return Database{}, cmp.Or(instanceErr, clusterErr)
 	}
 	kinds := "instance or cluster"
 	if wantsReader {

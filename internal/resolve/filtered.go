@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
@@ -78,8 +79,7 @@ func (s Instances) runningInEC2(ctx context.Context, scope target.Scope, filter 
 	}
 	input := &ec2.DescribeInstancesInput{Filters: filter.forEC2(), MaxResults: aws.Int32(1000)}
 	var found []target.Target
-	for pages := ec2.NewDescribeInstancesPaginator(ec2.NewFromConfig(config), input); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
+	for page, err := range awsreply.InstancePages(ctx, config, input) {
 		if err != nil {
 			return nil, err
 		}

@@ -30,7 +30,7 @@ type Groups struct {
 	Configs awsconfig.Source
 }
 
-// Matches asks Auto Scaling who is in service, and EC2 for their facts. Either is enough if the other is denied.
+// Matches asks Auto Scaling who is in service, and EC2 for their facts.
 func (s Groups) Matches(ctx context.Context, query target.Query) ([]target.Target, error) {
 	name := query.Name[len(GroupPrefix):]
 	if name == "" || utf8.RuneCountInString(name) > maxGroupNameLength {
@@ -45,8 +45,6 @@ func (s Groups) Matches(ctx context.Context, query target.Query) ([]target.Targe
 	}
 	group, err := client.DescribeGroup(ctx, name)
 	switch {
-	case isDenied(err):
-		return s.runningWithTag(ctx, name, query.Scope, err)
 	case err != nil:
 		return nil, err
 	case group == nil:
@@ -71,9 +69,6 @@ func (s Groups) Matches(ctx context.Context, query target.Query) ([]target.Targe
 // describe returns the members with their facts, less those that have been terminated.
 func (s Groups) describe(ctx context.Context, name string, ids []string, scope target.Scope) ([]target.Target, error) {
 	tagged, err := s.withTag(ctx, name, scope)
-	if isDenied(err) {
-		return undescribed(ids, scope), nil
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -96,18 +91,6 @@ func (s Groups) describe(ctx context.Context, name string, ids []string, scope t
 	return members, nil
 }
 
-// undescribed returns members whose facts are empty but not nil, since a bare id would be
-// looked for in other accounts.
-func undescribed(ids []string, scope target.Scope) []target.Target {
-	var members []target.Target
-	for _, id := range ids {
-		member := target.ByID(id, scope)
-		member.Facts = &target.Facts{}
-		members = append(members, member)
-	}
-	return members
-}
-
 // withTag returns the instances that have a group's tag. Groups may differ in case alone.
 func (s Groups) withTag(ctx context.Context, name string, scope target.Scope) ([]target.Target, error) {
 	found, err := Instances(s).Matches(ctx, target.Query{Name: groupTag + "=" + name, Scope: scope})
@@ -115,28 +98,6 @@ func (s Groups) withTag(ctx context.Context, name string, scope target.Scope) ([
 		return nil, nil
 	}
 	return slices.DeleteFunc(found, func(t target.Target) bool { return t.Known().Tags[groupTag] != name }), err
-}
-
-// runningWithTag stands in for Auto Scaling. It leaves out a warm pool that is stopped, as most
-// are, but cannot tell a running instance on standby from one in service.
-func (s Groups) runningWithTag(
-	ctx context.Context, name string, scope target.Scope, denial error,
-) ([]target.Target, error) {
-	tagged, err := s.withTag(ctx, name, scope)
-	if isDenied(err) {
-		return nil, denial
-	}
-	if err != nil {
-		return nil, err
-	}
-	running := slices.DeleteFunc(tagged, func(t target.Target) bool { return t.Known().State != "running" })
-	if len(running) == 0 {
-		return nil, &MissingError{
-			Problem: fmt.Sprintf("no running instance is tagged as a member of the Auto Scaling group %q", name),
-			Hint:    "The group is missing or empty; with the IAM action autoscaling:DescribeAutoScalingGroups we could tell.",
-		}
-	}
-	return running, nil
 }
 
 func errNoneInService(group *awsapi.Group) error {

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
@@ -58,25 +58,26 @@ func (s Instances) List(ctx context.Context, scope target.Scope) ([]target.Targe
 	return fromInstances(instances, scope), err
 }
 
-// Online asks about the first hundred ids, which is all that one filter takes.
+// maxIDsInFilter is Systems Manager's limit.
+const maxIDsInFilter = 100
+
+// Online returns those of the ids whose agent has lately reported.
 func (s Instances) Online(ctx context.Context, scope target.Scope, ids []string) ([]string, error) {
 	config, err := s.Configs.Config(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := ssm.NewFromConfig(config).DescribeInstanceInformation(ctx, &ssm.DescribeInstanceInformationInput{
-		Filters: []types.InstanceInformationStringFilter{
-			{Key: aws.String("InstanceIds"), Values: slices.Sorted(slices.Values(ids))[:min(len(ids), 100)]},
-			{Key: aws.String("PingStatus"), Values: []string{string(types.PingStatusOnline)}},
-		},
-		MaxResults: aws.Int32(50),
-	})
-	if err != nil {
-		return nil, err
-	}
 	var online []string
-	for _, node := range reply.InstanceInformationList {
-		online = append(online, aws.ToString(node.InstanceId))
+	for batch := range slices.Chunk(ids, maxIDsInFilter) {
+		nodes, err := awsreply.Nodes(ctx, config,
+			types.InstanceInformationStringFilter{Key: aws.String("InstanceIds"), Values: batch},
+			types.InstanceInformationStringFilter{Key: aws.String("PingStatus"), Values: []string{"Online"}})
+		if err != nil {
+			return nil, proxy.Explain(err)
+		}
+		for _, node := range nodes {
+			online = append(online, aws.ToString(node.InstanceId))
+		}
 	}
 	return online, nil
 }

@@ -87,12 +87,10 @@ func TestAGroupIsItsMembersInService(t *testing.T) {
 	l.fails("asg:", "Write asg:NAME")
 
 	l.Deny("ec2:DescribeInstances")
-	l.finds("asg:web", l.id(3))
+	l.fails("asg:web", "access denied to ec2:DescribeInstances")
+	l.Allow("ec2:DescribeInstances")
 	l.Deny("autoscaling:DescribeAutoScalingGroups")
 	l.fails("asg:web", "access denied to autoscaling:DescribeAutoScalingGroups")
-	l.Allow("ec2:DescribeInstances")
-	l.finds("asg:Web", l.id(0), l.id(1), l.id(2))
-	l.fails("asg:empty", "missing or empty")
 }
 
 func TestAnInstanceNamedLikeAGroupKeepsItsName(t *testing.T) {
@@ -204,15 +202,28 @@ func TestFindDatabase(t *testing.T) {
 	l.fails("rds:orders", "forward TARGET -L")
 
 	l.Deny("rds:DescribeDBClusters")
-	finds("orders", Database{orders.Host(), 5432})
-	fails("users", "access denied to rds:DescribeDBClusters")
-	l.Inject(sandbox.DescribeDBClusters, sandbox.Fault{Code: "Unwell"})
-	fails("orders", "Unwell")
+	fails("twin", "access denied to rds:DescribeDBClusters")
+	l.Allow("rds:DescribeDBClusters")
+	l.Deny("rds:DescribeDBInstances")
+	fails("twin", "access denied to rds:DescribeDBInstances")
+	finds("users/reader", Database{users.ReaderHost(), 3306})
 }
 
 func TestAnEmptyGroupTellsMoreThanAMissingOne(t *testing.T) {
 	empty := &MissingError{Exists: true}
 	if got := mostTelling([]error{&MissingError{}, empty, proxy.ErrNotFound}); !errors.Is(got, empty) {
 		t.Errorf("got %#v", got)
+	}
+}
+
+func TestOnlineFirstKnowsOfEveryMatch(t *testing.T) {
+	t.Parallel()
+	specs := slices.Repeat([]sandbox.InstanceSpec{{Name: "web"}}, 2*maxIDsInFilter)
+	specs[0].Disconnected = true
+	box := sandbox.NewWithoutSSHD(t, sandbox.Options{Instances: specs})
+	found, err := New(awsconfig.Fixed(box.AWSConfig())).Candidates(t.Context(), target.Query{Name: "web", Any: true})
+	offline := slices.IndexFunc(found, func(t target.Target) bool { return t.ID == box.Instances()[0].ID() })
+	if err != nil || offline != len(specs)-1 {
+		t.Errorf("the offline one is at %d of %d: %v", offline, len(found), err)
 	}
 }

@@ -16,7 +16,8 @@ type Sighting struct {
 }
 
 // Locate looks for an id in all the places at once. It returns every sighting, in the places'
-// order, and the places that gave no answer. One that fails or hangs does not hold up the rest.
+// order, and the places that gave no answer. One that fails or hangs does not hold up the rest,
+// unless the id is short, since any place may then have another machine with it.
 func (r Resolver) Locate(
 	ctx context.Context, id string, places []target.Place,
 ) (sightings []Sighting, unanswered []target.Place) {
@@ -40,7 +41,7 @@ func (r Resolver) Locate(
 		select {
 		case next := <-arriving:
 			answers[next.index] = &next
-			if next.err == nil {
+			if next.err == nil && !target.IsShortID(id) {
 				defer time.AfterFunc(locateGrace, cancel).Stop()
 			}
 		case <-ctx.Done():

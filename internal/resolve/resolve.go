@@ -92,7 +92,7 @@ func (r Resolver) Candidates(ctx context.Context, query target.Query) ([]target.
 	case len(matches) == 1:
 		return matches, nil
 	case query.Any:
-		return r.OnlineFirst(ctx, matches), nil
+		return r.OnlineFirst(ctx, matches)
 	}
 	return nil, &AmbiguousError{Name: query.Name, Matches: matches}
 }
@@ -104,7 +104,8 @@ func (r Resolver) FindAll(ctx context.Context, query target.Query) ([]target.Tar
 	if err != nil || !query.Any {
 		return matches, err
 	}
-	return r.OnlineFirst(ctx, target.PreferRunning(matches))[:1], nil
+	matches, err = r.OnlineFirst(ctx, target.PreferRunning(matches))
+	return matches[:min(1, len(matches))], err
 }
 
 // read returns the matches of a query, and the query as it was understood. An instance may be
@@ -128,30 +129,32 @@ func (r Resolver) read(ctx context.Context, query target.Query) ([]target.Target
 }
 
 // OnlineFirst orders targets by the state of their agents, and then by id, so that a copy and
-// the login after it tend to reach the same machine. The state may be stale or denied to us, so
-// no target is dropped.
-func (r Resolver) OnlineFirst(ctx context.Context, matches []target.Target) []target.Target {
+// the login after it tend to reach the same machine. The state may be stale, so no target is dropped.
+func (r Resolver) OnlineFirst(ctx context.Context, matches []target.Target) ([]target.Target, error) {
+	if len(matches) < 2 {
+		return matches, nil
+	}
 	unknown := map[target.Scope][]string{}
-	online := map[string]bool{}
 	for _, match := range matches {
-		online[match.ID] = match.Known().Agent == "online"
 		if match.Known().Agent == "" && target.IsID(match.ID) {
 			unknown[match.Scope] = append(unknown[match.Scope], match.ID)
 		}
 	}
+	reporting := map[target.Scope][]string{}
 	for scope, ids := range unknown {
-		reporting, _ := r.Online(ctx, scope, ids)
-		for _, id := range reporting {
-			online[id] = true
+		var err error
+		if reporting[scope], err = r.Online(ctx, scope, ids); err != nil {
+			return nil, err
 		}
 	}
-	return slices.SortedFunc(slices.Values(matches), func(a, b target.Target) int {
-		switch {
-		case online[a.ID] == online[b.ID]:
-			return strings.Compare(a.ID, b.ID)
-		case online[a.ID]:
-			return -1
+	var online, rest []target.Target
+	byID := func(a, b target.Target) int { return strings.Compare(a.ID, b.ID) }
+	for _, match := range slices.SortedStableFunc(slices.Values(matches), byID) {
+		if match.Known().Agent == "online" || slices.Contains(reporting[match.Scope], match.ID) {
+			online = append(online, match)
+		} else {
+			rest = append(rest, match)
 		}
-		return 1
-	})
+	}
+	return append(online, rest...), nil
 }

@@ -58,3 +58,19 @@ func TestASurveyMergesScopesAndKeepsTheirFailures(t *testing.T) {
 		t.Errorf("got %+v", survey.Failures)
 	}
 }
+
+// inEveryRegion has a machine with the same short id in each region.
+type inEveryRegion struct{ Catalog }
+
+func (inEveryRegion) Matches(_ context.Context, query target.Query) ([]target.Target, error) {
+	found := target.ByID("i-01234567", query.Scope)
+	found.Facts = &target.Facts{Region: query.Scope.Region}
+	return []target.Target{found}, nil
+}
+
+func TestAShortIDInTwoRegionsIsTwoMachines(t *testing.T) {
+	query := target.Query{Name: "web", Regions: []string{"eu-west-1", "us-east-1"}}
+	if found, err := (Resolver{Catalog: inEveryRegion{}}).Find(t.Context(), query); !errors.Is(err, proxy.ErrAmbiguous) {
+		t.Errorf("got %+v, %v", found, err)
+	}
+}

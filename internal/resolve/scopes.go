@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,12 +131,14 @@ func search(
 // merge returns each target once.
 func merge(found [][]target.Target) []Match {
 	var matches []Match
-	positions := map[string]int{}
+	type machine struct{ region, id string } // A short id is unique only within its region.
+	positions := map[machine]int{}
 	for _, seen := range slices.Concat(found...) {
-		position, known := positions[seen.ID]
+		key := machine{cmp.Or(seen.Known().Region, seen.Scope.Region), seen.ID}
+		position, known := positions[key]
 		if !known {
 			position = len(matches)
-			positions[seen.ID] = position
+			positions[key] = position
 			matches = append(matches, Match{Target: seen})
 		}
 		matches[position].SeenFrom = append(matches[position].SeenFrom, seen.Scope)

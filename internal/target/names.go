@@ -13,6 +13,9 @@ var (
 // IsID reports whether text is the id of an EC2 instance or a managed node.
 func IsID(text string) bool { return idPattern.MatchString(text) }
 
+// IsShortID reports whether text is an id of the old kind, which is unique only within its region.
+func IsShortID(text string) bool { return IsID(text) && len(text) == len("i-01234567") }
+
 // IsRegion reports whether text could be a region, present or future.
 func IsRegion(text string) bool { return regionPattern.MatchString(text) }
 

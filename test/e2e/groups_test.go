@@ -40,5 +40,5 @@ func TestAGroupInEveryCommand(t *testing.T) {
 	rig.Contains(t, r.Proxy("doctor", "--any", "ec2-user@asg:Web").Run().Stdout, "2 of 3 instances are in service")
 	r.Deny("autoscaling:DescribeAutoScalingGroups")
 	rig.Contains(t, r.Proxy("doctor", "--ssh-config", r.SSHConfig, "ec2-user@asg:web.ssm").Run().Stdout,
-		"warn  group", "ok    login with ssh")
+		"FAIL  group", "autoscaling:DescribeAutoScalingGroups")
 }

@@ -18,6 +18,8 @@ func TestAnyTakesAMachineWhoseAgentIsConnected(t *testing.T) {
 		5: {Name: "any.db"},
 		6: {Name: "down", Disconnected: true},
 		7: {Name: "down", Disconnected: true},
+		8: {Name: "api", Disconnected: true, StalePing: true},
+		9: {Name: "api"},
 	}})
 	machines := r.Instances()
 	r.Proxy("connect", "web").Fails("3 instances match", "--any")
@@ -27,18 +29,17 @@ func TestAnyTakesAMachineWhoseAgentIsConnected(t *testing.T) {
 	r.Proxy("connect", "any.down").Fails("tried 2 of 2 matches", "not connected")
 	r.Proxy("connect", "any.cache").Fails(`no instance matches "cache"`)
 
-	// Without the agents' state, only a dial can tell.
-	r.Deny("ssm:DescribeInstanceInformation")
-	home := machines[2].Home("ec2-user")
-	rig.Same(t, reached(r, "any.web.ssm"), machines[2].ID())
-	r.Proxy("cp", "--any", r.Write("note", "hello"), "ec2-user@web:").OK()
+	// Where the agents' state is stale, only a dial can tell.
+	home := machines[9].Home("ec2-user")
+	rig.Same(t, reached(r, "any.api.ssm"), machines[9].ID())
+	r.Proxy("cp", "--any", r.Write("note", "hello"), "ec2-user@api:").OK()
 	rig.Same(t, rig.ReadFile(t, home+"/note"), "hello")
-	report := r.Proxy("doctor", "--ssh-config", r.SSHConfig, "ec2-user@any.web.ssm").Run()
-	if report.Code != 0 || !strings.Contains(report.Stdout, "on another match, "+machines[2].ID()) {
+	report := r.Proxy("doctor", "--ssh-config", r.SSHConfig, "ec2-user@any.api.ssm").Run()
+	if report.Code != 0 || !strings.Contains(report.Stdout, "on another match, "+machines[9].ID()) {
 		t.Errorf("%+v", report)
 	}
 	isolateSSH(r)
-	rig.Same(t, r.Proxy("ssh", "--any", "ec2-user@web", "pwd").OK(), home+"\n")
+	rig.Same(t, r.Proxy("ssh", "--any", "ec2-user@api", "pwd").OK(), home+"\n")
 }
 
 func TestSeveralTagsAndARunningMachineOverSSH(t *testing.T) {

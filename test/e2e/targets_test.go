@@ -78,6 +78,7 @@ func TestList(t *testing.T) {
 
 	r.Deny("ssm:DescribeInstanceInformation")
 	partial := r.Proxy("list").Run()
+	rig.Same(t, partial.Code, 1)
 	rig.Contains(t, partial.Stdout+partial.Stderr, "10.0.0.1", "incomplete", "ssm:DescribeInstanceInformation")
 	r.Deny("ec2:DescribeInstances")
 	r.Proxy("list").Fails("ec2:DescribeInstances")

@@ -191,6 +191,9 @@ func TestNoLoginAsAnotherUserIsSilent(t *testing.T) {
 	}
 	refused("bad.ssm", "is not a user's name")
 	refused("none.ssm", "no instance matches")
+	if err := os.RemoveAll(r.Path("ssm-proxy/users")); err != nil {
+		t.Fatal(err)
+	}
 	r.Write("ssm-proxy/users", "a file in the folder's place")
 	refused("web.ssm", "Write deploy@web.ssm")
 	if err := os.Remove(r.Path("ssm-proxy/users")); err != nil {
@@ -203,11 +206,10 @@ func TestNoLoginAsAnotherUserIsSilent(t *testing.T) {
 	r.Proxy("cp", "bad:a", r.Path("a")).Fails("is not a user's name")
 	r.Proxy("cp", "odd:a", r.Path("a")).Fails(`"Gentoo", implies no user`, "ssm-proxy:user")
 
-	rig.Contains(t, r.SSH("-TG", "odd.ssm").Run().Stderr, "tries your local user name", "Gentoo")
+	refused("odd.ssm", `"Gentoo", implies no user`)
 	r.Deny("ec2:DescribeInstances")
-	blind := r.SSH("-TG", r.Instance.ID()).Run()
-	rig.Contains(t, blind.Stderr, "tries your local user name", "ec2:DescribeInstances")
-	rig.Same(t, userIn(blind.Stdout), localUser(t))
+	refused(r.Instance.ID(), "access denied to ec2:DescribeInstances")
+	rig.Same(t, userIn(r.SSH("-TG", r.Instance.ID()).OK()), localUser(t))
 }
 
 func TestTheLookupAndTheLoginShareOneCredentialPrompt(t *testing.T) {

@@ -154,6 +154,15 @@ type request struct {
 	malformed error
 	caller    identity
 	call      Call
+	failure   Failure // that was injected
+}
+
+// pageToken returns the token of the page to serve.
+func (r *request) pageToken() string {
+	if r.failure == RepeatedPage {
+		return ""
+	}
+	return r.call.PageToken
 }
 
 // decode reads a JSON input. If it fails, the action is never run.
@@ -201,7 +210,7 @@ func (s *Sandbox) serveHTTP(w http.ResponseWriter, hr *http.Request) {
 		ssmService.writeError(w, badRequest("UnknownOperationException", "The sandbox has no operation %q.", op))
 		return
 	}
-	r.call.Operation = op
+	r.call.Operation, r.call.PageToken = op, r.form.Get("NextToken")
 
 	oneWay := s.opts.RTT / 2
 	if op == OpenDataChannel {
@@ -211,6 +220,14 @@ func (s *Sandbox) serveHTTP(w http.ResponseWriter, hr *http.Request) {
 	out, failure := s.perform(r)
 	s.sleep(oneWay)
 	switch {
+	case r.failure == EmptyReply:
+		w.WriteHeader(http.StatusOK)
+	case r.failure == CutReply && failure != nil:
+		writeHalf(w, func(w http.ResponseWriter) { r.endpoint.service.writeError(w, failure) })
+	case r.failure == CutReply && (op == OpenDataChannel || op == OpenTunnel):
+		panic(http.ErrAbortHandler) // An upgrade has no body to cut, so the connection just closes.
+	case r.failure == CutReply:
+		writeHalf(w, func(w http.ResponseWriter) { r.endpoint.service.writeReply(w, op, out) })
 	case failure != nil:
 		r.endpoint.service.writeError(w, failure)
 	case op == OpenDataChannel:

@@ -114,7 +114,7 @@ func (s *Sandbox) describeInstanceConnectEndpoints(r *request) action {
 			NextToken string               `xml:"nextToken,omitempty"`
 		}
 		var ok bool
-		if found, out.NextToken, ok = page(found, r.form.Get("NextToken"), 1); !ok {
+		if found, out.NextToken, ok = page(found, r.pageToken(), 1); !ok {
 			return nil, badRequest("InvalidParameterValue", "Unable to parse pagination token")
 		}
 		for _, e := range found {

@@ -46,6 +46,8 @@ type Call struct {
 	PublicKey string
 
 	Filters []Filter
+	// PageToken is empty for a listing's first page.
+	PageToken string
 	// Latest is GetConsoleOutput's.
 	Latest bool
 	// Script is SendCommand's commands, joined by newlines, or a session's command.
@@ -62,6 +64,22 @@ type Call struct {
 	ExternalID      string
 }
 
+// Failure is a way in which any call can fail, in its own service's words.
+type Failure string
+
+// The Failures.
+const (
+	Denied      Failure = "denied"
+	ServerError Failure = "answered with 500"
+	Throttled   Failure = "throttled"
+	// CutReply lets the call take effect, and drops the connection half way through the reply.
+	CutReply Failure = "cut short"
+	// EmptyReply is status 200 with no body, as a broken proxy gives. The call has no effect.
+	EmptyReply Failure = "answered with nothing"
+	// RepeatedPage answers with a listing's first page and its token, whichever page is asked for.
+	RepeatedPage Failure = "answered with the first page"
+)
+
 // Fault is what goes wrong with an operation. The fields apply in this order.
 type Fault struct {
 	// Hang holds calls until the fault is cleared or replaced. A call whose
@@ -69,6 +87,8 @@ type Fault struct {
 	Hang bool
 	// Delay holds each call before it takes effect.
 	Delay time.Duration
+	// Failure, if set, is how each call fails.
+	Failure Failure
 	// Code, if set, fails each call with that error, and Message and Status.
 	Code    string
 	Message string
@@ -80,6 +100,8 @@ type Fault struct {
 	Times int
 	// Account and Region, if set, limit it to the calls that are signed for them.
 	Account, Region string
+	// When, if set, limits it to the calls for which it is true. It must not call the Sandbox.
+	When func(Call) bool
 }
 
 type injection struct {
@@ -181,6 +203,9 @@ func (c *controls) takeFault(call Call) injection {
 	if cmp.Or(fault.Account, call.Account) != call.Account || cmp.Or(fault.Region, call.Region) != call.Region {
 		return injection{}
 	}
+	if fault.When != nil && !fault.When(call) {
+		return injection{}
+	}
 	fault.uses++
 	return *fault
 }
@@ -195,6 +220,18 @@ func (s *Sandbox) suffer(r *request, fault injection) *apiError {
 		}
 	}
 	s.sleep(fault.Delay)
+	r.failure = fault.Failure
+	switch fault.Failure {
+	case Denied:
+		return r.notAuthorized()
+	case ServerError:
+		return r.endpoint.service.refuse(broken, "Injected by the sandbox.")
+	case Throttled:
+		return r.endpoint.service.refuse(throttled, "Rate exceeded")
+	case EmptyReply:
+		return &apiError{http.StatusOK, string(EmptyReply), ""}
+	case CutReply, RepeatedPage:
+	}
 	if fault.Code == "" {
 		return nil
 	}

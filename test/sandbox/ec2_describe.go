@@ -96,7 +96,7 @@ func (s *Sandbox) describeInstances(r *request) action {
 		}
 		var out describeInstancesOutput
 		if len(ids) == 0 {
-			token := r.form.Get("NextToken")
+			token := r.pageToken()
 			size = min(size, cmp.Or(s.opts.PageSize, size))
 			if token == "" && s.beginsEmpty() {
 				return describeInstancesOutput{NextToken: pageToken(0)}, nil

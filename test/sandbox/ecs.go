@@ -67,7 +67,7 @@ func (s *Sandbox) executeCommand(r *request) action {
 func (s *Sandbox) listTasks(r *request) action {
 	var in struct{ Cluster, ServiceName, NextToken string }
 	r.decode(&in)
-	r.call.Target = in.Cluster + "/" + in.ServiceName
+	r.call.Target, r.call.PageToken = in.Cluster+"/"+in.ServiceName, in.NextToken
 	return func() (reply, *apiError) {
 		tasks, failure := s.clusterTasks(r, in.Cluster)
 		if failure != nil {
@@ -78,7 +78,7 @@ func (s *Sandbox) listTasks(r *request) action {
 			return nil, badRequest("ServiceNotFoundException", "Service not found.")
 		}
 		tasks = slices.DeleteFunc(tasks, func(t Task) bool { return t.Status == "STOPPED" })
-		tasks, next, ok := page(tasks, in.NextToken, min(maxECSPage, cmp.Or(s.opts.PageSize, maxECSPage)))
+		tasks, next, ok := page(tasks, r.pageToken(), min(maxECSPage, cmp.Or(s.opts.PageSize, maxECSPage)))
 		if !ok {
 			return nil, badRequest("InvalidParameterException", "Invalid nextToken.")
 		}

@@ -65,6 +65,8 @@ type InstanceSpec struct {
 	AgentVersion string
 	// Disconnected means that the agent is not connected to SSM.
 	Disconnected bool
+	// StalePing means that SSM lists it as online all the same, as it does for some minutes.
+	StalePing bool
 	// Unmanaged means that it never has been, so that SSM does not list it.
 	Unmanaged bool
 	// NoInstanceConnect means that pushes succeed, but sshd never sees the keys.

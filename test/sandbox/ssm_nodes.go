@@ -61,7 +61,7 @@ func (s *Sandbox) describeInstanceInformation(r *request) action {
 		NextToken  string
 	}
 	r.decode(&in)
-	r.call.Filters = in.Filters
+	r.call.Filters, r.call.PageToken = in.Filters, in.NextToken
 	return func() (reply, *apiError) {
 		size := 10
 		if in.MaxResults != nil {
@@ -81,7 +81,7 @@ func (s *Sandbox) describeInstanceInformation(r *request) action {
 			}
 			nodes = of.keep(nodes, func(value string) bool { return slices.Contains(filter.Values, value) })
 		}
-		nodes, next, ok := page(nodes, in.NextToken, min(size, cmp.Or(s.opts.PageSize, size)))
+		nodes, next, ok := page(nodes, r.pageToken(), min(size, cmp.Or(s.opts.PageSize, size)))
 		if !ok {
 			return nil, badRequest("InvalidNextToken", "The specified token isn't valid.")
 		}
@@ -146,7 +146,7 @@ func (i *Instance) information() nodeInformation {
 		SourceID:         i.ID(),
 		SourceType:       "AWS::EC2::Instance",
 	}
-	if !i.Connected() {
+	if !i.Connected() && !i.spec.StalePing {
 		n.PingStatus, n.LastPingDateTime = "ConnectionLost", time.Now().Add(-time.Hour).Unix()
 	}
 	if i.spec.hybrid() {

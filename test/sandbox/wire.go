@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"encoding/xml"
 	"fmt"
+	"maps"
 	"net/http"
+	"net/http/httptest"
+	"strconv"
 
 	"github.com/google/uuid"
 )
@@ -46,6 +49,7 @@ const (
 	expiredKey
 	denied
 	throttled
+	broken
 )
 
 func (svc service) refuse(why refusal, message string) *apiError {
@@ -60,11 +64,13 @@ func (svc service) refuse(why refusal, message string) *apiError {
 		expiredKey:   {400, "ExpiredTokenException"},
 		denied:       {400, "AccessDeniedException"},
 		throttled:    {400, "ThrottlingException"},
+		broken:       {500, "InternalServerError"},
 	}
 	switch svc.encoding {
 	case restJSON:
 		spellings[why].status = http.StatusForbidden
 		spellings[throttled].status = http.StatusTooManyRequests
+		spellings[broken].status = http.StatusInternalServerError
 	case queryXML:
 		spellings = [...]spelling{
 			unsigned:     {403, "MissingAuthenticationToken"},
@@ -73,6 +79,7 @@ func (svc service) refuse(why refusal, message string) *apiError {
 			expiredKey:   {403, "ExpiredToken"},
 			denied:       {403, "AccessDenied"},
 			throttled:    {400, "Throttling"},
+			broken:       {500, "InternalFailure"},
 		}
 	case ec2XML:
 		spellings = [...]spelling{
@@ -82,6 +89,7 @@ func (svc service) refuse(why refusal, message string) *apiError {
 			expiredKey:   {400, "RequestExpired"},
 			denied:       {403, "UnauthorizedOperation"},
 			throttled:    {503, "RequestLimitExceeded"},
+			broken:       {500, "InternalError"},
 		}
 	}
 	return &apiError{spellings[why].status, spellings[why].code, message}
@@ -123,6 +131,17 @@ func (svc service) writeError(w http.ResponseWriter, e *apiError) {
 			Error detail `xml:"Errors>Error"`
 		}{detail{e.code, e.message}})
 	}
+}
+
+// writeHalf sends the length of the whole reply that write makes, and half of its body. The server then closes the
+// connection.
+func writeHalf(w http.ResponseWriter, write func(http.ResponseWriter)) {
+	whole := httptest.NewRecorder()
+	write(whole)
+	maps.Copy(w.Header(), whole.Header())
+	w.Header().Set("Content-Length", strconv.Itoa(whole.Body.Len()))
+	w.WriteHeader(whole.Code)
+	_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2]) // The client may have gone.
 }
 
 func writeJSON(w http.ResponseWriter, status int, body reply) {

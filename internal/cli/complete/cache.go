@@ -16,8 +16,6 @@ type roster struct {
 	Region   string    `json:"region"`
 	Fetched  time.Time `json:"fetched"`
 	Machines []machine `json:"machines"`
-	// OnlyIDs says that the names are not to be trusted.
-	OnlyIDs bool `json:"only_ids,omitempty"`
 }
 
 type machine struct {

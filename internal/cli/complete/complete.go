@@ -72,33 +72,33 @@ type account struct {
 	ending  string
 }
 
+// offers has nothing until every region has answered. Given a part of the names, the shell would complete
+// what was typed to the wrong one.
 func (a account) offers(known map[target.Scope]roster) []Offer {
 	scopes := a.env.Scopes()
-	// A name without a region can be judged only if every region has answered.
 	var everywhere []machine
-	whole := true
 	for _, scope := range scopes {
 		region, answered := known[scope]
-		whole = whole && answered && !region.OnlyIDs
+		if !answered {
+			return nil
+		}
 		everywhere = append(everywhere, region.Machines...)
 	}
 
 	var offers []Offer
 	settled := map[string]bool{}
-	if whole {
-		for name, bearers := range byName(everywhere) {
-			if offer, ok := a.offer(name, "", bearers); ok {
-				offers = append(offers, offer)
-				// A name that selects machines in several regions is worth narrowing to one.
-				settled[name] = len(scopes) == 1 || !a.request.Several || len(bearers) == 1
-			}
+	for name, bearers := range byName(everywhere) {
+		if offer, ok := a.offer(name, "", bearers); ok {
+			offers = append(offers, offer)
+			// A name that selects machines in several regions is worth narrowing to one.
+			settled[name] = len(scopes) == 1 || !a.request.Several || len(bearers) == 1
 		}
 	}
 	for _, scope := range scopes {
 		region := known[scope]
 		offers = append(offers, a.ids(region)...)
 		for name, bearers := range byName(region.Machines) {
-			if offer, ok := a.offer(name, region.Region, bearers); ok && !settled[name] && !region.OnlyIDs {
+			if offer, ok := a.offer(name, region.Region, bearers); ok && !settled[name] {
 				offers = append(offers, offer)
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 	"sync"
 	"time"
 
@@ -139,12 +138,10 @@ func fetchOnce(ctx context.Context, env *cli.Env, scope target.Scope) (fetched r
 	}
 
 	targets, err := env.Resolver.List(ctx, scope)
-	if err != nil && len(targets) == 0 {
+	if err != nil {
 		return roster{}, false
 	}
-	// Without EC2's answer, there is no telling what a name means.
-	fromEC2 := err == nil || slices.ContainsFunc(targets, func(t target.Target) bool { return t.Known().State != "" })
-	fetched = roster{Region: file.region, Fetched: time.Now(), OnlyIDs: !fromEC2}
+	fetched = roster{Region: file.region, Fetched: time.Now()}
 	for _, found := range targets {
 		listed := machine{ID: found.ID, Name: found.Name, State: found.Known().State}
 		if found.Kind == target.Node {

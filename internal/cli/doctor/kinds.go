@@ -53,11 +53,6 @@ func (d *examination) checkGroup(ctx context.Context, name string) (string, erro
 		regions = append(regions, config.Region)
 		group, err := awsapi.Client{Config: config}.DescribeGroup(ctx, name)
 		switch {
-		case denied(err):
-			return "", warning{
-				"members are found by their tag, so one on standby or in a running warm pool may be chosen",
-				"Ask for the IAM action autoscaling:DescribeAutoScalingGroups.",
-			}
 		case err != nil:
 			return "", err
 		case group != nil:

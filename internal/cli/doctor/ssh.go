@@ -68,7 +68,7 @@ type sshWay struct {
 	user, host string // user is empty until it is settled, unless it is stated
 	port       int
 
-	fallbackUser string // for a machine whose own is not known
+	fallbackUser string // the one that ssh has if it is given no other
 	choosesUser  bool   // whether ssh's configuration has our lines that find the machine's user
 
 	route *sshRoute // nil if ssh would not get as far as ssm-proxy
@@ -78,11 +78,10 @@ type sshWay struct {
 // followSSH asks ssh about the host as it was typed.
 func followSSH(ctx context.Context, request Request) sshWay {
 	way := sshWay{
-		options:      request.Options,
-		user:         request.Destination.User,
-		fallbackUser: "ec2-user",
-		host:         request.Destination.Host,
-		port:         target.SSHPort,
+		options: request.Options,
+		user:    request.Destination.User,
+		host:    request.Destination.Host,
+		port:    target.SSHPort,
 	}
 	way.err = way.follow(ctx, request)
 	return way

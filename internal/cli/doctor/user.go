@@ -3,8 +3,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 )
 
 // checkUser settles whom the later checks log in as.
@@ -13,12 +11,6 @@ func (d *examination) checkUser(ctx context.Context) (string, error) {
 		return fmt.Sprintf("%q, as stated", d.way.user), nil
 	}
 	user, err := d.env.DefaultUser(ctx, d.instance)
-	// Only ssh has a user to fall back on.
-	if cli.UserIsUnknown(err) && d.For == SSH {
-		d.way.user = d.way.fallbackUser
-		explained := cli.Explain(err)
-		return "", warning{fmt.Sprintf("%s; trying %q", explained.Problem, d.way.user), explained.Hint}
-	}
 	if err != nil {
 		return "", err
 	}

@@ -178,14 +178,9 @@ func (l Listing) Failed() bool {
 }
 
 // Report tells the user of the failures, and returns what the command should end with. The
-// regions of a profile that failed alike are named together. A lone place that gave a part of its
-// list is worth only a warning, since many policies allow just one of EC2 and Systems Manager.
+// regions of a profile that failed alike are named together.
 func (l Listing) Report(env *cli.Env) error {
 	if len(l.Failures) == 0 {
-		return nil
-	}
-	if len(l.Places) == 1 && l.Failures[0].Partial {
-		env.Warn("the list is incomplete", l.Places[0].Scope, l.Failures[0].Err)
 		return nil
 	}
 	for rest := slices.Clone(l.Failures); len(rest) > 0; {

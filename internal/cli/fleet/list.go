@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
@@ -78,10 +79,9 @@ func WriteJSON(out io.Writer, instances []Instance) error {
 // IDs returns a target for each instance. That is its id, which is found wherever it is. But an
 // id of the old, short kind can be in two regions, so among several places it comes with its own.
 func (l Listing) IDs() []string {
-	const shortID = len("i-01234567")
 	var ids []string
 	for _, instance := range l.Instances {
-		if len(instance.ID) == shortID && len(l.Places) > 1 {
+		if target.IsShortID(instance.ID) && len(l.Places) > 1 {
 			ids = append(ids, instance.Host())
 		} else {
 			ids = append(ids, instance.ID)

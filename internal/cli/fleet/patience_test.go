@@ -31,7 +31,7 @@ func (s *slowAWS) Do(request *http.Request) (*http.Response, error) {
 	case <-request.Context().Done():
 		return nil, request.Context().Err()
 	}
-	body := "<DescribeInstancesResponse/>"
+	body := "<DescribeInstancesResponse><reservationSet/></DescribeInstancesResponse>"
 	if request.Header.Get("X-Amz-Target") != "" {
 		page := s.served.Add(1)
 		token := fmt.Sprint(page)

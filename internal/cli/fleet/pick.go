@@ -35,12 +35,12 @@ func Pick(ctx context.Context, env *cli.Env) (target.Target, error) {
 		}
 	}
 	listing := ListPlaces(ctx, env, CurrentPlaces(env), Filter{})
-	err := listing.Report(env)
-	switch {
-	case len(listing.Instances) > 0:
-		return choose(ctx, listing.Instances)
-	case err != nil:
+	// From a part of the list, the user could choose a namesake of the machine that they mean.
+	if err := listing.Report(env); err != nil {
 		return target.Target{}, err
+	}
+	if len(listing.Instances) > 0 {
+		return choose(ctx, listing.Instances)
 	}
 	return target.Target{}, &hint.Error{
 		Problem: "there are no instances " + env.Describe(listing.Places[0].Scope),
@@ -67,7 +67,10 @@ func withAgents(ctx context.Context, env *cli.Env, matches []target.Target) []ta
 	}
 	var online []string
 	for scope, inScope := range ids {
-		reporting, _ := env.Resolver.Online(ctx, scope, inScope) // The choice can be made without.
+		reporting, err := env.Resolver.Online(ctx, scope, inScope)
+		if err != nil {
+			return matches // With marks on only some, the others would seem to be offline.
+		}
 		online = append(online, reporting...)
 	}
 	matches = slices.Clone(matches)

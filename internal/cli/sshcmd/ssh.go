@@ -53,9 +53,7 @@ func Run(
 	}
 	if destination.User == "" && !statesUser(ctx, ssh, given, host, instance.ID) {
 		destination.User, candidates, err = env.UserOfFirst(ctx, candidates)
-		if cli.UserIsUnknown(err) {
-			env.WarnOfLocalUser(destination.Host, instance.Scope, err)
-		} else if err != nil {
+		if err != nil {
 			return env.Failed("cannot connect to "+destination.Host, instance.Scope, err)
 		}
 	}

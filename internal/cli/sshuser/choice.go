@@ -1,6 +1,7 @@
 package sshuser
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -15,6 +16,10 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
+// noUser is what ssh is given if the machine's user cannot be told. ssh takes it only if no user is stated, so
+// `connect` can tell a stated name from ssh's own default even where both are the local user's.
+const noUser = "ssm-proxy.no-user"
+
 // A Choice is what was found while ssh read its configuration. The `connect` of the same ssh
 // takes it over, so that it neither asks again nor dials a machine that has another user.
 type Choice struct {
@@ -24,10 +29,13 @@ type Choice struct {
 	LocalUser string `json:"local_user"`
 	// Candidates are the machines to try, each of which has that user.
 	Candidates []target.Target `json:"candidates"`
-	// IsDefault says that User is the machine's, and not the local one that ssh falls back on.
+	// IsDefault says that User is ours to give to ssh, and not the local one that ssh starts with.
 	IsDefault bool `json:"is_default"`
 	// Refused says that the login must not go on, and that the reason has been shown.
 	Refused bool `json:"refused"`
+	// Problem and Hint say why User is noUser.
+	Problem string `json:"problem,omitempty"`
+	Hint    string `json:"hint,omitempty"`
 
 	Question string    `json:"question"`
 	At       time.Time `json:"at"`
@@ -80,12 +88,16 @@ func forgetChoice() {
 // Its error says that the login must not go on.
 func Take(options cli.Options, destination target.Destination) (Choice, error) {
 	choice, found := loadChoice()
-	if !found {
-		return Choice{}, nil
+	if found {
+		forgetChoice()
 	}
-	forgetChoice()
 	switch {
-	case choice.Question != question(options, destination.Host):
+	case destination.User == noUser:
+		return Choice{}, &hint.Error{
+			Problem: cmp.Or(choice.Problem, "cannot tell the user of "+destination.Host),
+			Hint:    cmp.Or(choice.Hint, target.HintStateUser),
+		}
+	case !found, choice.Question != question(options, destination.Host), choice.User == noUser:
 		return Choice{}, nil
 	case destination.User == choice.User && choice.Refused:
 		return Choice{}, cli.ErrReported

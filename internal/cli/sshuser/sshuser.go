@@ -2,12 +2,14 @@
 package sshuser
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/ancestry"
@@ -38,13 +40,27 @@ func Choose(ctx context.Context, env *cli.Env, request Request) error {
 	}
 	if lines[0].Has('G') {
 		// No login follows, and whoever asks for settings expects neither questions nor errors.
-		_ = choose(ctx, env.Quiet(), request)
+		if choice, err := choose(ctx, env.Quiet(), request); err == nil && choice.User != noUser {
+			_ = choice.save()
+		}
 		return nil
 	}
-	return choose(ctx, env, request)
+	// ssh carries on whatever we return, so it is left to `connect` to end the login.
+	choice, err := choose(ctx, env, request)
+	choice.Refused = err != nil
+	if saveErr := choice.save(); saveErr != nil {
+		cli.Report(cmp.Or[error](err, &hint.Error{
+			Problem: fmt.Sprintf("ssh cannot be told which user to log in as: %v", saveErr),
+			Hint:    "Write USER@TARGET, or set SSM_PROXY_STATE_DIR to a folder that you can write.",
+		}))
+		stopSSH(ctx)
+		return cli.ErrReported
+	}
+	return err
 }
 
-func choose(ctx context.Context, env *cli.Env, request Request) error {
+// choose finds the machine and its user, and writes the file that gives ssh that user.
+func choose(ctx context.Context, env *cli.Env, request Request) (Choice, error) {
 	local := request.Destination.User
 	host := request.Destination.Host
 	if !strings.ContainsAny(host, ":%") {
@@ -52,38 +68,35 @@ func choose(ctx context.Context, env *cli.Env, request Request) error {
 	}
 	query := env.Query(host)
 	choice := Choice{User: local, LocalUser: local, Question: question(env.Options, host)}
+	failed := func(err error) error { return env.FailedOn("cannot connect to "+host, query, err) }
 
 	candidates, err := env.Candidates(ctx, query)
 	if err != nil {
-		return refuse(choice, env.FailedOn("cannot connect to "+host, query, err))
+		return choice, failed(err)
 	}
-	user, candidates, err := env.UserOfFirst(ctx, candidates)
+	user, candidates, unknown := env.UserOfFirst(ctx, candidates)
+	if unknown != nil {
+		explained := cli.Explain(failed(unknown))
+		user, choice.Problem, choice.Hint = noUser, explained.Problem, explained.Hint
+	}
+	if err := request.writeUserFile(ctx, env.State, user); err != nil {
+		return choice, failed(cmp.Or(unknown, err))
+	}
+	choice.User, choice.IsDefault = user, true
 	choice.Candidates = candidates[:min(len(candidates), cli.MaxTries)]
-	if cli.UserIsUnknown(err) {
-		env.WarnOfLocalUser(host, query.Scope, err)
-		return choice.save()
-	}
-	if err == nil {
-		err = request.writeUserFile(ctx, env.State, user)
-	}
-	if err != nil {
-		return refuse(choice, env.FailedOn("cannot connect to "+host, query, err))
-	}
-	choice.User = user
-	choice.IsDefault = true
-	if err := choice.save(); err != nil {
-		return fmt.Errorf("ssh logs in as %s, since it cannot be told of the user %s: %w", local, user, err)
-	}
-	return nil
+	return choice, nil
 }
 
-// refuse leaves it to `connect` to end the login, since ssh carries on whatever we return.
-func refuse(choice Choice, reason error) error {
-	choice.Refused = true
-	if err := choice.save(); err != nil {
-		cli.Warn(fmt.Errorf("ssh will try your local user name: %w", err))
+// stopSSH ends the ssh that runs us. With no record for `connect` to read, nothing else keeps it from logging in
+// under the local user's name.
+func stopSSH(ctx context.Context) {
+	parent, _ := ancestry.Parent(ctx)
+	if len(parent.Arguments) == 0 || filepath.Base(parent.Arguments[0]) != "ssh" {
+		return
 	}
-	return reason
+	if ssh, err := os.FindProcess(parent.ID); err == nil {
+		_ = ssh.Signal(syscall.SIGTERM) // It may have gone.
+	}
 }
 
 // needsUser is false if a user is stated after all, or if ssh will go through a proxy of the user's own.

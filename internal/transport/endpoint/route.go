@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
@@ -75,8 +76,9 @@ func findEndpoint(
 		{Name: new("vpc-id"), Values: []string{vpc}},
 	}}
 	var first *types.Ec2InstanceConnectEndpoint
-	for pages := ec2.NewDescribeInstanceConnectEndpointsPaginator(client, input); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
+	nextToken := func(page *ec2.DescribeInstanceConnectEndpointsOutput) *string { return page.NextToken }
+	paginator := ec2.NewDescribeInstanceConnectEndpointsPaginator(client, input)
+	for page, err := range awsreply.Pages(ctx, paginator, nextToken) {
 		if err != nil {
 			return nil, err
 		}
