@@ -38,8 +38,11 @@ func main() {
 		worker.HandOverToSelf(ancestry.CallerID())
 		terminal.ReclaimStderr()
 	}
-	if err := root.ExecuteContext(context.Background()); err != nil {
+	if cmd, err := root.ExecuteContextC(context.Background()); err != nil {
 		cli.Report(err)
+		if cmd.Name() == "inventory" && ansible.StopCaller(context.Background(), os.Stdout) {
+			return
+		}
 		cli.EndSessions()
 		os.Exit(cli.StatusOf(err))
 	}

@@ -114,18 +114,38 @@ func TestTheInventorysFlagsApplyToItsConnections(t *testing.T) {
 	rig.Same(t, r.Calls(sandbox.StartSession)[0].Reason, "it's due")
 }
 
-func TestTheExampleFailsOnAFailedInventoryOrAMissingGroup(t *testing.T) {
+// stopsAnsible checks that a run fails for a reason, before any task.
+func stopsAnsible(t *testing.T, command *rig.Command, why ...string) {
+	t.Helper()
+	result := command.Run()
+	rig.Contains(t, strings.Join(strings.Fields(result.Stderr), " "), why...)
+	rig.Lacks(t, result.Stdout, "TASK")
+	rig.Same(t, result.Code, 1)
+}
+
+func TestTheExampleFailsOnAFailedScriptOrAMissingGroup(t *testing.T) {
 	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{Name: "one", Tags: map[string]string{"Team": "a-b"}},
 		{Name: "two", Tags: map[string]string{"Team": "a.b"}},
 	}})
 	useAnsible(r, "1s")
-	fails := func(playbook, why string) {
-		result := r.Command("ansible-playbook", playbook).Run()
-		rig.Contains(t, strings.Join(strings.Fields(result.Stderr), " "), why)
-		rig.Same(t, result.Code != 0 && len(r.Sessions()) == 0, true)
+	playbook := r.Write("split.yml", "- hosts: all:!tag_Team_a_b\n")
+	stopsAnsible(t, r.Command("ansible-playbook", playbook), "host pattern, ignoring: tag_Team_a_b")
+	stopsAnsible(t, r.Command("ansible-playbook", "-i", r.Script("broken.sh", "exit 1"), playbook),
+		"Completely failed to parse inventory")
+}
+
+func TestAFailedInventoryFailsTheRunUnderDefaultSettings(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	useAnsible(r, "1s")
+	r.Setenv("ANSIBLE_CONFIG", r.Write("ansible.cfg", ""))
+	r.Setenv("AWS_PROFILE", "mistyped")
+	script := rig.RepoPath("examples/ansible/inventory.sh")
+	playbook := r.Write("site.yml", "- {hosts: all, connection: local}\n")
+	for _, program := range []string{"ansible-playbook", "ansible-playbook-debian"} {
+		stopsAnsible(t, r.Command(program, "-i", script, "-i", "localhost,", playbook),
+			"mistyped", "ssm_proxy_inventory_failed")
 	}
-	fails(r.Write("split.yml", "- hosts: all:!tag_Team_a_b\n"), "host pattern, ignoring: tag_Team_a_b")
-	r.Setenv("AWS_PROFILE", "missing")
-	fails(rig.RepoPath("examples/ansible/site.yml"), "Completely failed to parse inventory")
+	direct := r.Command(script, "--list").Run()
+	rig.Same(t, fmt.Sprint(direct.Code, direct.Stdout), "1")
 }
