@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"time"
@@ -103,10 +104,20 @@ func (o Options) Way(sessions ssm.Transport) transport.Transport {
 	case transport.Bond:
 		return bonded.Transport{Plain: sessions, Port: o.BondPort, Sessions: o.Sessions}
 	case transport.Endpoint:
+		if sessions.Settings.Reason != "" || sessions.Settings.Document != "" {
+			return transport.Func(refuseSessionFlags)
+		}
 		return endpointLike(sessions)
 	case transport.SSM:
 	}
 	return sessions
+}
+
+func refuseSessionFlags(context.Context, target.Target, int) (transport.Stream, error) {
+	return nil, &hint.Error{
+		Problem: "an Instance Connect Endpoint records no --reason, and applies no --document",
+		Hint:    "Leave those out, or use --transport ssm.",
+	}
 }
 
 // endpointLike returns the way through an endpoint that acts and waits as the sessions would.

@@ -142,7 +142,7 @@ func TestDoctorExaminesAContainer(t *testing.T) {
 	report := r.Proxy("doctor", "--for", "forward", "ecs:my_shop/api").Run().Stdout
 	rig.Contains(t, report, "FAIL  forward", "user-containers-forward.json")
 	r.Deny("ssm:TerminateSession")
-	rig.Contains(t, r.Proxy("doctor", "ecs:my_shop/api").OK(), "warn  shell")
+	rig.Contains(t, r.Proxy("doctor", "ecs:my_shop/api").Run().Stdout, "warn  shell")
 	task.Stop()
 	addServiceTask(r.Instance, "app")
 	r.Deny("ecs:ExecuteCommand")

@@ -32,17 +32,14 @@ func outage(r *rig.Rig, meanwhile func()) {
 
 func TestABondLeavesNoSessionAfterAnOutage(t *testing.T) {
 	r, _ := withBond(t, sandbox.Options{})
-	r.Setenv("SSM_PROXY_SESSIONS", "2")
-	ssh := r.SSH("-o", "Compression=no", r.Login, "cat /dev/zero").Start()
-	rig.Await(t, "a second session at work", func() bool {
-		sessions := r.Sessions()
-		return len(sessions) == 2 && sessions[1].Stats().Down.Bytes > 100<<10
-	})
-	before := r.Sessions()
-	outage(r, func() {})
-	rig.Await(t, "a new session", func() bool { return len(r.Sessions()) > len(before) })
-	ssh.Signal(syscall.SIGTERM)
-	ssh.Wait()
+	r.Setenv("SSM_PROXY_SESSIONS", "1") // A stalled session must go before another can come.
+	ssh := r.SSH(r.Login, "cat")
+	stdin := ssh.StartPiped()
+	echoes(r, ssh, stdin, "before")
+	outage(r, func() { _, _ = stdin.Write([]byte("during")) })
+	ssh.Out.Await(t, "during")
+	_ = stdin.Close()
+	ssh.OK()
 	r.AwaitNoSessions(20 * time.Second)
 }
 

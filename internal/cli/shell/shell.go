@@ -53,9 +53,7 @@ func Run(env *cli.Env, request Request) error {
 
 	err = relay(local, conn, to, request, func(action string, err error) { env.Warn(action, to.Scope, err) })
 	_ = conn.SetWriteDeadline(time.Now()) // Nobody is left to want what was typed ahead.
-	if closeErr := conn.Close(); closeErr != nil && !errors.Is(closeErr, wsstream.ErrIncomplete) {
-		env.Warn("cannot end session "+conn.SessionID(), to.Scope, closeErr)
-	}
+	_ = conn.Close()                      // cli.EndSessions reports a session that stays open.
 	if err != nil {
 		return env.Failed("shell on "+request.Host, to.Scope, err)
 	}
