@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer/plan"
@@ -24,8 +23,13 @@ type draft struct {
 	mode     fs.FileMode // the final one
 	// made is the draft as it was created, for its owner and mode.
 	made plan.Info
-	// publishing is set once it may have been given its final name.
-	publishing bool
+	// earlyBytes is how much was read while the source could change without its time showing it.
+	earlyBytes int64
+
+	// publishing is set once it may have been given its final name, and inPlace once a rename is ruled out.
+	publishing, inPlace bool
+	// attributeErr says that the published file lacks its time or mode.
+	attributeErr error
 }
 
 // newSuffix makes a copy's temporary names its own, and hard to guess.
@@ -59,11 +63,15 @@ func (j *job) newDraft(s *session, step *plan.Step, info plan.Info) (*draft, err
 	if err := cmp.Or(err, probe.Close()); err != nil {
 		return nil, plan.About("write", step.To, err)
 	}
+	j.replaces(d, existing)
+	return d, nil
+}
+
+func (j *job) replaces(d *draft, existing plan.Info) {
 	d.existing = &existing
 	if !j.Preserve {
 		d.mode = existing.Mode.Perm()
 	}
-	return d, nil
 }
 
 // sourceMode leaves out the bits with which Windows says only that a file is not read-only.
@@ -109,97 +117,4 @@ func (j *job) create(to fileSystem, d *draft) (file, error) {
 		d.made.Mode = perm
 	}
 	return out, nil
-}
-
-// publish gives a draft that is whole, on disk and closed its final name.
-func (j *job) publish(to fileSystem, d *draft) error {
-	if d.publishing && j.wasPublished(to, d) {
-		j.published(to, d)
-		return nil
-	}
-	d.publishing = true
-	inPlace := d.existing != nil && (j.guard.covers(d.step) || !keepOwner(to, d))
-	var timeErr, err error
-	if !inPlace {
-		timeErr, err = j.setAttributes(to, d.name, d, d.made.Mode.Perm())
-		if err == nil {
-			err = plan.About("write", d.step.To, to.rename(d.name, d.step.To, d.step.Existing != nil))
-		}
-	}
-	if inPlace || errors.Is(err, errNoAtomicRename) && d.existing != nil {
-		if err = j.overwrite(to, d); err == nil {
-			timeErr, err = j.setAttributes(to, d.step.To, d, d.existing.Mode.Perm())
-		}
-	} else if err == nil && d.existing != nil {
-		j.guard.warnOnce(j)
-	}
-	if err != nil {
-		return err
-	}
-	j.published(to, d)
-	if timeErr != nil {
-		j.fail(d.step.To, timeErr)
-	}
-	return nil
-}
-
-// wasPublished is for when a session broke, perhaps just after the rename.
-func (j *job) wasPublished(to fileSystem, d *draft) bool {
-	if _, err := to.Lstat(d.name); !errors.Is(err, fs.ErrNotExist) {
-		return false
-	}
-	info, err := to.Stat(d.step.To)
-	return err == nil && info.Size == d.info.Size
-}
-
-func (j *job) published(to fileSystem, d *draft) {
-	j.journal.note(to, d.step, d.info)
-	j.count(func(r *Result) {
-		r.Files++
-		r.Bytes += d.info.Size
-	})
-}
-
-// keepOwner reports whether the draft has, or could be given, the owner and group of what it replaces.
-func keepOwner(to fileSystem, d *draft) bool {
-	uid, gid := d.existing.UID, d.existing.GID
-	if d.made.UID == uid && d.made.GID == gid {
-		return true
-	}
-	if to.chown(d.name, uid, gid) != nil {
-		return false
-	}
-	// Some disks say yes and do nothing.
-	now, err := to.Lstat(d.name)
-	return err == nil && now.UID == uid && now.GID == gid
-}
-
-// setAttributes tells a time that cannot be kept, which spoils no data, from a failure.
-func (j *job) setAttributes(to fileSystem, name string, d *draft, current fs.FileMode) (timeErr, err error) {
-	if j.keepsTimes() {
-		timeErr = plan.About("keep the time of", d.step.To, j.setTimes(to, name, d.info))
-	}
-	if d.mode != current {
-		if err := to.chmod(name, d.mode); err != nil && j.Preserve {
-			return nil, plan.About("set the mode of", d.step.To, err)
-		}
-	}
-	return timeErr, nil
-}
-
-var errTime = errors.New("SFTP cannot carry a time before 1970, or tell one from a time after 2065")
-
-// lastSureYear divides the times that SFTP's 32 bits leave in doubt: 1960 arrives as 2096.
-const lastSureYear = 2065
-
-func (j *job) setTimes(to fileSystem, name string, info plan.Info) error {
-	inRange := func(t time.Time) bool { return t.Unix() >= 0 && t.Year() <= lastSureYear }
-	if !inRange(info.ModTime()) {
-		return errTime
-	}
-	accessed := time.Unix(0, info.Accessed)
-	if !inRange(accessed) {
-		accessed = time.Now()
-	}
-	return to.chtimes(name, accessed, info.ModTime())
 }

@@ -21,9 +21,12 @@ type fileSystem interface {
 	chown(name string, uid, gid uint32) error
 	chtimes(name string, accessed, modified time.Time) error
 	remove(name string) error
-	// rename replaces what is there in one step, or fails with errNoAtomicRename.
-	rename(from, to string, replaces bool) error
+	// rename replaces what is there in one step, or fails.
+	rename(from, to string) error
 
+	// sameMetadata reports whether two files are known to have the same ACL, extended attributes,
+	// flags and number of links.
+	sameMetadata(ctx context.Context, a, b string) (bool, error)
 	// digest returns the SHA-256 of a file's first bytes, or fails with errNoCommands.
 	digest(ctx context.Context, name string, size int64) (string, error)
 	// run runs a POSIX shell script with arguments, or fails with errNoCommands.
@@ -32,10 +35,7 @@ type fileSystem interface {
 	isWindows() bool
 }
 
-var (
-	errNoAtomicRename = errors.New("the server cannot replace a file atomically")
-	errNoCommands     = errors.New("commands cannot be run there")
-)
+var errNoCommands = errors.New("commands cannot be run there")
 
 // file is a local or remote file that is open.
 type file interface {

@@ -8,190 +8,210 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
-	"regexp"
-	"sync"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer/plan"
 )
 
-// A guard knows the files that a rename would change the readers of: those that have an ACL,
-// and those whose folder would give the new file one.
-type guard struct {
-	withACL map[string]bool
-	all     bool
-	// blind is set if ACLs could not be looked for.
-	blind *sync.Once
-}
-
-func (g guard) covers(step *plan.Step) bool {
-	return g.all || g.withACL[step.To] || g.withACL[path.Dir(step.To)]
-}
-
-// warnOnce is called for each file that was replaced by a rename.
-func (g guard) warnOnce(j *job) {
-	if g.blind != nil {
-		g.blind.Do(func() {
-			j.notice("files were replaced with their modes and owners kept, but any ACL is lost: " +
-				"SFTP shows none, and commands cannot be run there")
-		})
-	}
-}
-
-// maxListed keeps a command line far below Linux's limit of 128 KiB for one argument.
-const maxListed = 32 << 10
-
-// findGuarded looks at the files that a plan replaces.
-func findGuarded(ctx context.Context, to fileSystem, p plan.Plan) (guard, error) {
-	if to.isWindows() {
-		return guard{all: true}, nil // Every file there has an ACL.
-	}
-	g := guard{withACL: map[string]bool{}}
-	var batches [][]string
-	size := maxListed
-	folders := map[string]bool{}
-	add := func(name string) {
-		if size+len(name) > maxListed {
-			batches = append(batches, nil)
-			size = 0
-		}
-		batches[len(batches)-1] = append(batches[len(batches)-1], name)
-		size += len(name) + len(` ''`)
-	}
-	for step := range p.All() {
-		if step.Err != nil || step.Unchanged || step.Existing == nil || !step.Existing.Mode.IsRegular() {
-			continue
-		}
-		add(step.To)
-		if folder := path.Dir(step.To); !folders[folder] {
-			folders[folder] = true
-			add(folder)
-		}
-	}
-	for _, batch := range batches {
-		err := g.search(ctx, to, batch)
-		if errors.Is(err, errNoCommands) {
-			g.blind = new(sync.Once)
-			break
-		}
-		if err != nil {
-			return g, err
-		}
-	}
-	return g, nil
-}
-
-// listScript keeps each file to a line. On macOS an extended attribute hides the + that
-// marks an ACL, so there the entries are listed too.
-const listScript = `flags=-ldnq
-[ "$(uname)" != Darwin ] || flags=-ldnqe
-ls $flags -- "$@" 2>/dev/null
-command -v ls >/dev/null`
-
-var (
-	listedFile = regexp.MustCompile(`(?m)^\S{10}[ .@+]`)
-	listedACL  = regexp.MustCompile(`(?m)^(\S{10}\+| +0: )`)
-)
-
-// search halves the names until it has those with an ACL, since ls cannot be made to print
-// names exactly. Usually there are none, or all have one.
-func (g guard) search(ctx context.Context, to fileSystem, names []string) error {
-	output, err := to.run(ctx, listScript, names...)
-	if err != nil {
-		return err
-	}
-	switch found := len(listedACL.FindAllString(output, -1)); {
-	case found >= len(names):
-		for _, name := range names {
-			g.withACL[name] = true
-		}
-	case found > 0:
-		half := len(names) / 2
-		return cmp.Or(g.search(ctx, to, names[:half]), g.search(ctx, to, names[half:]))
-	case !listedFile.MatchString(output):
-		return errNoCommands // They see other files than SFTP does.
-	}
-	return nil
-}
-
 // errKeepDraft marks a failure after which the draft is the one whole version. The job
 // reports it at its end.
 var errKeepDraft = errors.New("the draft is kept")
 
-// overwrite pours a draft into the file that it replaces, which so keeps its owner and ACL.
-// That happens only now, so that an upload that fails leaves the file as it was.
-func (j *job) overwrite(to fileSystem, d *draft) error {
-	if d.existing.Mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
-		// For anyone who may not do this, the first write does it.
-		_ = to.chmod(d.step.To, d.existing.Mode.Perm())
+var errLockLost = errors.New("another copy wrote to it at the same time")
+
+// maxOverwrites bounds two copies that keep breaking each other's lock.
+const maxOverwrites = 3
+
+// overwrite copies a finished draft into the file under the final name, which so keeps all its metadata.
+func (j *job) overwrite(s *session, d *draft) error {
+	err := errLockLost
+	for try := 0; try < maxOverwrites && errors.Is(err, errLockLost); try++ {
+		err = j.overwriteUnderLock(s, d)
 	}
-	err := j.pour(to, d)
-	j.mu.Lock()
-	delete(j.halfPoured, d.step.To)
-	if err != nil {
-		// It stays listed until it is reported, in case the copy stops before the task is run again.
-		j.halfPoured[d.step.To] = &hint.Error{
-			Problem: fmt.Sprintf("%v; it may be incomplete, and the new version is %q",
-				plan.About("write", d.step.To, err), d.name),
-			Hint: "It was being written in place, to keep who may read it. Run the same command again.",
-		}
+	if err == nil {
+		return plan.About("remove", d.name, j.destination(s).remove(d.name))
 	}
-	j.mu.Unlock()
-	if err != nil {
+	if _, damaged := j.damaged.Load(d.step.To); damaged {
 		return errKeepDraft
 	}
-	return plan.About("remove", d.name, to.remove(d.name))
+	return plan.About("write", d.step.To, err)
 }
 
-// pour has the instance do the copy if it can, which spares the way there and back.
-func (j *job) pour(to fileSystem, d *draft) error {
-	poured := false
-	if j.Upload {
-		// An interrupt must not stop this halfway.
-		_, err := to.run(context.WithoutCancel(j.life), `cat <"$1" >"$2"`, d.name, d.step.To)
-		if err != nil && !errors.Is(err, errNoCommands) {
-			return err
-		}
-		poured = err == nil
+func (j *job) overwriteUnderLock(s *session, d *draft) error {
+	if err := j.lock(s, d); err != nil {
+		return err
 	}
-	out, err := to.open(d.step.To, os.O_WRONLY, 0)
+	defer j.lockInode(s, d)()
+	j.overwriting.Add(1)
+	defer j.overwriting.Add(-1)
+
+	to := j.destination(s)
+	intact, err := true, j.life.Err()
+	if err == nil {
+		intact, err = j.writeInPlace(to, d)
+	}
+	if err == nil {
+		j.damaged.Delete(d.step.To)
+		intact, err = true, j.setAttributesInPlace(s, d)
+	}
+	held, unlockErr := unlock(to, d)
+	if err == nil && unlockErr == nil && !held {
+		intact, err = false, errLockLost
+	}
+	if !intact {
+		j.damaged.Store(d.step.To, &hint.Error{
+			Problem: fmt.Sprintf("%v; it may be incomplete, and the new version is %q",
+				plan.About("write", d.step.To, err), d.name),
+			Hint: "It was being written in place. Run the same command again.",
+		})
+	}
+	return cmp.Or(err, unlockErr)
+}
+
+// setAttributesInPlace fails only with its session, since the contents are whole by now.
+func (j *job) setAttributesInPlace(s *session, d *draft) error {
+	to := j.destination(s)
+	now, err := to.Lstat(d.step.To)
 	if err != nil {
 		return err
 	}
-	if !poured {
-		err = j.fill(to, d, out)
+	if d.existing != nil && !j.Preserve {
+		now.Mode = d.mode // Any setuid bit is the kernel's to clear, as under scp.
 	}
-	return cmp.Or(err, out.Sync(), out.Close())
+	d.attributeErr = j.setAttributes(to, d.step.To, d, now.Mode)
+	if d.attributeErr != nil && s.broken() {
+		return d.attributeErr
+	}
+	return nil
 }
 
-// fill sends an upload's source again, which is many times faster than fetching the draft,
-// unless that has changed since.
-func (j *job) fill(to fileSystem, d *draft, out file) error {
-	unchanged := func() bool {
-		now, err := j.here.Stat(d.step.From)
-		return err == nil && sameVersion(now, d.info) && !isUnsettled(now)
+// writeInPlace first writes the part that lies beyond the old end, so that a disk fills up while
+// the old version can still be restored. After a failure, intact says that it was.
+func (j *job) writeInPlace(to fileSystem, d *draft) (intact bool, err error) {
+	out, old, err := openInPlace(to, d)
+	if err != nil {
+		return true, err
 	}
-	if j.Upload && unchanged() && copyInto(out, j.here, d.step.From, d.info.Size) == nil && unchanged() {
+	size, oldSize := d.info.Size, int64(0)
+	if old != nil {
+		oldSize = old.Size
+	}
+	overlap := min(oldSize, size)
+	err = j.fillHoles(to, d.step.To, overlap)
+	if err == nil && size > oldSize {
+		if err = j.copyRange(to, d, out, oldSize, size); err == nil && overlap > 0 {
+			err = out.Sync() // NFS reports a full disk only now.
+		}
+	}
+	if err != nil {
+		return restore(to, d.step.To, out, old) == nil, err
+	}
+
+	// An empty file is truncated too, which updates its time.
+	if err = j.copyRange(to, d, out, 0, overlap); err == nil && (size < oldSize || size == 0 && old != nil) {
+		err = out.Truncate(size)
+	}
+	return false, cmp.Or(err, out.Sync(), out.Close())
+}
+
+// openInPlace returns a nil old if it had to create the file. Like a rename, it replaces a link.
+func openInPlace(to fileSystem, d *draft) (out file, old *plan.Info, err error) {
+	found, err := to.Lstat(d.step.To)
+	switch {
+	case err == nil && found.Mode.IsRegular():
+		out, err = to.open(d.step.To, os.O_WRONLY, 0)
+		return out, &found, err
+	case err == nil && found.IsLink():
+		err = to.remove(d.step.To)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	if out, err = to.open(d.step.To, os.O_WRONLY|os.O_CREATE|os.O_EXCL, d.draftMode()); err == nil {
+		_ = out.Chmod(d.draftMode()) // Some servers ignore the mode, and not every disk has one.
+	}
+	return out, nil, err
+}
+
+// restore takes back what was written beyond a file's old end, and closes the file.
+func restore(to fileSystem, name string, out file, old *plan.Info) error {
+	if old == nil {
+		_ = out.Close()
+		return to.remove(name)
+	}
+	err := out.Truncate(old.Size)
+	_ = out.Close()
+	_ = to.chtimes(name, time.Unix(0, old.Accessed), old.ModTime()) // Only its owner may.
+	return err
+}
+
+// fillHoles reserves room for overwriting a large file that is sparse. Only a lack of room is a failure.
+func (j *job) fillHoles(to fileSystem, name string, size int64) error {
+	if size <= smallFileSize {
 		return nil
 	}
-	return copyInto(out, to, d.name, d.info.Size)
+	const script = `[ -f "$1" ] && LC_ALL=C fallocate -l "$2" "$1" 2>&1; :`
+	said, _ := to.run(j.life, script, name, strconv.FormatInt(size, 10))
+	if strings.Contains(said, "No space left") || strings.Contains(said, "uota exceeded") {
+		return syscall.ENOSPC
+	}
+	return nil
 }
 
-func copyInto(out file, from fileSystem, name string, size int64) error {
+// ddBlock is the block size in ddScript.
+const ddBlock = 64 << 10
+
+const ddScript = `dd if="$1" of="$2" bs=65536 skip="$3" seek="$3" count="$4" conv=notrunc 2>/dev/null`
+
+// copyRange puts a part of the new version in place. The instance copies a large file's whole
+// blocks itself, if it can, which spares a second upload.
+func (j *job) copyRange(to fileSystem, d *draft, out file, start, end int64) error {
+	first, last := (start+ddBlock-1)/ddBlock, (end+ddBlock-1)/ddBlock
+	if !j.Upload || d.info.Size <= smallFileSize || first >= last {
+		return j.sendRange(to, d, out, start, end)
+	}
+	if err := j.sendRange(to, d, out, start, first*ddBlock); err != nil {
+		return err
+	}
+	// An interrupt must not stop this halfway.
+	_, err := to.run(context.WithoutCancel(j.life), ddScript,
+		d.name, d.step.To, strconv.FormatInt(first, 10), strconv.FormatInt(last-first, 10))
+	if errors.Is(err, errNoCommands) {
+		return j.sendRange(to, d, out, first*ddBlock, end)
+	}
+	return err
+}
+
+// sendRange sends an upload's source again, which is many times faster than fetching the draft,
+// unless the source has changed since.
+func (j *job) sendRange(to fileSystem, d *draft, out file, start, end int64) error {
+	if start >= end {
+		return nil
+	}
+	unchanged := func() bool {
+		now, err := j.here.Stat(d.step.From)
+		return err == nil && sameVersion(now, d.info) && !isUnsettled(now) && d.earlyBytes == 0
+	}
+	if j.Upload && unchanged() && copyInto(out, j.here, d.step.From, start, end) == nil && unchanged() {
+		return nil
+	}
+	return copyInto(out, to, d.name, start, end)
+}
+
+func copyInto(out file, from fileSystem, name string, start, end int64) error {
 	in, err := from.open(name, os.O_RDONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = in.Close() }()
-	whole := io.NewSectionReader(in, 0, size)
-	buffer := make([]byte, min(size+1, smallFileSize))
-	n, err := io.CopyBuffer(io.NewOffsetWriter(out, 0), whole, buffer)
-	if err == nil && n < size {
-		err = io.ErrUnexpectedEOF
+	buffer := make([]byte, min(end-start, smallFileSize))
+	n, err := io.CopyBuffer(io.NewOffsetWriter(out, start), io.NewSectionReader(in, start, end-start), buffer)
+	if err == nil && n < end-start {
+		return io.ErrUnexpectedEOF
 	}
-	if err != nil {
-		return err
-	}
-	return out.Truncate(n)
+	return err
 }

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -58,17 +57,19 @@ type job struct {
 	records store.Dir
 	journal *journal
 
-	// These are set by the first task, before any other runs.
-	plan  plan.Plan
-	guard guard
+	// plan is set by the first task, before any other runs.
+	plan plan.Plan
+
+	// These are for files that are written in place.
+	inodeLocks  sync.Map     // see lockInode
+	overwriting atomic.Int32 // how many are being written
+	damaged     sync.Map     // an error for each that is part old and part new, by its path
 
 	mu      sync.Mutex
 	result  Result
 	links   []task // for when no more files will be written
 	folders []task // for when their contents are in place
 	large   map[*largeFile]struct{}
-	// halfPoured are the files that a failure has left part old and part new, by their path.
-	halfPoured map[string]error
 }
 
 // Run copies. Like scp it carries on past a file that fails.
@@ -77,13 +78,12 @@ func (c Copy) Run(ctx context.Context) Result { return c.run(ctx, local{}, c.Con
 func (c Copy) run(ctx context.Context, here fileSystem, open func(context.Context, bool) (*session, error)) Result {
 	began := time.Now()
 	j := &job{
-		Copy:       c,
-		here:       here,
-		queue:      newQueue(),
-		progress:   &progress{terminal: c.Terminal},
-		records:    c.State.Sub("copies"),
-		large:      map[*largeFile]struct{}{},
-		halfPoured: map[string]error{},
+		Copy:     c,
+		here:     here,
+		queue:    newQueue(),
+		progress: &progress{terminal: c.Terminal},
+		records:  c.State.Sub("copies"),
+		large:    map[*largeFile]struct{}{},
 	}
 	j.life, j.abort = context.WithCancelCause(ctx)
 	defer j.abort(nil)
@@ -96,13 +96,14 @@ func (c Copy) run(ctx context.Context, here fileSystem, open func(context.Contex
 		func() { j.queue.add(j.folders...) },
 	}
 	p := pool{
-		open:     open,
-		queue:    j.queue,
-		progress: j.progress,
-		logger:   c.Logger,
-		limit:    c.Sessions,
-		noSpare:  c.NoSpare,
-		window:   downloadWindow,
+		open:        open,
+		queue:       j.queue,
+		progress:    j.progress,
+		logger:      c.Logger,
+		limit:       c.Sessions,
+		noSpare:     c.NoSpare,
+		window:      downloadWindow,
+		overwriting: &j.overwriting,
 	}
 	if c.Upload {
 		p.window = uploadWindow
@@ -117,7 +118,9 @@ func (j *job) finish(err error) {
 	for unfinished := range j.large {
 		unfinished.suspend()
 	}
-	j.result.Failures = slices.AppendSeq(j.result.Failures, maps.Values(j.halfPoured))
+	for _, damage := range j.damaged.Range {
+		j.result.Failures = append(j.result.Failures, damage.(error))
+	}
 	complete := err == nil && len(j.result.Failures) == 0
 	j.journal.close(complete)
 	j.progress.finish(complete)
@@ -189,14 +192,14 @@ func explain(path string, err error) *hint.Error {
 	case errors.Is(err, errTwin):
 		failure.Hint = "Copy it by itself under another name, or leave it out with --exclude."
 	case errors.Is(err, errTime):
-		failure.Hint = "Its contents were copied. Set its time by hand."
+		failure.Hint = "Copy it without -p and -u, or give it another time."
 	case status != nil && status.FxCode() == sftp.ErrSSHFxFailure && about.Verb == "write":
 		// SFTP has no code for a full disk.
 		const likely = "the server failed, as it does when a disk is full"
 		failure.Problem = strings.Replace(failure.Problem, status.Error(), likely, 1)
 		failure.Hint = "Check the free space and quota on the instance. An existing file is unchanged."
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
-		failure.Hint = "Free some space here. An existing file is unchanged."
+		failure.Hint = "Free some space at the destination. An existing file is unchanged."
 	case errors.Is(err, fs.ErrNotExist) && strings.HasPrefix(about.Path, "~"):
 		failure.Hint = "Only your own ~ is understood. Write the whole path."
 	}

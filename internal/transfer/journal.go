@@ -22,8 +22,9 @@ type journal struct {
 	unlock func()
 	suffix string
 
-	earlier  journalHeader
-	finished map[string]string // by earlier runs: the copy's stamp, by a digest of the source
+	earlier journalHeader
+	// finished has what earlier runs copied: the copy's stamp, and any inode time of the source, by sourceKey.
+	finished map[string]string
 	// settled is the time after which a source could change again and keep its time.
 	settled time.Time
 
@@ -129,16 +130,17 @@ func (j *journal) note(to plan.FS, step *plan.Step, source plan.Info) {
 		return
 	}
 	if copied, err := to.Stat(step.To); err == nil {
-		_, _ = fmt.Fprintln(j.list, sourceKey(step, source), stamp(copied))
+		_, _ = fmt.Fprintln(j.list, sourceKey(step, source), stamp(copied), source.Changed)
 	}
 }
 
-// holds reports whether an earlier run finished a file, and neither side has changed since.
+// holds reports whether an earlier run finished a file, and no size or time has changed since.
 func (j *journal) holds(step *plan.Step) bool {
 	if step.Existing == nil || len(j.finished) == 0 {
 		return false
 	}
-	return j.finished[sourceKey(step, step.Info)] == stamp(*step.Existing)
+	copied, changed, _ := strings.Cut(j.finished[sourceKey(step, step.Info)], " ")
+	return copied == stamp(*step.Existing) && (changed == "" || changed == fmt.Sprint(step.Info.Changed))
 }
 
 // close removes the journal of a copy that is complete, so that the next starts afresh.

@@ -16,9 +16,9 @@ type largeFile struct {
 	*draft
 	job    *job
 	record *recordFile
-	// unsettled says that the source could have changed at the start without its time showing it.
-	unsettled bool
-	local     file // the source of an upload, or the draft of a download
+	// settles is the time until which the source could change without its own time showing it.
+	settles time.Time
+	local   file // the source of an upload, or the draft of a download
 
 	mu sync.Mutex
 	// handles are the remote side, as each session has it open.
@@ -33,6 +33,9 @@ type largeFile struct {
 	// sealed says that the draft has been checked and closed. Only finish uses it, and one runs at a time.
 	sealed bool
 }
+
+// coarsestFileTime is the step of FAT's times. SFTP's is one second.
+const coarsestFileTime = 2 * time.Second
 
 var chunkBuffers = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
@@ -95,7 +98,9 @@ func (f *largeFile) openDraft(s *session, step *plan.Step, in file) (file, error
 	if err != nil {
 		return nil, plan.About("read", step.From, err)
 	}
-	f.unsettled = isUnsettled(info)
+	if isUnsettled(info) {
+		f.settles = time.Now().Add(coarsestFileTime)
+	}
 	if f.draft, err = f.job.newDraft(s, step, info); err != nil {
 		return nil, err
 	}
@@ -117,6 +122,9 @@ func (f *largeFile) nextChunk() (task, bool) {
 		return task{}, false
 	}
 	f.next += chunkSize
+	if time.Now().Before(f.settles) {
+		f.earlyBytes = min(f.next, f.info.Size)
+	}
 	run := func(s *session) error { return f.copyChunk(s, offset) }
 	return task{weight: chunkSize, run: run, failed: f.abandon}, true
 }
@@ -200,7 +208,7 @@ func (f *largeFile) finish(s *session) error {
 		}
 		f.sealed = true
 	}
-	if err := f.job.publish(f.job.destination(s), f.draft); err != nil {
+	if err := f.job.publish(s, f.draft); err != nil {
 		return err
 	}
 	f.forget()
@@ -224,30 +232,6 @@ func (f *largeFile) seal(s *session) error {
 		f.job.noticeGrowth(f.step, f.info)
 	}
 	return plan.About("write", f.step.To, f.local.Close())
-}
-
-// checkSource makes sure that the draft is one version of the source, or the start of one
-// that has only been added to.
-func (f *largeFile) checkSource(s *session, in, out file) (grew bool, err error) {
-	now, err := describe(in.Stat())
-	if err != nil {
-		return false, err
-	}
-	if grew, err = checkGrowth(f.info, now); err != nil {
-		return false, err
-	}
-	f.mu.Lock()
-	// Each session opens a download by its name, which may have moved to another file meanwhile.
-	reopened := !f.job.Upload && f.opens > 1
-	f.mu.Unlock()
-	if sameVersion(now, f.info) && !f.unsettled && !reopened {
-		return false, nil
-	}
-	same, err := f.sameStart(s, in, out, f.info.Size)
-	if err == nil && !same {
-		err = errChanged
-	}
-	return grew, err
 }
 
 // closeHandles closes the remote side in every session that still works.

@@ -85,7 +85,7 @@ func (local) symlink(target, name string) error         { return os.Symlink(targ
 func (local) chmod(name string, mode fs.FileMode) error { return os.Chmod(name, mode) }
 func (local) chown(name string, uid, gid uint32) error  { return os.Lchown(name, int(uid), int(gid)) }
 func (local) remove(name string) error                  { return os.Remove(name) }
-func (local) rename(from, to string, _ bool) error      { return store.Rename(from, to) }
+func (local) rename(from, to string) error              { return store.Rename(from, to) }
 func (local) isWindows() bool                           { return runtime.GOOS == "windows" }
 
 func (local) chtimes(name string, accessed, modified time.Time) error {
@@ -102,10 +102,11 @@ func (local) digest(ctx context.Context, name string, size int64) (string, error
 }
 
 func digestOf(ctx context.Context, in io.ReaderAt, size int64) (string, error) {
-	const piece = 16 << 20 // between looks at ctx
 	sum := sha256.New()
-	for offset := int64(0); offset < size; offset += piece {
-		if _, err := io.Copy(sum, io.NewSectionReader(in, offset, min(piece, size-offset))); err != nil {
+	buffer := make([]byte, min(size, smallFileSize))
+	for offset := int64(0); offset < size; offset += smallFileSize {
+		piece := io.NewSectionReader(in, offset, min(smallFileSize, size-offset))
+		if _, err := io.CopyBuffer(sum, piece, buffer); err != nil {
 			return "", err
 		}
 		if ctx.Err() != nil {

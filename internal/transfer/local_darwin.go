@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"context"
 	"io/fs"
 	"syscall"
 
@@ -12,4 +13,10 @@ func addLocalDetails(described *plan.Info, info fs.FileInfo) {
 		described.UID, described.GID = stat.Uid, stat.Gid
 		described.Accessed, described.Changed = stat.Atimespec.Nano(), stat.Ctimespec.Nano()
 	}
+}
+
+// sameMetadata runs ls, since only the C library reads an ACL here.
+func (l local) sameMetadata(ctx context.Context, a, b string) (bool, error) {
+	verdict, _ := l.run(ctx, "PATH=/bin:/usr/bin\n"+macComparison, a, b)
+	return verdict == "same\n", ctx.Err()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,6 +27,9 @@ const (
 
 	// measureTicks is how long a new set of sessions runs before it is judged.
 	measureTicks = 3
+
+	// overwriteGrace lets files that are being written in place finish after an interrupt.
+	overwriteGrace = 10 * time.Second
 )
 
 // pool keeps as many sessions as pay. One goroutine, run, owns all of its fields.
@@ -39,6 +43,8 @@ type pool struct {
 	noSpare bool
 	window  int64               // bytes in flight on each session
 	shared  *semaphore.Weighted // and on all together
+	// overwriting counts the tasks that would damage a file if they were cut short.
+	overwriting *atomic.Int32
 
 	sessions []*session
 	dropped  []*session // whose ends the shutdown waits for
@@ -111,6 +117,9 @@ func (p *pool) shutDown() {
 	select {
 	case <-finished:
 	case <-parting.C:
+	}
+	for began := time.Now(); p.overwriting.Load() > 0 && time.Since(began) < overwriteGrace; {
+		time.Sleep(tick)
 	}
 
 	var closing sync.WaitGroup

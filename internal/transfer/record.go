@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer/plan"
 )
 
@@ -25,6 +26,8 @@ type record struct {
 	Whole    int64       `json:"whole"` // how many of its first bytes are in place
 	// Changed is the time of a local source's inode, which no edit can keep.
 	Changed int64 `json:"changed,omitempty"`
+	// Early is how many bytes were read while the source could change and keep its time.
+	Early int64 `json:"early,omitempty"`
 }
 
 // A recordFile is one run's hold on the record of one destination, and so on its draft.
@@ -62,7 +65,11 @@ func (j *job) recordName(to string) string {
 	return store.Name(to) + ".json"
 }
 
-func (j *job) user() string { return j.Remote[:strings.LastIndex(j.Remote, "@")+1] }
+// user is the stated user and its @, as the names of records and journals have it.
+func (j *job) user() string {
+	destination, _ := target.ParseDestination(j.Remote)
+	return strings.TrimSuffix(j.Remote, destination.Host)
+}
 
 // load returns the record, if there is a sound one.
 func (r *recordFile) load() (record, bool) {
@@ -115,6 +122,9 @@ func (f *largeFile) sourceDigest() string {
 }
 
 func (f *largeFile) saveRecord(whole int64) bool {
+	f.mu.Lock()
+	early := f.earlyBytes
+	f.mu.Unlock()
 	return f.record.save(record{
 		Source:   f.sourceDigest(),
 		Size:     f.info.Size,
@@ -123,6 +133,7 @@ func (f *largeFile) saveRecord(whole int64) bool {
 		Mode:     f.mode,
 		Whole:    whole,
 		Changed:  f.info.Changed,
+		Early:    early,
 	})
 }
 
@@ -165,7 +176,13 @@ func (f *largeFile) resume(s *session, in file, stored record) (file, error) {
 	if err != nil {
 		return nil, err
 	}
-	if same, err := f.sameStart(s, in, out, whole); !same {
+	same, err := f.sameDigest(s, in, whole)
+	if errors.Is(err, errNoCommands) && untouched {
+		same, err = sameSamples(s, in, out, whole)
+		f.earlyBytes = min(stored.Early, whole)
+	}
+	if !same {
+		f.earlyBytes = 0
 		_ = out.Close()
 		return nil, err
 	}

@@ -18,7 +18,7 @@ func TestARecordOfVersionOneOpens(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, err := store.Load[record](dir, "r")
-	if err != nil || got != (record{"s", 9, got.Modified, "d.partial", 0o644, 5, 0}) || got.Modified.Year() != 2026 {
+	if err != nil || got != (record{"s", 9, got.Modified, "d.partial", 0o644, 5, 0, 0}) || got.Modified.Year() != 2026 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/pkg/sftp"
@@ -30,13 +31,22 @@ type remote struct {
 	windows bool
 	// commands has room for as many as sshd's MaxSessions leaves beside SFTP, with some to spare.
 	commands chan struct{}
+	// forced is set once the server has run a command of its own in place of ours.
+	forced               *atomic.Bool
+	digests, comparisons *batcher
 }
 
-const commandsAtOnce = 4
+const commandsAtOnce = 6
 
 // newRemote starts SFTP. The caller supplies execute.
 func newRemote(replies io.Reader, requests io.WriteCloser) (remote, error) {
-	r := remote{requests: &modeWriter{WriteCloser: requests}, commands: make(chan struct{}, commandsAtOnce)}
+	r := remote{
+		requests:    &modeWriter{WriteCloser: requests},
+		commands:    make(chan struct{}, commandsAtOnce),
+		forced:      new(atomic.Bool),
+		digests:     newBatcher(digestScript),
+		comparisons: newBatcher(comparisonScript),
+	}
 	var err error
 	r.sftp, err = sftp.NewClientPipe(replies, r.requests, sftp.UseConcurrentWrites(true))
 	return r, err
@@ -126,25 +136,22 @@ func (r remote) chtimes(name string, accessed, modified time.Time) error {
 	return r.sftp.Chtimes(name, accessed, modified)
 }
 
-func (r remote) rename(from, to string, replaces bool) error {
+func (r remote) rename(from, to string) error {
 	if _, atomic := r.sftp.HasExtension("posix-rename@openssh.com"); atomic {
 		return r.sftp.PosixRename(from, to)
 	}
-	if replaces {
-		return errNoAtomicRename
-	}
-	return r.sftp.Rename(from, to)
+	return r.sftp.Rename(from, to) // It fails if the name is taken.
 }
 
 func (r remote) isWindows() bool { return r.windows }
 
-const digestScript = `exec <"$1" || exit
-if command -v sha256sum >/dev/null; then head -c "$2" | sha256sum; else head -c "$2" | shasum -a 256; fi`
+const digestScript = `sum() { if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi; }
+while [ $# -gt 0 ]; do { head -c "$2" | sum; } <"$1" || echo unknown; shift 2; done`
 
 var digestLine = regexp.MustCompile(`^([0-9a-f]{64}) `)
 
 func (r remote) digest(ctx context.Context, name string, size int64) (string, error) {
-	output, err := r.run(ctx, digestScript, name, strconv.FormatInt(size, 10))
+	output, err := r.digests.ask(ctx, r, name, strconv.FormatInt(size, 10))
 	if err != nil {
 		return "", err
 	}
@@ -164,7 +171,7 @@ const (
 
 // run uses SSH's exec channel, with no input. Windows's shells would misread the quotes.
 func (r remote) run(ctx context.Context, script string, arguments ...string) (string, error) {
-	if r.isWindows() {
+	if r.isWindows() || r.forced.Load() {
 		return "", errNoCommands
 	}
 	select {
@@ -182,6 +189,9 @@ func (r remote) run(ctx context.Context, script string, arguments ...string) (st
 	_, output, ran := strings.Cut(output, outputMark+"\n")
 	if err == nil && ran {
 		return output, nil
+	}
+	if err == nil {
+		r.forced.Store(true)
 	}
 	// A session that has died must not pass for a server without commands.
 	if _, lost := r.sftp.Getwd(); lost != nil || ctx.Err() != nil {

@@ -3,6 +3,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -37,14 +38,37 @@ type comparison struct {
 	only string
 	// differs is from the row of docs/copy.md that says why the outcomes are not the same.
 	differs string
-	// asRoot marks a difference that only root sees.
-	asRoot bool
+	// labelled is a file that gets an extended attribute.
+	labelled string
 	// until is the release from which scp does as we do, if there is one.
 	until *tools.Version
 }
 
 const usualTree = `mkdir -p s/dir/sub s/empty d/there; echo 1 >s/f; echo 22 >s/g; echo 3 >s/dir/h; echo 4 >s/dir/sub/i
 	echo 5 >s/dir/.hidden; echo old >d/old; `
+
+// replacements are compared on every kind of host.
+var replacements = []comparison{
+	{tree: "setfacl -m u:4242:r,g::- d/old", command: "s/f d/old"},
+	{tree: "setfacl -m u:4242:r d/old; head -c 3000000 /dev/zero >s/f", command: "s/f d/old"},
+	{tree: "setfacl -d -m u:4242:rw d", command: "s/f d/old"},
+	{tree: "setfacl -d -m u:4242:rw d", command: "s/f d"},
+	{tree: "cp s/* d 2>/dev/null; setfacl -m g:4242:r d/g", command: "s/f s/g d"},
+	{tree: "chown 4242:4243 d/old; chmod 666 d/old", command: "s/f d/old"},
+	{tree: "chgrp 4243 d/old; chmod 660 d/old", command: "s/f d/old"},
+	{command: "s/f d/old", labelled: "d/old"},
+	{command: "-p s/g d/old", labelled: "d/old"},
+	{tree: "ln d/old d/twin", command: "s/f d/old"},
+	{tree: "chmod 6755 d/old", command: "s/f d/old"},
+	{tree: "chmod 4755 d/old; chmod 755 s/f", command: "-p s/f d/old"},
+	{tree: "ln d/old d/twin; : >s/f", command: "s/f d/old"},
+	{tree: "ln d/old d/twin; : >s/f; : >d/old", command: "s/f d/old"},
+	{tree: "seq 300000 >s/f; seq 7 20000 >d/old", command: "s/f d/old", labelled: "d/old"},
+	{tree: "seq 200000 >s/f; seq 7 300000 >d/old", command: "s/f d/old", labelled: "d/old"},
+	{tree: "seq 300000 >s/f; truncate -s 1500000 d/old", command: "-p s/f d/old", labelled: "d/old"},
+	{tree: "seq 200000 >s/f; chmod 400 s/f; chmod 751 s/g", command: "s/f s/g d"},
+	{command: "-rp s/dir d"},
+}
 
 func argumentForms() []comparison {
 	forms := []comparison{
@@ -70,13 +94,6 @@ func argumentForms() []comparison {
 		{tree: "mkdir d/there/deep; ln -s there/deep d/link; echo mine >d/f", command: "s/f d/link/../f"},
 		{tree: "ln -s dir/sub s/link", command: "s/link/../h d"},
 		{tree: "mkdir d/f", command: "s/f s/g d"},
-		{tree: "setfacl -m u:4242:r,g::- d/old", command: "s/f d/old"},
-		{tree: "setfacl -m u:4242:r d/old; head -c 3000000 /dev/zero >s/f", command: "s/f d/old"},
-		{tree: "setfacl -d -m u:4242:rw d", command: "s/f d/old"},
-		{tree: "setfacl -d -m u:4242:rw d", command: "s/f d"},
-		{tree: "cp s/* d 2>/dev/null; setfacl -m g:4242:r d/g", command: "s/f s/g d"},
-		{tree: "chown 4242:4243 d/old; chmod 666 d/old", command: "s/f d/old"},
-		{tree: "chgrp 4243 d/old; chmod 660 d/old", command: "s/f d/old"},
 		{tree: "chgrp 4243 d; chmod g+s d", command: "s/f d"},
 	}
 	for command := range strings.SplitSeq("s/f d|s/f d/|s/f d/.|s/f d/new|s/f d/old|s/f d/new/|s/f d/old/|s/f d/no/new|"+
@@ -98,6 +115,8 @@ func argumentForms() []comparison {
 		comparison{tree: names, command: "s/*.log d/new", only: "download"},
 		comparison{tree: names, command: "s/a.l* d/new", only: "download"},
 		comparison{tree: names, command: "s/* d", only: "download"},
+		comparison{tree: "echo x >'s/?'", command: "s/? d", only: "download"},
+		comparison{tree: "echo x >'s/[z]'", command: "s/[z] d", only: "download"},
 		comparison{tree: names, command: "-r s/*/ d", only: "download"},
 		comparison{tree: names, command: "s/st*r s/[x] d", only: "upload"})
 }
@@ -108,12 +127,10 @@ var deliberateDifferences = []comparison{
 	{command: "-r s/dir d/new/", only: "upload", differs: "`-r dir new/`"},
 	{command: "s/f s/g d/new", only: "upload", differs: "Several sources, and no such folder"},
 	{tree: "echo other >s/dir/f", command: "s/f s/dir/f d", differs: "Two sources with one name"},
-	{tree: "ln d/old d/twin", command: "s/f d/old", differs: "other hard links"},
 	{
 		tree: "mkdir -m 700 d/dir", command: "-r s/dir d", only: "upload", differs: "A folder that exists",
 		until: &tools.Version{Major: 10, Minor: 3},
 	},
-	{tree: "setfacl -m u:4242:r d/old; chmod 4755 d/old", command: "s/f d/old", differs: "setuid", asRoot: true},
 	{tree: "chmod g+s d", command: "-r s/dir d", only: "upload", differs: "setgid"},
 	{tree: "chmod 777 s/dir", command: "-rp s/dir d", only: "download", differs: "`-p` and folders"},
 	{tree: "mkdir d/dir; ln -s ../../s/g d/dir/h", command: "-r s/dir d", only: "download", differs: "leads out"},
@@ -165,7 +182,7 @@ func generated(seed uint64) comparison {
 }
 
 func TestBesideScp(t *testing.T) {
-	comparisons := slices.Concat(argumentForms(), deliberateDifferences)
+	comparisons := slices.Concat(argumentForms(), replacements, deliberateDifferences)
 	for seed := range uint64(24) {
 		comparisons = append(comparisons, generated(seed))
 	}
@@ -188,6 +205,35 @@ func TestBesideScp(t *testing.T) {
 	}
 }
 
+// A host is how an instance falls short of a full Linux.
+type host struct {
+	noCommands bool
+	path       string // the PATH of its commands, if it is not ours
+	denied     string // SFTP requests
+}
+
+func hostNamed(name, dir string) host {
+	return map[string]host{
+		"only SFTP":                   {noCommands: true},
+		"no Python, as under BusyBox": {path: dir + "/few"},
+		"no rename":                   {denied: "rename,posix-rename"},
+	}[name]
+}
+
+func TestBesideScpOnOtherHosts(t *testing.T) {
+	for _, name := range []string{"only SFTP", "no Python, as under BusyBox", "no rename"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBench(t, nil)
+			b.host = name
+			b.shell(t, b.dir, `mkdir few; for p in sh uname dd head sha256sum; do ln -s "$(command -v $p)" few; done`)
+			for _, c := range replacements {
+				b.compare(t, c, true)
+			}
+		})
+	}
+}
+
 func TestEachDeliberateDifferenceIsInTheManual(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/copy.md")
 	must(t, err)
@@ -206,6 +252,7 @@ type bench struct {
 	dir, bin    string
 	scp, server string
 	version     tools.Version // scp's
+	host        string        // for hostNamed
 	// as is whom to run the copies as. The trees are built with all of the test's own rights.
 	as           *syscall.Credential
 	capabilities []uintptr
@@ -261,6 +308,9 @@ func (b bench) shell(t *testing.T, dir, script string) {
 // runMark in the environment makes the test binary run the copier, with scp's arguments.
 const runMark = "TRANSFER_TEST_SERVER"
 
+// hostMark in the environment has the name of the copier's host.
+const hostMark = "TRANSFER_TEST_HOST"
+
 func TestMain(m *testing.M) {
 	if server := os.Getenv(runMark); server != "" {
 		if err := copyAsScpWould(server, os.Args[1:]); err != nil {
@@ -283,14 +333,17 @@ func copyAsScpWould(server string, arguments []string) error {
 	}
 	job := Copy{Request: request, State: store.Dir(""), Logger: zap.NewNop()}
 	result := job.run(context.Background(), local{}, func(context.Context, bool) (*session, error) {
-		return serve(server)
+		return serve(server, hostNamed(os.Getenv(hostMark), filepath.Dir(os.Args[0])))
 	})
 	return errors.Join(append(result.Failures, result.Err)...)
 }
 
 // serve starts an sftp-server, as scp -D does.
-func serve(program string) (*session, error) {
+func serve(program string, h host) (*session, error) {
 	server := exec.Command(program)
+	if h.denied != "" {
+		server.Args = append(server.Args, "-P", h.denied)
+	}
 	requests, inErr := server.StdinPipe()
 	replies, outErr := server.StdoutPipe()
 	if err := errors.Join(inErr, outErr, server.Start()); err != nil {
@@ -298,7 +351,12 @@ func serve(program string) (*session, error) {
 	}
 	files, err := newRemote(replies, requests)
 	files.execute = func(ctx context.Context, command string) (string, error) {
-		output, err := exec.CommandContext(ctx, "/bin/sh", "-c", command).Output()
+		if h.noCommands {
+			return "This service allows sftp connections only.\n", nil
+		}
+		shell := exec.CommandContext(ctx, "/bin/sh", "-c", command)
+		shell.Env = append(os.Environ(), "PATH="+cmp.Or(h.path, os.Getenv("PATH")))
+		output, err := shell.Output()
 		return string(output), err
 	}
 	return newSession(files, pipeStream{files.sftp}, time.Millisecond), err
@@ -313,7 +371,7 @@ func (b bench) compare(t *testing.T, c comparison, upload bool) {
 	t.Helper()
 	theirs, scpSaid := b.leaves(t, c, upload, b.scp, "-q", "-D", b.server)
 	ours, weSaid := b.leaves(t, c, upload, filepath.Join(b.dir, "copier"))
-	differs := c.differs != "" && (!c.asRoot || b.as == nil && os.Getuid() == 0)
+	differs := c.differs != ""
 	if c.until != nil && b.version.AtLeast(c.until.Major, c.until.Minor) {
 		differs = false
 	}
@@ -337,6 +395,9 @@ func (b bench) leaves(t *testing.T, c comparison, upload bool, program ...string
 	}
 	b.shell(t, dir, usualTree+c.tree+"\n"+own+"\nfind . -exec touch -h -d @1000000000 {} +")
 	defer b.shell(t, b.dir, "chmod -R u+rwx tree; rm -rf tree")
+	if c.labelled != "" {
+		must(t, syscall.Setxattr(filepath.Join(dir, c.labelled), "user.label", []byte("keep"), 0))
+	}
 
 	words := strings.Fields(strings.ReplaceAll(c.command, "$PWD", dir))
 	for i, word := range words {
@@ -346,7 +407,7 @@ func (b bench) leaves(t *testing.T, c comparison, upload bool, program ...string
 	}
 	command := exec.Command("/bin/sh", slices.Concat([]string{"-c", `umask 022; exec "$@"`, "sh"}, program, words)...)
 	command.Dir = dir
-	command.Env = append(os.Environ(), runMark+"="+b.server, "GORACE=atexit_sleep_ms=0")
+	command.Env = append(os.Environ(), runMark+"="+b.server, hostMark+"="+b.host, "GORACE=atexit_sleep_ms=0")
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: b.as, AmbientCaps: b.capabilities}
 	output, err := command.CombinedOutput()
 	return append(describeTree(t, dir), fmt.Sprint("succeeded: ", err == nil)), string(output)
@@ -369,9 +430,11 @@ func describeTree(t *testing.T, root string) (lines []string) {
 		if target, err := os.Readlink(path); err == nil {
 			line += " -> " + target
 		} else {
-			acl := make([]byte, 256)
-			size, _ := syscall.Getxattr(path, "system.posix_acl_access", acl)
-			line += fmt.Sprintf(" acl=%x", acl[:max(size, 0)])
+			for _, key := range []string{"system.posix_acl_access", "user.label"} {
+				value := make([]byte, 256)
+				size, _ := syscall.Getxattr(path, key, value)
+				line += fmt.Sprintf(" %s=%x", key, value[:max(size, 0)])
+			}
 		}
 		lines = append(lines, line)
 		return nil
@@ -380,7 +443,7 @@ func describeTree(t *testing.T, root string) (lines []string) {
 }
 
 func TestAPrivateFileIsPrivateFromItsFirstMoment(t *testing.T) {
-	s, err := serve(tools.Need(t, "sftp-server"))
+	s, err := serve(tools.Need(t, "sftp-server"), host{})
 	must(t, err)
 	defer s.stream.Abort()
 	dir := t.TempDir()

@@ -48,6 +48,9 @@ type session struct {
 
 	mu      sync.Mutex
 	pending map[*time.Time]struct{} // when each operation under way began
+	// excuses counts the operations that are waiting for something other than the session.
+	excuses int
+	excused time.Time // when the last of them ended
 
 	// traffic is the stream's count at each of the latest ticks. The pool owns it.
 	traffic []int64
@@ -93,14 +96,30 @@ func (s *session) track() (done func()) {
 	}
 }
 
-// waited is the age of the oldest operation under way.
+// excuse keeps the session from counting as slow until resume is called.
+func (s *session) excuse() (resume func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.excuses++
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.excuses--
+		s.excused = time.Now()
+	}
+}
+
+// waited is the age of the oldest operation under way, since the last excuse.
 func (s *session) waited() (longest time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.excuses > 0 {
+		return 0
+	}
 	for began := range s.pending {
 		longest = max(longest, time.Since(*began))
 	}
-	return longest
+	return min(longest, time.Since(s.excused))
 }
 
 // broken tells a failure of the session from a failure of a file, by trying the session.

@@ -42,6 +42,9 @@ func (j *job) copyFile(s *session, step *plan.Step) error {
 	if err != nil {
 		return err
 	}
+	if read.unsettled {
+		d.earlyBytes = read.info.Size
+	}
 	j.dropRecord(s, step)
 	to := j.destination(s)
 	out, err := j.create(to, d)
@@ -50,7 +53,7 @@ func (j *job) copyFile(s *session, step *plan.Step) error {
 	}
 	_, err = out.WriteAt(read.content, 0)
 	if err = plan.About("write", step.To, cmp.Or(err, out.Sync(), out.Close())); err == nil {
-		err = j.publish(to, d)
+		err = j.publish(s, d)
 	}
 	if err != nil {
 		discard(to, d, err)
@@ -80,6 +83,8 @@ type version struct {
 	content []byte
 	info    plan.Info
 	grew    bool // since then
+	// unsettled says that the file could change again and keep its size and time.
+	unsettled bool
 }
 
 func (j *job) fetch(s *session, step *plan.Step) (version, error) {
@@ -125,7 +130,7 @@ func readSmall(in file, step *plan.Step) (version, error) {
 		return version{}, errChanged
 	}
 	info.Size = size
-	return version{content: content, info: info, grew: latest.Size > size}, nil
+	return version{content: content, info: info, grew: latest.Size > size, unsettled: true}, nil
 }
 
 // maxUnsized is the most that is read of a file whose size says nothing, such as one in /proc.

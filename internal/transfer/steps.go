@@ -25,9 +25,6 @@ func (j *job) start(s *session) (err error) {
 	if j.DryRun {
 		return j.listPlan()
 	}
-	if j.guard, err = findGuarded(j.life, j.destination(s), j.plan); err != nil {
-		return err
-	}
 	j.sweep(j.destination(s))
 	j.journal.begin(j.plan.NewFolder && len(j.plan.Steps) == 1 && j.plan.Steps[0].Existing != nil)
 	for step := range j.plan.All() {
@@ -66,6 +63,12 @@ func (j *job) makePlan(s *session) (plan.Plan, error) {
 	made, err := plan.Make(j.life, request, j.source(s), j.destination(s))
 	if err != nil {
 		return made, err
+	}
+	for step := range made.All() {
+		needsTime := j.Preserve && step.Info.Mode.IsDir() || j.keepsTimes() && step.Info.Mode.IsRegular()
+		if step.Err == nil && !step.Unchanged && needsTime && !j.canKeep(step.Info.ModTime()) {
+			step.Err, step.Children = plan.About("keep the time of", step.From, errTime), nil
+		}
 	}
 	// The errors of a session that has died say nothing of the files.
 	for step := range made.All() {
@@ -170,10 +173,13 @@ func (j *job) take(s *session, step *plan.Step) error {
 	if err := j.checkTwin(to, step); err != nil {
 		return err
 	}
+	finished, err := j.wasFinished(s, step)
 	switch {
+	case err != nil:
+		return err
 	case step.Info.Mode.IsDir():
 		return j.makeFolder(s, step)
-	case step.Unchanged, j.journal.holds(step):
+	case step.Unchanged, finished:
 		j.count(func(r *Result) { r.Unchanged++ })
 		return nil
 	case step.Info.IsLink():
@@ -272,9 +278,14 @@ func (j *job) makeLink(to fileSystem, step *plan.Step) error {
 	if err := to.symlink(step.LinkTarget, name); err != nil {
 		return plan.About("make the link", step.To, err)
 	}
-	if err := to.rename(name, step.To, step.Existing != nil); err != nil {
+	if to.rename(name, step.To) != nil { // Not every disk can rename.
 		_ = to.remove(name)
-		return plan.About("make the link", step.To, err)
+		if step.Existing != nil {
+			_ = to.remove(step.To)
+		}
+		if err := to.symlink(step.LinkTarget, step.To); err != nil {
+			return plan.About("make the link", step.To, err)
+		}
 	}
 	j.journal.noteContents()
 	j.count(func(r *Result) { r.Files++ })

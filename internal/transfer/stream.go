@@ -20,6 +20,8 @@ type stream struct {
 	info    plan.Info
 	written int64
 	sum     hash.Hash
+	// unsettled says that the source could have changed at the start without its time showing it.
+	unsettled bool
 }
 
 func (j *job) startStream(s *session) error {
@@ -81,7 +83,7 @@ func (t *stream) send(s *session, step *plan.Step) error {
 		if t.info, err = describe(in.Stat()); err != nil {
 			return plan.About("read", step.From, err)
 		}
-		t.sum = sha256.New()
+		t.sum, t.unsettled = sha256.New(), isUnsettled(t.info)
 	}
 
 	buffer := make([]byte, smallFileSize)
@@ -138,6 +140,9 @@ func (t *stream) check(s *session, in file, step *plan.Step) error {
 		return err
 	}
 	digest, err := s.files.digest(t.job.life, step.From, t.info.Size)
+	if errors.Is(err, errNoCommands) && (grew || t.unsettled) {
+		digest, err = digestOf(t.job.life, in, t.info.Size)
+	}
 	if err != nil && !errors.Is(err, errNoCommands) {
 		return err
 	}

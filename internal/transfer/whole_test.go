@@ -216,8 +216,8 @@ func (f folding) open(name string, flag int, perm fs.FileMode) (file, error) {
 	return f.fileSystem.open(f.fold(name), flag, perm)
 }
 
-func (f folding) rename(from, to string, replaces bool) error {
-	return f.fileSystem.rename(f.fold(from), f.fold(to), replaces)
+func (f folding) rename(from, to string) error {
+	return f.fileSystem.rename(f.fold(from), f.fold(to))
 }
 
 func TestNamesThatADiskFoldsTogether(t *testing.T) {
@@ -264,14 +264,22 @@ func TestFromWindowsNothingBecomesWritableByOthers(t *testing.T) {
 	})
 }
 
-func TestATimeThatSFTPCannotCarryIsReported(t *testing.T) {
-	for _, year := range []int{1960, 2096} {
+func TestATimeThatSFTPCannotCarryIsRefused(t *testing.T) {
+	for _, year := range []int{1960, 2096, 2110} {
 		bothWays(t, func(w *world) {
-			data := w.put("f", []byte("old"))
+			w.put("f", []byte("old"))
 			then := time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)
 			must(w.t, os.Chtimes(w.from+"/f", then, then))
-			w.start(Request{Preserve: true}, "f", "").fails("before 1970")
-			w.holds("f", data)
+			copying := w.start(Request{Preserve: true}, "f", "")
+			if !w.upload || year != 2096 {
+				copying.fails("before 1970")
+				w.lists("")
+				return
+			}
+			copying.ok()
+			if info, _ := os.Stat(w.to + "/f"); !info.ModTime().Equal(then) {
+				w.t.Errorf("its time is %v", info.ModTime())
+			}
 		})
 	}
 }
@@ -301,11 +309,11 @@ func (w watched) open(name string, flag int, perm fs.FileMode) (file, error) {
 	return watchedFile{opened, func(size int64) { w.synced[name] = size }}, err
 }
 
-func (w watched) rename(from, to string, replaces bool) error {
+func (w watched) rename(from, to string) error {
 	if info, _ := w.Stat(from); w.synced[from] != info.Size {
 		w.t.Errorf("%s is renamed with %d of %d bytes on disk", to, w.synced[from], info.Size)
 	}
-	return w.fileSystem.rename(from, to, replaces)
+	return w.fileSystem.rename(from, to)
 }
 
 func TestAFileIsOnDiskBeforeItHasItsName(t *testing.T) {
@@ -439,35 +447,9 @@ func TestAResumeFollowsALogThatGrewAndAModeThatNarrowed(t *testing.T) {
 	}
 }
 
-func TestAnInterruptWhileWritingInPlaceIsNamed(t *testing.T) {
-	oneWay(t, true, func(w *world) {
-		w.there = func(files fileSystem) fileSystem { return windows{files} }
-		must(t, os.WriteFile(w.to+"/f", []byte("old"), 0o644))
-		data := w.put("f", noise(4*megabyte, 1))
-		copying := w.start(Request{}, "f", "")
-		w.awaitMoved(5 * megabyte)
-		copying.interrupt()
-		copying.fails("may be incomplete")
-
-		before := w.moved.Load()
-		w.start(Request{}, "f", "").ok()
-		w.holds("f", data)
-		w.lists("f")
-		if again := w.moved.Load() - before; again > 5*megabyte {
-			t.Errorf("the second run moved %d bytes", again)
-		}
-	})
-}
-
-// deaf is a side on which nothing can be removed, as once its session is gone.
-type deaf struct{ fileSystem }
-
-func (deaf) remove(string) error { return fs.ErrClosed }
-
 func TestARerunRemovesDraftsOfFilesThatItLeavesOut(t *testing.T) {
 	oneWay(t, true, func(w *world) {
 		w.put("d/f", noise(megabyte, 1))
-		w.there = func(files fileSystem) fileSystem { return deaf{files} }
 		copying := w.start(Request{Recursive: true}, "d", "")
 		time.Sleep(500 * time.Millisecond)
 		copying.interrupt()
@@ -475,7 +457,6 @@ func TestARerunRemovesDraftsOfFilesThatItLeavesOut(t *testing.T) {
 		if left, _ := os.ReadDir(w.to + "/d"); len(left) != 1 {
 			t.Fatalf("the first run left %v", left)
 		}
-		w.there = w.here
 		w.start(Request{Recursive: true, Exclude: []string{"f"}}, "d", "").ok()
 		w.lists("d")
 	})

@@ -165,15 +165,12 @@ func (w *world) awaitMoved(bytes int64) {
 	w.t.Fatal("the copy did not get that far")
 }
 
-// withoutShell answers as ls would for files with no ACL, so that these tests start no program.
+// withoutShell keeps these tests from starting any program. Its files have no metadata to lose.
 type withoutShell struct{ local }
 
-func (withoutShell) run(_ context.Context, script string, _ ...string) (string, error) {
-	if script != listScript {
-		return "", errNoCommands
-	}
-	return "-rw-r--r-- 1 0 0\n", nil
-}
+func (withoutShell) run(context.Context, string, ...string) (string, error) { return "", errNoCommands }
+
+func (withoutShell) sameMetadata(context.Context, string, string) (bool, error) { return true, nil }
 
 // sessionSpeed is the agent's, in bytes a second.
 const sessionSpeed = 800e3
@@ -251,7 +248,18 @@ func (l *link) digest(ctx context.Context, name string, size int64) (string, err
 	if l.w.noCommands {
 		return "", errNoCommands
 	}
-	return l.local.digest(ctx, name, size)
+	digest, err := l.local.digest(ctx, name, size)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", errNoCommands
+	}
+	return digest, err
+}
+
+func (l *link) remove(name string) error {
+	if l.life.Err() != nil {
+		return net.ErrClosed
+	}
+	return l.local.remove(name)
 }
 
 func (l *link) open(name string, flag int, _ fs.FileMode) (file, error) {

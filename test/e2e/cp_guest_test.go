@@ -79,7 +79,7 @@ func TestCopyFromAFolderReachedThroughALink(t *testing.T) {
 	rig.Same(t, w.got("f")+" "+rig.ReadFile(t, w.Path("f")), "new unrelated")
 }
 
-func TestAnACLIsKeptOrItsLossIsSaid(t *testing.T) {
+func TestAnACLIsKept(t *testing.T) {
 	t.Parallel()
 	for name, settings := range map[string][]string{"commands": nil, "only SFTP": {"ForceCommand internal-sftp"}} {
 		t.Run(name, func(t *testing.T) {
@@ -88,12 +88,8 @@ func TestAnACLIsKeptOrItsLossIsSaid(t *testing.T) {
 			w.put(name, "new")
 			rig.WriteFile(t, w.to+"/"+name, "old")
 			w.Command("setfacl", "-m", fmt.Sprintf("u:%d:r", os.Getuid()), w.to+"/"+name).OK()
-			if settings == nil {
-				w.cp(name, "").OK()
-				rig.Contains(t, w.Command("getfacl", "-pn", w.to+"/"+name).OK(), fmt.Sprintf("user:%d:r--", os.Getuid()))
-			} else {
-				rig.Contains(t, w.cp(name, "").Run().Stderr, "any ACL is lost")
-			}
+			w.cp(name, "").OK()
+			rig.Contains(t, w.Command("getfacl", "-pn", w.to+"/"+name).OK(), fmt.Sprintf("user:%d:r--", os.Getuid()))
 			rig.Same(t, w.got(name)+" "+w.names(), "new "+name)
 		})
 	}

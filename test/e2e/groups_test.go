@@ -29,7 +29,8 @@ func TestAGroupInEveryCommand(t *testing.T) {
 	r.Proxy("cp", r.Write("note", "text"), "ec2-user@[asg:web]:").OK()
 	rig.Same(t, rig.ReadFile(t, filepath.Join(home(3), "note")), "text")
 
-	r.Proxy("cp", r.Path("note"), "ec2-user@asg:web:").Fails("in brackets")
+	r.Proxy("cp", r.Path("note"), "ec2-user@asg:web:again").OK()
+	rig.Same(t, rig.ReadFile(t, filepath.Join(home(3), "again")), "text")
 
 	result := r.Proxy("exec", "ec2-user@asg:Jobs", "--", "echo $HOME").Run()
 	rig.Contains(t, result.Stdout, home(4), home(6))

@@ -9,15 +9,15 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
-// explainCutName is for asg:NAME:PATH and its like, where the first colon has ended the host.
+// explainCutName is for ecs:NAME:PATH and its like, where the first colon has ended the host.
 func explainCutName(host string, err error) error {
 	if !errors.Is(err, proxy.ErrNotFound) {
 		return err
 	}
 	name, _ := target.CutAny(host)
 	switch strings.ToLower(name) {
-	case "asg":
-		return &hint.Error{Problem: err.Error(), Hint: "Put a group's name in brackets, as in '[asg:NAME]:PATH'."}
+	case "aws", "ssm-proxy":
+		return &hint.Error{Problem: err.Error(), Hint: "Put a tag that has a colon in brackets: '[aws:KEY=VALUE]:PATH'."}
 	case "ecs":
 		return &hint.Error{Problem: err.Error(), Hint: "A container has no sshd, so cp cannot reach one."}
 	}

@@ -3,17 +3,20 @@ package plan
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
-// expand returns the steps for one operand, with only their sources filled in. It takes the
-// operand for a pattern only if nothing has that very name.
+// expand returns the steps for one operand, with only their sources filled in.
 func (p *planner) expand(ctx context.Context, operand string) []*Step {
 	named := &Step{From: operand}
 	named.Info, named.Err = p.describe(operand)
-	if named.Err == nil || !p.Patterns || !strings.ContainsAny(operand, `*?[\`) {
+	if !p.Patterns || !strings.ContainsAny(operand, `*?[\`) {
 		return []*Step{named}
 	}
 
@@ -41,7 +44,15 @@ func (p *planner) expand(ctx context.Context, operand string) []*Step {
 			return err != nil || !info.Mode.IsDir()
 		})
 	}
-	if len(matches)+len(failures) == 0 {
+	isNamed := func(match *Step) bool { return path.Clean(match.From) == path.Clean(operand) }
+	switch {
+	case len(matches) == 0 && (named.Err == nil || len(failures) == 0):
+		return []*Step{named}
+	case named.Err == nil && !slices.ContainsFunc(matches, isNamed):
+		named.Err = &hint.Error{
+			Problem: fmt.Sprintf("%q is the name of one file, and a pattern that matches %q", operand, matches[0].From),
+			Hint:    "For the file, write each [ as [[] and each backslash twice. For the matches, name them.",
+		}
 		return []*Step{named}
 	}
 	return append(matches, failures...)

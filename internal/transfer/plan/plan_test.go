@@ -114,7 +114,10 @@ func TestMake(t *testing.T) {
 
 		// Patterns.
 		{"a.log .b.log c", "x/", "*.log x", "a.log>/x/a.log"},
-		{"[a] a", "x/", "[a] x", "[a]>/x/[a]"},
+		{"[a] b", "x/", "[a] x", "[a]>/x/[a]"},
+		{"[a] a", "x/", "[[]a] x", "[a]>/x/[a]"},
+		{"[a] a", "x/", "[a] x", "[a]!"},
+		{"* a", "x/", "* x", "*>/x/* a>/x/a"},
 		{"a/f b/g .c/f e", "x/", "*/f x", "a/f>/x/f"},
 		{"a/f b l->a", "x/", "-r */ x", "a>/x/a a/f>/x/a/f l>/x/l l/f>/x/l/f"},
 		{"a b", "", "* new", "*>/new a>/new/a b>/new/b"},
