@@ -58,15 +58,20 @@ func (d Directory) Resolve(ctx context.Context, name string) (Instance, error) {
 // are searched only if no EC2 instance matches. A call that fails or is denied fails
 // the search, since its answer might have held a match.
 func (d Directory) Matches(ctx context.Context, name string) ([]Instance, error) {
-	return d.search(ctx, name, false)
+	return d.search(ctx, name, target.NodesIfNoInstance)
 }
 
 // AllMatches is [Directory.Matches], but always searches the nodes outside EC2 too.
 func (d Directory) AllMatches(ctx context.Context, name string) ([]Instance, error) {
-	return d.search(ctx, name, true)
+	return d.search(ctx, name, target.NodesAlways)
 }
 
-func (d Directory) search(ctx context.Context, name string, withNodes bool) ([]Instance, error) {
+// EC2Matches is [Directory.Matches], but never searches the nodes outside EC2.
+func (d Directory) EC2Matches(ctx context.Context, name string) ([]Instance, error) {
+	return d.search(ctx, name, target.NodesNever)
+}
+
+func (d Directory) search(ctx context.Context, name string, when target.NodeSearch) ([]Instance, error) {
 	if target.IsID(name) {
 		return []Instance{{ID: name}}, nil
 	}
@@ -78,7 +83,7 @@ func (d Directory) search(ctx context.Context, name string, withNodes bool) ([]I
 	}
 
 	found, err := d.searchEC2(ctx, name)
-	if err == nil && (len(found) == 0 || withNodes) {
+	if err == nil && (when == target.NodesAlways || when == target.NodesIfNoInstance && len(found) == 0) {
 		var nodes []Instance
 		nodes, err = d.searchNodes(ctx, name)
 		found = append(found, nodes...)

@@ -11,7 +11,8 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/complete"
-	"github.com/ssm-proxy/ssm-proxy/internal/setup"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 // completeTarget offers, for the first argument, names that stand for one machine.
@@ -53,10 +54,8 @@ func isRemotePath(operand string) bool {
 // offerTargets completes [USER@]TARGET, and puts ending after each offer.
 func offerTargets(cmd *cobra.Command, typed string, several bool, ending string) []cobra.Completion {
 	pressed := time.Now()
-	current, err := envUnder(cmd, "")
-	if err != nil {
-		return nil
-	}
+	sources := sourcesOf(cmd)
+	current, _ := envUnder(sources, "") // A name with a suffix may be right where a bare one is refused.
 	request := complete.Request{
 		Pressed:  pressed,
 		Typed:    typed[strings.LastIndex(typed, "@")+1:],
@@ -64,10 +63,10 @@ func offerTargets(cmd *cobra.Command, typed string, several bool, ending string)
 		Current:  current,
 		BySuffix: map[string]*cli.Env{},
 	}
-	blocks, _ := setup.AllBlocks(current.State) // A damaged set-up leaves the current account to offer.
+	blocks, _ := sources.Blocks() // A completion has nowhere to report a failure.
 	for _, block := range blocks {
 		if block.Suffix != "" {
-			request.BySuffix[block.Suffix], _ = envUnder(cmd, block.Suffix)
+			request.BySuffix[block.Suffix], _ = envUnder(sources, block.Suffix)
 		}
 	}
 	var offers []cobra.Completion
@@ -79,27 +78,24 @@ func offerTargets(cmd *cobra.Command, typed string, several bool, ending string)
 	return offers
 }
 
-// envUnder returns the Env that cmd would have for a host with a suffix, or with none.
-// Unlike envFor, it leaves cmd's own flags as they are.
-func envUnder(cmd *cobra.Command, suffix string) (*cli.Env, error) {
-	options := cli.Defaults()
-	scratch := &cobra.Command{}
-	flags := scratch.PersistentFlags()
-	addGlobalFlags(flags, &options)
-	if err := flags.Parse(givenFlags(cmd.Root().PersistentFlags())); err != nil {
-		return nil, err
-	}
-	if err := readEnvironment(flags); err != nil {
-		return nil, err
-	}
-	var host string
+// envUnder returns the Env that a command would have for a name with a suffix, or with none.
+func envUnder(sources *cli.Sources, suffix string) (*cli.Env, error) {
+	var destination target.Destination
 	if suffix != "" {
-		host = "host." + suffix + ".ssm"
+		destination.Host = "name." + suffix + ".ssm"
 	}
-	return taughtEnv(scratch, &options, host)
+	in, err := sources.Input(settings.ToReach, destination)
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := settings.Resolve(in)
+	if err != nil {
+		return nil, err
+	}
+	return cli.New(chosen.Options), nil
 }
 
-func newFetchNamesCommand(options *cli.Options) *cobra.Command {
+func newFetchNamesCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    complete.FetchCommand,
 		Hidden: true,
@@ -107,7 +103,11 @@ func newFetchNamesCommand(options *cli.Options) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// The cache is worth filling even after the reader of stdout has gone.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			return complete.Fetch(cmd.Context(), cli.New(*options), cmd.InOrStdin(), cmd.OutOrStdout())
+			chosen, err := settingsFor(cmd, settings.ToRecord)
+			if err != nil {
+				return err
+			}
+			return complete.Fetch(cmd.Context(), cli.New(chosen.Options), cmd.InOrStdin(), cmd.OutOrStdout())
 		},
 	}
 }

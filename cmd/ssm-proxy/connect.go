@@ -5,10 +5,11 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/connect"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-func newConnectCommand(options *cli.Options) *cobra.Command {
+func newConnectCommand() *cobra.Command {
 	var alias connect.Alias
 	var others []string
 	cmd := &cobra.Command{
@@ -20,24 +21,27 @@ func newConnectCommand(options *cli.Options) *cobra.Command {
 		ValidArgsFunction: completeTarget(),
 		Args:              arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			sources := sourcesOf(cmd)
+			suggestVariables(sources.Flags)
 			destination, err := target.ParseDestination(args[0])
 			if err != nil {
 				return err
 			}
-			port := target.SSHPort
-			if len(args) == 2 {
-				if port, err = target.ParsePort(args[1]); err != nil {
-					return err
-				}
-			}
-			if err := connect.CheckAlias(cmd.Context(), *options, alias, destination.Host); err != nil {
+			if err := alias.CheckSuffix(sources.Flags["suffix"], destination.Host); err != nil {
 				return err
 			}
-			env, err := envForSSH(cmd, options, destination.Host)
+			chosen, err := sources.Settings(cmd.Context(), settings.ForSSH, destination)
 			if err != nil {
 				return err
 			}
-			return connect.Run(cmd.Context(), env, destination, port, others)
+			request := connect.Request{Query: chosen.Query, User: destination.User, Others: others}
+			if request.Port, err = portFor(append(args, "22")[1], len(args) == 2, chosen); err != nil {
+				return err
+			}
+			if err := connect.CheckSSH(cmd.Context(), chosen, alias, len(sources.Profiles()) > 1); err != nil {
+				return err
+			}
+			return connect.Run(cmd.Context(), cli.New(chosen.Options), request)
 		},
 	}
 	cmd.Flags().StringVar(&alias.Name, "alias", "",
@@ -46,15 +50,4 @@ func newConnectCommand(options *cli.Options) *cobra.Command {
 	cmd.Flags().StringSliceVar(&others, "else", nil,
 		"`ids` to try if the target is not connected; the ssh command passes them")
 	return cmd
-}
-
-// envForSSH is envFor for a command that ssh runs. What setup wrote says where its suffix
-// leads. A ProxyCommand of the user's own may not.
-func envForSSH(cmd *cobra.Command, options *cli.Options, host string) (*cli.Env, error) {
-	suggestVariables(cmd.Root().PersistentFlags())
-	saysWhere := options.Scope() != (target.Scope{}) || len(options.Regions) > 0
-	if options.Suffix != "" && saysWhere {
-		return cli.New(*options), nil
-	}
-	return taughtEnv(cmd, options, host)
 }

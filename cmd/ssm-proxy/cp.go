@@ -9,13 +9,12 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/cp"
-	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer"
 )
 
 const maxSessions = 64
 
-func newCopyCommand(options *cli.Options) *cobra.Command {
+func newCopyCommand() *cobra.Command {
 	var request transfer.Request
 	var portText string
 	cmd := &cobra.Command{
@@ -32,23 +31,23 @@ func newCopyCommand(options *cli.Options) *cobra.Command {
 			if request.Sessions < 1 || request.Sessions > maxSessions {
 				return usageError(cmd, fmt.Errorf("--sessions must be from 1 to %d", maxSessions))
 			}
-			if !cmd.Flags().Changed("sessions") {
-				request.Sessions = options.Sessions // If that is 0 too, it depends on the target.
-			}
 			if err := request.ParseOperands(args, runtime.GOOS); err != nil {
 				return err
 			}
-			port, err := target.ParsePort(cmp.Or(request.Port, portText))
+			chosen, err := settingsToReach(cmd, request.Remote)
 			if err != nil {
 				return err
 			}
-			env, err := envFor(cmd, options, request.Remote)
+			if !cmd.Flags().Changed("sessions") {
+				request.Sessions = chosen.Sessions // If that is 0 too, it depends on the target.
+			}
+			port, err := portFor(cmp.Or(request.Port, portText), request.Port != "" || cmd.Flags().Changed("port"), chosen)
 			if err != nil {
 				return err
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			return cp.Run(ctx, env, request, port)
+			return cp.Run(ctx, cli.New(chosen.Options), request, cp.Remote{Query: chosen.Query, User: chosen.User, Port: port})
 		},
 	}
 	flags := cmd.Flags()

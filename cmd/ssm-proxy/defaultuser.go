@@ -7,12 +7,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/sshuser"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-func newDefaultUserCommand(options *cli.Options) *cobra.Command {
+func newDefaultUserCommand() *cobra.Command {
 	var request sshuser.Request
 	var chose string
 	cmd := &cobra.Command{
@@ -35,11 +36,15 @@ func newDefaultUserCommand(options *cli.Options) *cobra.Command {
 				return err
 			}
 			request.Arguments = os.Args[1:]
-			env, err := envForSSH(cmd, options, request.Destination.Host)
+			sources := sourcesOf(cmd)
+			suggestVariables(sources.Flags)
+			dialled := target.Destination{Host: openssh.ForProxyCommand(request.Destination.Host)}
+			chosen, err := sources.Settings(cmd.Context(), settings.ForSSH, dialled)
 			if err != nil {
 				return cli.ErrReported // connect fails alike, and says why.
 			}
-			return sshuser.Choose(cmd.Context(), env, request)
+			request.Query = chosen.Query
+			return sshuser.Choose(cmd.Context(), cli.New(chosen.Options), request)
 		},
 	}
 	flags := cmd.Flags()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/execute"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -20,7 +21,7 @@ const (
 	maxParallel     = 256
 )
 
-func newExecCommand(options *cli.Options) *cobra.Command {
+func newExecCommand() *cobra.Command {
 	request := execute.Request{Stdout: os.Stdout, Stderr: os.Stderr}
 	var portText string
 	cmd := &cobra.Command{
@@ -52,10 +53,7 @@ func newExecCommand(options *cli.Options) *cobra.Command {
 			if request.Parallel < 1 || request.Parallel > maxParallel {
 				return usageError(cmd, fmt.Errorf("--parallel must be from 1 to %d", maxParallel))
 			}
-			if request.Port, err = target.ParsePort(portText); err != nil {
-				return err
-			}
-			if request.Selections, err = selections(cmd, options, args[:dash]); err != nil {
+			if request.Selections, err = selections(cmd, args[:dash], portText); err != nil {
 				return err
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
@@ -71,35 +69,28 @@ func newExecCommand(options *cli.Options) *cobra.Command {
 }
 
 // selections reads each [USER@]TARGET. Those with the same settings share their credentials.
-func selections(cmd *cobra.Command, options *cli.Options, words []string) ([]execute.Selection, error) {
+func selections(cmd *cobra.Command, words []string, port string) ([]execute.Selection, error) {
+	sources := sourcesOf(cmd)
 	var all []execute.Selection
+	var envs []*cli.Env
 	for _, word := range words {
-		user, host := cutUser(word)
-		if host == "" || user == "" && host != word {
-			return nil, usageError(cmd, fmt.Errorf("%q is not TARGET or USER@TARGET", word))
-		}
-		env, err := separateEnvFor(cmd, options, host)
+		destination, err := target.ParseDestination(word)
 		if err != nil {
 			return nil, err
 		}
-		for _, earlier := range all {
-			if reflect.DeepEqual(earlier.Env.Options, env.Options) {
-				env = earlier.Env
-			}
+		chosen, err := sources.Settings(cmd.Context(), settings.ToReach, destination)
+		if err != nil {
+			return nil, err
 		}
-		all = append(all, execute.Selection{Destination: target.Destination{User: user, Host: host}, Env: env})
+		at := slices.IndexFunc(envs, func(env *cli.Env) bool { return reflect.DeepEqual(env.Options, chosen.Options) })
+		if at < 0 {
+			at, envs = len(envs), append(envs, cli.New(chosen.Options))
+		}
+		selection := execute.Selection{Query: chosen.Query, User: chosen.User, Env: envs[at]}
+		if selection.Port, err = portFor(port, cmd.Flags().Changed("port"), chosen); err != nil {
+			return nil, err
+		}
+		all = append(all, selection)
 	}
 	return all, nil
-}
-
-// separateEnvFor is envFor that leaves the flags as they were, so that one target's suffix
-// has no bearing on the next target.
-func separateEnvFor(cmd *cobra.Command, options *cli.Options, host string) (*cli.Env, error) {
-	given := *options
-	defer func() { *options = given }()
-	for _, flag := range allFlags(cmd.Root().PersistentFlags()) {
-		changed := flag.Changed
-		defer func() { flag.Changed = changed }()
-	}
-	return envFor(cmd, options, host)
 }

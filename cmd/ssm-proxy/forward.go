@@ -10,7 +10,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/forward"
 )
 
-func newForwardCommand(options *cli.Options) *cobra.Command {
+func newForwardCommand() *cobra.Command {
 	var locals []string
 	cmd := &cobra.Command{
 		Use:   "forward TARGET -L [BIND:]PORT:[HOST:]PORT ... [-- COMMAND]",
@@ -34,11 +34,12 @@ func newForwardCommand(options *cli.Options) *cobra.Command {
 					return err
 				}
 			}
-			env, err := envFor(cmd, options, args[0])
+			chosen, err := settingsWithNoUser(cmd, args[0])
 			if err != nil {
 				return err
 			}
-			request := forwarding.Request{Host: args[0], Specs: specs}
+			env := cli.New(chosen.Options)
+			request := forwarding.Request{Query: chosen.Query, Specs: specs}
 			if len(args) > 1 {
 				return forwarding.RunCommand(cmd.Context(), env, request, args[1:])
 			}

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/ansible"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/fleet"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 )
 
@@ -16,7 +16,7 @@ type inventoryFlags struct {
 	all, longNames bool
 }
 
-func newInventoryCommand(options *cli.Options) *cobra.Command {
+func newInventoryCommand() *cobra.Command {
 	var f inventoryFlags
 	cmd := &cobra.Command{
 		Use:   "inventory",
@@ -25,7 +25,7 @@ func newInventoryCommand(options *cli.Options) *cobra.Command {
 			"Global flags are passed on to connect.",
 		Example: "  ssm-proxy inventory --profile prod\n  ssm-proxy inventory --all",
 		Args:    arguments(0, 0),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return runInventory(cmd, f, options) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return runInventory(cmd, f) },
 	}
 	flags := cmd.Flags()
 	flags.Bool("list", true, "print every host, as Ansible asks")
@@ -36,7 +36,7 @@ func newInventoryCommand(options *cli.Options) *cobra.Command {
 	return cmd
 }
 
-func runInventory(cmd *cobra.Command, f inventoryFlags, options *cli.Options) (err error) {
+func runInventory(cmd *cobra.Command, f inventoryFlags) (err error) {
 	request := ansible.Request{LongNames: f.longNames}
 	if request.SSH, err = openssh.Find(cmd.Context()); err != nil {
 		return err
@@ -44,17 +44,7 @@ func runInventory(cmd *cobra.Command, f inventoryFlags, options *cli.Options) (e
 	if request.Program, err = openssh.Program(); err != nil {
 		return err
 	}
-	extent, err := extentOf(cmd, options, f.all)
-	if err != nil {
-		return err
-	}
-	global := cmd.Root().PersistentFlags()
-	given := givenFlags(global) // before the suffix's are added, which are not for other accounts
-	env, err := envFor(cmd, options, "")
-	if err != nil {
-		return err
-	}
-	listing, err := fleet.Search(cmd.Context(), env, "", extent)
+	env, listing, err := search(cmd, "", f.all)
 	if err != nil {
 		return err
 	}
@@ -63,12 +53,8 @@ func runInventory(cmd *cobra.Command, f inventoryFlags, options *cli.Options) (e
 		return err
 	}
 	request.Instances = listing.Instances
-	anywhere := withoutFlags(givenFlags(global), placeFlags...)
-	request.Routes = map[string]openssh.Route{options.Suffix: options.Route(anywhere)}
-	if f.all {
-		if request.Routes, err = routesOf(env, listing, given); err != nil {
-			return err
-		}
+	if request.Routes, err = inventoryRoutes(cmd, listing, f.all); err != nil {
+		return err
 	}
 
 	inventory, err := ansible.Make(cmd.Context(), env, request)
@@ -82,4 +68,17 @@ func runInventory(cmd *cobra.Command, f inventoryFlags, options *cli.Options) (e
 		return encoder.Encode(inventory.VarsOf(f.host))
 	}
 	return encoder.Encode(inventory.Script())
+}
+
+// inventoryRoutes leaves out what setup gave ssh with no suffix, unless every account is covered.
+func inventoryRoutes(cmd *cobra.Command, listing fleet.Listing, all bool) (map[string]openssh.Route, error) {
+	if all {
+		return routesOf(cmd, listing)
+	}
+	chosen, err := settingsFor(cmd, settings.ToReach)
+	if err != nil {
+		return nil, err
+	}
+	route, err := chosen.Flags.Anywhere().Route()
+	return map[string]openssh.Route{chosen.Suffix: route}, err
 }

@@ -8,9 +8,10 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/knownhosts"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 )
 
-func newKnownHostsCommand(options *cli.Options) *cobra.Command {
+func newKnownHostsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "known-hosts",
 		Short: "Pin host keys by instance id",
@@ -31,7 +32,11 @@ func newKnownHostsCommand(options *cli.Options) *cobra.Command {
 					return usageError(cmd, fmt.Errorf("cannot read the host key: %w", err))
 				}
 			}
-			return knownhosts.LookUp(cmd.Context(), *options, cmd.OutOrStdout(), args[1], key)
+			chosen, err := settingsFor(cmd, settings.ToRecord)
+			if err != nil {
+				return err
+			}
+			return knownhosts.LookUp(cmd.Context(), chosen.Options, cmd.OutOrStdout(), args[1], key)
 		},
 	}, &cobra.Command{
 		Use:     "list",
@@ -39,7 +44,7 @@ func newKnownHostsCommand(options *cli.Options) *cobra.Command {
 		Example: "  ssm-proxy known-hosts list",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return knownhosts.List(cli.New(*options), cmd.OutOrStdout())
+			return knownhosts.List(cli.New(settings.Defaults()), cmd.OutOrStdout())
 		},
 	}, &cobra.Command{
 		Use:               "forget TARGET",
@@ -48,11 +53,11 @@ func newKnownHostsCommand(options *cli.Options) *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: completeTarget(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			env, err := envFor(cmd, options, args[0])
+			chosen, err := settingsToReach(cmd, args[0])
 			if err != nil {
 				return err
 			}
-			id, err := knownhosts.Forget(cmd.Context(), env, args[0])
+			id, err := knownhosts.Forget(cmd.Context(), cli.New(chosen.Options), chosen.Query)
 			if err == nil {
 				_, err = fmt.Fprintf(cmd.OutOrStdout(), "The next login to %s pins the key that it offers.\n", id)
 			}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/fleet"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 type listFlags struct {
@@ -18,7 +21,7 @@ type listFlags struct {
 	tags             []string
 }
 
-func newListCommand(options *cli.Options) *cobra.Command {
+func newListCommand() *cobra.Command {
 	var f listFlags
 	cmd := &cobra.Command{
 		Use:   "list [FILTER]",
@@ -38,15 +41,7 @@ func newListCommand(options *cli.Options) *cobra.Command {
 				// An unset variable in a script must not select the whole fleet.
 				return usageError(cmd, errors.New("the filter is empty"))
 			}
-			extent, err := extentOf(cmd, options, f.all)
-			if err != nil {
-				return err
-			}
-			env, err := envFor(cmd, options, filter)
-			if err != nil {
-				return err
-			}
-			listing, err := fleet.Search(cmd.Context(), env, filter, extent)
+			env, listing, err := search(cmd, filter, f.all)
 			if err != nil {
 				return err
 			}
@@ -56,8 +51,12 @@ func newListCommand(options *cli.Options) *cobra.Command {
 			if err := f.write(cmd.OutOrStdout(), listing); err != nil {
 				return err
 			}
-			if err := listing.Report(env); err != nil || len(listing.Instances) > 0 {
+			if err := listing.Report(env); err != nil {
 				return err
+			}
+			if len(listing.Instances) > 0 {
+				tellWhatIsLeftOut(env, f.all)
+				return nil
 			}
 			if filter != "" {
 				return nothingMatched(env, listing, filter)
@@ -75,6 +74,42 @@ func newListCommand(options *cli.Options) *cobra.Command {
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print only ids")
 	flags.BoolVar(&f.json, "json", false, "print JSON, for scripts")
 	return cmd
+}
+
+// search lists what a filter matches or, if that is nothing and the filter is an alias, the alias's machine.
+func search(cmd *cobra.Command, filter string, all bool) (*cli.Env, fleet.Listing, error) {
+	extent, use, err := extentOf(cmd, all)
+	if err != nil {
+		return nil, fleet.Listing{}, err
+	}
+	sources, word := sourcesOf(cmd), target.Destination{Host: filter}
+	in, err := sources.Input(use, word)
+	if err != nil {
+		return nil, fleet.Listing{}, err
+	}
+
+	var env *cli.Env
+	var listing fleet.Listing
+	chosen, err := settings.Resolve(in)
+	if err == nil && !chosen.IsAlias {
+		env = cli.New(chosen.Options)
+		if listing, err = fleet.Search(cmd.Context(), env, chosen.Query, extent); len(listing.Instances) > 0 {
+			return env, listing, err
+		}
+	}
+	alias, aliasErr := sources.Settings(cmd.Context(), use, word)
+	if !alias.IsAlias || len(listing.Failures) > 0 && !listing.Failed() {
+		return env, listing, cmp.Or(err, aliasErr)
+	}
+	env = cli.New(alias.Options)
+	return env, fleet.SearchExactly(cmd.Context(), env, alias.Query), nil
+}
+
+// tellWhatIsLeftOut names the regions that are set up for the current account, and that a listing does not cover.
+func tellWhatIsLeftOut(env *cli.Env, all bool) {
+	if query := env.Options.Query(""); !all && !env.Options.FixesRegion && len(env.LeftOut(query)) > 0 {
+		cli.Tell("listed " + env.Coverage(query))
+	}
 }
 
 func (f listFlags) write(out io.Writer, listing fleet.Listing) error {

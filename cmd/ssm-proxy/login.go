@@ -7,9 +7,11 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
 
-func newLoginCommand(options *cli.Options) *cobra.Command {
+func newLoginCommand() *cobra.Command {
 	var way cli.SignInWay
 	cmd := &cobra.Command{
 		Use:   "login",
@@ -20,14 +22,14 @@ func newLoginCommand(options *cli.Options) *cobra.Command {
 			"  ssm-proxy login --use-device-code --no-browser",
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			env, err := envFor(cmd, options, "")
+			chosen, err := settingsFor(cmd, settings.ForAccount)
 			if err != nil {
 				return err
 			}
 			portal, err := awsconfig.FindPortal(awsconfig.Options{
-				Profile:     env.Options.Profile,
-				PostQuantum: env.Options.PostQuantum,
-				State:       env.State,
+				Profile:     chosen.Profile,
+				PostQuantum: chosen.PostQuantum,
+				State:       store.Default(),
 			})
 			if err != nil {
 				return err

@@ -13,6 +13,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/ansible"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/plugin"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
@@ -50,7 +51,6 @@ func main() {
 }
 
 func newRootCommand() *cobra.Command {
-	options := cli.Defaults()
 	root := &cobra.Command{
 		Use:   "ssm-proxy",
 		Short: "Reach AWS instances over SSH through Session Manager",
@@ -64,32 +64,25 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		Args:          arguments(0, 0),
 		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if err := readEnvironment(cmd.Root().PersistentFlags()); err != nil {
-				return err
-			}
-			preferGivenRegions(cmd.Root().PersistentFlags(), &options)
-			return options.Validate()
-		},
 	}
 	addHelp(root)
-	addGlobalFlags(root.PersistentFlags(), &options)
+	root.PersistentFlags().AddFlagSet(settings.NewFlagSet())
 	root.AddCommand(
-		newConnectCommand(&options),
-		newDefaultUserCommand(&options),
-		newSSHCommand(&options),
-		newSetupCommand(&options),
-		newLoginCommand(&options),
-		newListCommand(&options),
-		newHostsCommand(&options),
-		newFetchNamesCommand(&options),
-		newInventoryCommand(&options),
-		newDoctorCommand(&options),
-		newKnownHostsCommand(&options),
-		newExecCommand(&options),
-		newShellCommand(&options),
-		newForwardCommand(&options),
-		newCopyCommand(&options),
+		newConnectCommand(),
+		newDefaultUserCommand(),
+		newSSHCommand(),
+		newSetupCommand(),
+		newLoginCommand(),
+		newListCommand(),
+		newHostsCommand(),
+		newFetchNamesCommand(),
+		newInventoryCommand(),
+		newDoctorCommand(),
+		newKnownHostsCommand(),
+		newExecCommand(),
+		newShellCommand(),
+		newForwardCommand(),
+		newCopyCommand(),
 	)
 	addCompletionCommand(root)
 	addFlagCompletion(root)

@@ -1,20 +1,19 @@
 package main
 
 import (
-	"github.com/spf13/pflag"
+	"context"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/plugin"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 // runAsPlugin takes its settings from the environment: the arguments are its caller's.
 func runAsPlugin(args []string) (status int) {
-	options := cli.Defaults()
-	flags := pflag.NewFlagSet(plugin.Name, pflag.ContinueOnError)
-	addGlobalFlags(flags, &options)
-	err := readEnvironment(flags)
-	if err == nil {
-		err = options.Validate()
+	chosen, err := cli.NewSources(nil).Settings(context.Background(), settings.ToRecord, target.Destination{})
+	if err != nil {
+		chosen.Options = settings.Defaults()
 	}
-	return plugin.Main(args, options, err)
+	return plugin.Main(args, chosen.Options, err)
 }

@@ -5,10 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 type setupFlags struct {
@@ -17,7 +18,7 @@ type setupFlags struct {
 	config, pluginDir           string
 }
 
-func newSetupCommand(options *cli.Options) *cobra.Command {
+func newSetupCommand() *cobra.Command {
 	var f setupFlags
 	cmd := &cobra.Command{
 		Use:   "setup",
@@ -29,7 +30,7 @@ func newSetupCommand(options *cli.Options) *cobra.Command {
 			"  ssm-proxy setup --all-profiles --regions eu-west-1,us-east-1\n" +
 			"  ssm-proxy setup --suffix prod --profile prod --region eu-west-1",
 		Args: arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error { return runSetup(cmd, f, options) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runSetup(cmd, f) },
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&f.print, "print", false, "print the options, and change nothing")
@@ -43,12 +44,17 @@ func newSetupCommand(options *cli.Options) *cobra.Command {
 	return cmd
 }
 
-func runSetup(cmd *cobra.Command, f setupFlags, options *cli.Options) (err error) {
-	ctx, global := cmd.Context(), cmd.Root().PersistentFlags()
+func runSetup(cmd *cobra.Command, f setupFlags) error {
+	ctx, sources := cmd.Context(), sourcesOf(cmd)
+	chosen, err := sources.Settings(ctx, settings.ToRecord, target.Destination{})
+	if err != nil {
+		return err
+	}
+	options := chosen.Options
 	if f.print && f.undo {
 		return usageError(cmd, errors.New("--print and --undo do not go together"))
 	}
-	if f.refresh && (f.undo || f.reuse || f.allProfiles || len(givenFlags(global)) > 0) {
+	if f.refresh && (f.undo || f.reuse || f.allProfiles || len(sources.Flags) > 0) {
 		return usageError(cmd, errors.New("--refresh keeps the flags that are set up, and takes no others"))
 	}
 	if f.allProfiles && (options.Profile != "" || options.Suffix != "" || f.pluginDir != "") {
@@ -73,30 +79,39 @@ func runSetup(cmd *cobra.Command, f setupFlags, options *cli.Options) (err error
 		return err
 	}
 
-	if err := pinFlags(global); err != nil {
+	if !f.undo && !f.refresh {
+		if err := chosen.CheckRecordable(sources.Profiles()); err != nil {
+			return err
+		}
+	}
+	route, err := chosen.Flags.Route()
+	if err != nil {
 		return err
 	}
-	change := setup.Set(setup.Block{
-		Suffix: options.Suffix,
-		Route:  options.Route(givenFlags(global)),
-		Bound:  options.Bound(),
-		Reuse:  f.reuse,
-	})
+	change := setup.Set(setup.Block{Suffix: options.Suffix, Route: route, Bound: options.Bound(), Reuse: f.reuse})
 	if f.refresh {
 		change = setup.Keep
 	}
-	general := setup.Block{Route: cli.Defaults().Route(nil)}
+	var generalFlags settings.Flags
 	if f.allProfiles && !f.undo {
-		general.Route = options.Route(withoutRegions(givenFlags(global)))
+		generalFlags = chosen.Flags.Without("region", "regions")
 		notes := s.Out
 		if f.print {
 			notes = cmd.ErrOrStderr()
 		}
-		blocks, err := profileBlocks(*options, givenFlags(global), f.reuse, notes)
+		existing, err := s.Blocks()
+		if err != nil {
+			return err
+		}
+		blocks, err := profileBlocks(chosen, existing, f.reuse, notes)
 		if err != nil {
 			return err
 		}
 		change = setup.SetProfiles(blocks, notes)
+	}
+	var general setup.Block
+	if general.Route, err = generalFlags.Route(); err != nil {
+		return err
 	}
 	switch {
 	case f.print:

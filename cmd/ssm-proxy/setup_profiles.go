@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -15,14 +15,14 @@ import (
 
 // profileBlocks returns a block for each profile that can be used, and tells notes of the others.
 // Each names its regions, so that AWS_REGION cannot change what a host name means.
-func profileBlocks(options cli.Options, given []string, reuse bool, notes io.Writer) ([]setup.Block, error) {
+func profileBlocks(chosen settings.Settings, existing []setup.Block, reuse bool, notes io.Writer) ([]setup.Block, error) {
 	profiles, err := awsconfig.Profiles()
 	if err != nil {
 		return nil, err
 	}
 	var blocks []setup.Block
 	for _, profile := range profiles {
-		regions := regionsFor(profile, options)
+		regions := regionsFor(profile, chosen.Options, existing)
 		switch {
 		case !profile.HasCredentials:
 			_, _ = fmt.Fprintf(notes, "Left out profile %q: it has no credentials.\n", profile.Name)
@@ -31,13 +31,16 @@ func profileBlocks(options cli.Options, given []string, reuse bool, notes io.Wri
 			_, _ = fmt.Fprintf(notes, "Left out profile %q: it has no region; --regions gives it some.\n", profile.Name)
 			continue
 		}
-		where := "--region=" + regions[0]
-		if len(regions) > 1 {
-			where = "--regions=" + strings.Join(regions, ",")
-		}
 		suffix := setup.SuffixFor(profile.Name)
-		flags := slices.Concat(withoutRegions(given), []string{"--profile=" + profile.Name, where, "--suffix=" + suffix})
-		blocks = append(blocks, setup.Block{Suffix: suffix, Route: options.Route(flags), Bound: true, Reuse: reuse})
+		where := settings.Flags{"profile": profile.Name, "suffix": suffix, "region": regions[0]}
+		if len(regions) > 1 {
+			where = settings.Flags{"profile": profile.Name, "suffix": suffix, "regions": strings.Join(regions, ",")}
+		}
+		route, err := where.Over(chosen.Flags.Without("region", "regions")).Route()
+		if err != nil {
+			return nil, err
+		}
+		blocks = append(blocks, setup.Block{Suffix: suffix, Route: route, Bound: true, Reuse: reuse})
 	}
 	if len(blocks) == 0 {
 		return nil, &hint.Error{
@@ -48,18 +51,40 @@ func profileBlocks(options cli.Options, given []string, reuse bool, notes io.Wri
 	return blocks, nil
 }
 
-func withoutRegions(flags []string) []string { return withoutFlags(flags, "region", "regions") }
-
-// regionsFor starts with the profile's own region, so that a suffix finds all that --profile does.
-func regionsFor(profile awsconfig.ProfileSummary, options cli.Options) []string {
+// regionsFor starts with the profile's own region, so that a suffix finds all that --profile does. With no regions
+// given, a suffix keeps those that it has, and a new one gets those that all the others have.
+func regionsFor(profile awsconfig.ProfileSummary, options settings.Options, existing []setup.Block) []string {
 	if options.Region != "" {
 		return []string{options.Region}
 	}
+	added := options.Regions
+	if len(added) == 0 {
+		var earlier [][]string
+		for _, block := range existing {
+			regions := settings.ParseFlags(block.Route.Flags).Regions()
+			if block.FromProfile && block.Flag("profile") == profile.Name {
+				return regions
+			} else if block.FromProfile {
+				earlier = append(earlier, regions)
+			}
+		}
+		added = commonRegions(earlier)
+	}
 	var regions []string
-	for _, region := range slices.Concat([]string{profile.Region}, options.Regions) {
+	for _, region := range slices.Concat([]string{profile.Region}, added) {
 		if target.IsRegion(region) && !slices.Contains(regions, region) {
 			regions = append(regions, region)
 		}
 	}
 	return regions
+}
+
+// commonRegions is what an earlier --regions has added to each suffix. Without that flag, each has just one.
+func commonRegions(lists [][]string) []string {
+	if !slices.ContainsFunc(lists, func(regions []string) bool { return len(regions) > 1 }) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(lists[0]), func(region string) bool {
+		return slices.ContainsFunc(lists, func(regions []string) bool { return !slices.Contains(regions, region) })
+	})
 }

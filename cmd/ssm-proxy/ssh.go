@@ -7,12 +7,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/sshcmd"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-func newSSHCommand(options *cli.Options) *cobra.Command {
+func newSSHCommand() *cobra.Command {
 	var line openssh.CommandLine
 	return &cobra.Command{
 		Use:   "ssh [ssh options] [USER@]TARGET [ssh options] [COMMAND]",
@@ -29,7 +30,6 @@ func newSSHCommand(options *cli.Options) *cobra.Command {
 			}
 			return completeTarget()(cmd, nil, typed)
 		},
-		// Cobra calls this before the environment fills in the flags that were not given.
 		Args: func(cmd *cobra.Command, args []string) (err error) {
 			line, err = parseSSHArguments(cmd, args)
 			return err
@@ -38,16 +38,18 @@ func newSSHCommand(options *cli.Options) *cobra.Command {
 			if help, _ := cmd.Flags().GetBool("help"); help {
 				return cmd.Help()
 			}
-			env, err := envFor(cmd, options, line.Destination)
-			if err != nil {
-				return err
-			}
 			destination, err := parseSSHDestination(line.Destination)
 			if err != nil {
 				return err
 			}
-			env = env.BeforeSSH(line)
-			return sshcmd.Run(cmd.Context(), env, destination, line, environmentWith(cmd.Root().PersistentFlags()))
+			sources := sourcesOf(cmd)
+			sources.SSH = &line
+			chosen, err := sources.Settings(cmd.Context(), settings.ToReach, destination)
+			if err != nil {
+				return err
+			}
+			request := sshcmd.Request{Settings: chosen, User: destination.User, Line: line}
+			return sshcmd.Run(cmd.Context(), cli.New(chosen.Options).BeforeSSH(line), request)
 		},
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/netdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -25,13 +26,13 @@ func (e *Env) OpenAhead(ctx context.Context, query target.Query, withKey bool) {
 	if !ours {
 		return
 	}
-	for _, endpoint := range e.Options.endpointsAhead(ctx, config, query.Name, withKey) {
+	for _, endpoint := range endpointsAhead(ctx, e.Options, config, query.Name, withKey) {
 		client.OpenAhead(endpoint)
 	}
 }
 
 // endpointsAhead lists the endpoints in the order of their use. One that is unknown is empty.
-func (o Options) endpointsAhead(ctx context.Context, config aws.Config, name string, withKey bool) []url.URL {
+func endpointsAhead(ctx context.Context, o settings.Options, config aws.Config, name string, withKey bool) []url.URL {
 	if !target.IsRegion(config.Region) {
 		return nil
 	}
@@ -48,7 +49,7 @@ func (o Options) endpointsAhead(ctx context.Context, config aws.Config, name str
 	}
 	if usesSessions {
 		sessions := SSMEndpoint(ctx, config)
-		endpoints = append(endpoints, sessions.URL, o.messagesEndpoint(sessions))
+		endpoints = append(endpoints, sessions.URL, messagesEndpoint(o, sessions))
 	}
 	if (delivery == keys.ByInstanceConnect || delivery == keys.Auto) && !isNode {
 		endpoints = append(endpoints, InstanceConnectEndpoint(ctx, config, true).URL)
@@ -57,7 +58,7 @@ func (o Options) endpointsAhead(ctx context.Context, config aws.Config, name str
 }
 
 // messagesEndpoint foresees the host of the stream URL. Only a standard SSM endpoint implies one.
-func (o Options) messagesEndpoint(sessions ServiceEndpoint) url.URL {
+func messagesEndpoint(o settings.Options, sessions ServiceEndpoint) url.URL {
 	if o.MessagesEndpoint != "" {
 		scheme, host, hasScheme := strings.Cut(o.MessagesEndpoint, "://")
 		if !hasScheme {

@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 )
 
@@ -23,11 +24,11 @@ func TestOnlyHostsThatTheSettingsImplyAreOpenedAhead(t *testing.T) {
 	}
 	ownSSM := config.SharedConfig{}
 	ownSSM.Services.ServiceValues = map[string]map[string]string{"ssm": {"endpoint_url": "https://ssm.corp.test"}}
-	pushing := Options{KeyDelivery: keys.ByInstanceConnect}
+	pushing := settings.Options{KeyDelivery: keys.ByInstanceConnect}
 
 	for _, c := range []struct {
 		what    string
-		options Options
+		options settings.Options
 		config  aws.Config
 		name    string
 		want    string
@@ -35,26 +36,26 @@ func TestOnlyHostsThatTheSettingsImplyAreOpenedAhead(t *testing.T) {
 		{"an id", pushing, east, id, sessions + push},
 		{"a name", pushing, east, "web", ec2 + sessions + push},
 		{"a node", pushing, east, "mi-0123456789abcdef0", sessions},
-		{"auto", Options{KeyDelivery: keys.Auto}, east, id, ec2 + sessions + push},
-		{"Run Command", Options{KeyDelivery: keys.ByRunCommand}, east, id, sessions},
+		{"auto", settings.Options{KeyDelivery: keys.Auto}, east, id, ec2 + sessions + push},
+		{"Run Command", settings.Options{KeyDelivery: keys.ByRunCommand}, east, id, sessions},
 		{"no region", pushing, aws.Config{}, id, ""},
 		{"a bad region", pushing, aws.Config{Region: "corp.test/"}, id, ""},
-		{"China", Options{}, aws.Config{Region: "cn-north-1"}, id,
+		{"China", settings.Options{}, aws.Config{Region: "cn-north-1"}, id,
 			"ssm.cn-north-1.amazonaws.com.cn ssmmessages.cn-north-1.amazonaws.com.cn "},
-		{"FIPS", Options{}, with(config.SharedConfig{UseFIPSEndpoint: aws.FIPSEndpointStateEnabled}), id,
+		{"FIPS", settings.Options{}, with(config.SharedConfig{UseFIPSEndpoint: aws.FIPSEndpointStateEnabled}), id,
 			"ssm-fips.us-east-1.amazonaws.com "},
-		{"dual-stack", Options{}, with(config.SharedConfig{UseDualStackEndpoint: aws.DualStackEndpointStateEnabled}), id,
+		{"dual-stack", settings.Options{}, with(config.SharedConfig{UseDualStackEndpoint: aws.DualStackEndpointStateEnabled}), id,
 			"ssm.us-east-1.api.aws "},
 		{"one endpoint for all", pushing, aws.Config{Region: "us-east-1", BaseEndpoint: new("https://ssm.test")}, id,
 			"ssm.test ssm.test "},
 		{"SSM's own endpoint", pushing, with(ownSSM), id, "ssm.corp.test " + push},
-		{"a messages host", Options{MessagesEndpoint: "vpce.test"}, with(ownSSM), id, "ssm.corp.test vpce.test "},
-		{"a messages URL", Options{MessagesEndpoint: "wss://vpce.test:8443"}, with(ownSSM), id,
+		{"a messages host", settings.Options{MessagesEndpoint: "vpce.test"}, with(ownSSM), id, "ssm.corp.test vpce.test "},
+		{"a messages URL", settings.Options{MessagesEndpoint: "wss://vpce.test:8443"}, with(ownSSM), id,
 			"ssm.corp.test vpce.test:8443 "},
-		{"a refused messages URL", Options{MessagesEndpoint: "wss://me@vpce.test"}, with(ownSSM), id, "ssm.corp.test "},
+		{"a refused messages URL", settings.Options{MessagesEndpoint: "wss://me@vpce.test"}, with(ownSSM), id, "ssm.corp.test "},
 	} {
 		var got strings.Builder
-		for _, endpoint := range c.options.endpointsAhead(t.Context(), c.config, c.name, true) {
+		for _, endpoint := range endpointsAhead(t.Context(), c.options, c.config, c.name, true) {
 			if endpoint.Scheme == "https" {
 				got.WriteString(endpoint.Host + " ")
 			}

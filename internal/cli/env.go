@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
@@ -28,7 +29,7 @@ import (
 
 // Env is the user's settings, and the parts that are made from them. It is fixed once made.
 type Env struct {
-	Options Options
+	Options settings.Options
 	State   store.Dir
 	Logger  *zap.Logger
 
@@ -60,12 +61,12 @@ type Process struct {
 }
 
 // New returns the Env of a command that may ask the user questions. It reads no file.
-func New(options Options) *Env {
+func New(options settings.Options) *Env {
 	return NewFor(Process{AskMFA: AskMFA, OfferSignIn: OfferSignIn}, options)
 }
 
 // NewFor is New for any kind of process.
-func NewFor(process Process, options Options) *Env {
+func NewFor(process Process, options settings.Options) *Env {
 	env := &Env{Options: options, State: store.Default(), Logger: newLogger(options.Verbosity)}
 	env.process = process
 	env.toldOf = &sync.Map{}
@@ -146,7 +147,7 @@ func (e *Env) Access() *login.Access {
 }
 
 // Endpoint returns the way through an Instance Connect Endpoint, whichever transport is chosen.
-func (e *Env) Endpoint() endpoint.Transport { return endpointLike(e.Transport) }
+func (e *Env) Endpoint() endpoint.Transport { return settings.EndpointLike(e.Transport) }
 
 // OwnLogin returns a request to log in with a new key, which exists only in memory.
 func (e *Env) OwnLogin(to target.Target, port int, user string) (login.Request, error) {

@@ -12,7 +12,7 @@ import (
 )
 
 // Scopes returns the regions of the current account. There are several only with --regions.
-func (e *Env) Scopes() []target.Scope { return e.Query("").Scopes() }
+func (e *Env) Scopes() []target.Scope { return e.Options.Query("").Scopes() }
 
 // Places returns the regions of the current account, and then all the others that are set up.
 // Each that is set up has its suffix. The current account is left out if it has no region and
@@ -24,7 +24,7 @@ func (e *Env) Places() ([]target.Place, error) {
 	}
 	var taught []target.Place
 	for _, block := range blocks {
-		taught = append(taught, placesOf(block)...)
+		taught = append(taught, placesOf(block.Block)...)
 	}
 
 	var places []target.Place
@@ -49,7 +49,7 @@ func (e *Env) Places() ([]target.Place, error) {
 	return places, nil
 }
 
-// otherPlaces returns where else an id may be. A suffix keeps the search within its account.
+// otherPlaces returns where else an id may be, within the suffix, the profile and the regions that are stated.
 func (e *Env) otherPlaces(tried target.Scope) []target.Place {
 	var places []target.Place
 	if e.Options.Suffix == "" {
@@ -61,7 +61,49 @@ func (e *Env) otherPlaces(tried target.Scope) []target.Place {
 		}
 	}
 	tried = e.inEffect(tried)
-	return slices.DeleteFunc(places, func(place target.Place) bool { return e.inEffect(place.Scope) == tried })
+	return slices.DeleteFunc(places, func(place target.Place) bool {
+		scope := e.inEffect(place.Scope)
+		isStatedRegion := func(stated target.Scope) bool { return stated.Region == scope.Region }
+		return scope == tried || e.Options.FixesProfile && scope.Profile != e.Options.Profile ||
+			e.Options.FixesRegion && !slices.ContainsFunc(e.Scopes(), isStatedRegion)
+	})
+}
+
+// LeftOut returns the regions that are set up for a query's profile, and that it does not search.
+func (e *Env) LeftOut(query target.Query) (regions []string) {
+	places, _ := e.Places() // The settings have been read from the same files.
+	profile := e.inEffect(query.Scope).Profile
+	for _, place := range places {
+		scope := e.inEffect(place.Scope)
+		isSearched := func(searched target.Scope) bool { return e.inEffect(searched) == scope }
+		if scope.Profile == profile && !slices.ContainsFunc(query.Scopes(), isSearched) {
+			regions = append(regions, scope.Region)
+		}
+	}
+	return regions
+}
+
+// Where names, for people, the account and the regions that a query searches.
+func (e *Env) Where(query target.Query) (account, regions string) {
+	var all []string
+	for _, scope := range query.Scopes() {
+		all = append(all, e.inEffect(scope).Region)
+	}
+	account = "the environment's account"
+	if profile := e.inEffect(query.Scope).Profile; profile != "" {
+		account = "profile " + profile
+	}
+	return account, strings.Join(all, ",")
+}
+
+// Coverage says which account and regions a query searches, and which it leaves out.
+func (e *Env) Coverage(query target.Query) string {
+	account, regions := e.Where(query)
+	coverage := account + " in " + regions
+	if leftOut := e.LeftOut(query); len(leftOut) > 0 {
+		coverage += " (not in " + strings.Join(leftOut, ",") + ")"
+	}
+	return coverage
 }
 
 // inEffect fills in what the environment gives a scope, so that scopes can be compared.

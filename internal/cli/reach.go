@@ -19,17 +19,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
-// Query reads a host name.
-func (e *Env) Query(host string) target.Query {
-	query := target.Parse(host, e.Options.Suffix, e.Options.Scope())
-	query.Any = e.Options.Any
-	if query.Scope.Region == "" && len(e.Options.Regions) > 0 {
-		query.Regions = e.Options.Regions
-		query.Scope.Region = query.Regions[0]
-	}
-	return query
-}
-
 // Resolve finds the one target that a query stands for. An id needs no call, and so has no facts.
 func (e *Env) Resolve(ctx context.Context, query target.Query) (target.Target, error) {
 	candidates, err := e.Candidates(ctx, query)
@@ -41,32 +30,58 @@ func (e *Env) Resolve(ctx context.Context, query target.Query) (target.Target, e
 
 // Candidates returns the targets to try, the best first. There is just one, unless any will do.
 func (e *Env) Candidates(ctx context.Context, query target.Query) ([]target.Target, error) {
-	_, err := e.AWS(ctx, query.Scope)
-	if err == nil {
-		return e.Resolver.Candidates(ctx, query)
-	}
-	if !target.IsID(query.Name) {
+	query, err := e.signIn(ctx, query)
+	if err != nil {
 		return nil, err
+	}
+	candidates, err := e.Resolver.Candidates(ctx, query)
+	if err != nil || !target.IsID(query.Name) {
+		return candidates, err
+	}
+	if _, err = e.AWS(ctx, query.Scope); err == nil {
+		return candidates, nil
 	}
 	// People with many profiles often have no default one.
 	elsewhere, err := e.findElsewhere(ctx, target.ByID(query.Name, query.Scope), err)
 	return elsewhere[:min(1, len(elsewhere))], err
 }
 
-// ResolveAll finds every match of a query, running or not, with its facts. Only an id that we may
-// not look up has none.
-func (e *Env) ResolveAll(ctx context.Context, query target.Query) ([]target.Target, error) {
-	if target.IsID(query.Name) {
-		found, err := e.Locate(ctx, target.ByID(query.Name, query.Scope))
-		if err != nil && !errors.Is(err, proxy.ErrDenied) {
-			return nil, err
+// Select finds the machines of a command for many, with their facts. Only an id that we may not look up has none.
+func (e *Env) Select(ctx context.Context, query target.Query) (resolve.Selection, error) {
+	if !target.IsID(query.Name) {
+		query, err := e.signIn(ctx, query)
+		if err != nil {
+			return resolve.Selection{}, err
 		}
-		return []target.Target{found}, nil
+		return e.Resolver.Select(ctx, query)
 	}
-	if _, err := e.AWS(ctx, query.Scope); err != nil {
-		return nil, err
+	found, err := e.Resolve(ctx, query)
+	if err != nil {
+		return resolve.Selection{}, err
 	}
-	return e.Resolver.FindAll(ctx, query)
+	found, err = e.Locate(ctx, found)
+	if err != nil && !errors.Is(err, proxy.ErrDenied) {
+		return resolve.Selection{}, err
+	}
+	return resolve.Selection{Machines: [][]target.Target{{found}}}, nil
+}
+
+// signIn gets the credentials for each reading of a query, one question at a time. It drops the namesakes of
+// an alias where there is no current account for them to be in.
+func (e *Env) signIn(ctx context.Context, query target.Query) (target.Query, error) {
+	if len(query.Namesakes) > 0 {
+		_, err := e.AWS(ctx, query.Namesakes[0].Scope)
+		if errors.Is(err, awsconfig.ErrNoCredentials) {
+			query.Namesakes = nil
+		} else if err != nil {
+			return query, e.Failed("cannot tell if a machine has the same name as the alias", query.Namesakes[0].Scope, err)
+		}
+	}
+	if target.IsID(query.Name) {
+		return query, nil
+	}
+	_, err := e.AWS(ctx, query.Scope)
+	return query, err
 }
 
 // Locate returns a target with its facts. An id that its own scope lacks is looked for in the
@@ -165,7 +180,10 @@ func mayBeElsewhere(err error) bool {
 func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error) ([]target.Target, error) {
 	places := e.otherPlaces(t.Scope)
 	if len(places) == 0 || ctx.Err() != nil {
-		return nil, failure
+		return nil, e.notSearchedElsewhere(failure)
+	}
+	if _, err := e.Accounts.Config(ctx, t.Scope); err != nil {
+		return nil, err // A profile that does not exist must not lead to one that does.
 	}
 	var sightings []resolve.Sighting
 	var unanswered, unansweredHere []target.Place
@@ -214,7 +232,7 @@ func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error)
 // checkOnlyBearer refuses a short id if a region that gave no answer may have another machine with that id.
 func (e *Env) checkOnlyBearer(found resolve.Sighting, unanswered []target.Place) error {
 	for _, place := range unanswered {
-		if place.Scope = e.inEffect(place.Scope); target.IsShortID(found.ID) && place.Scope.Region != found.Known().Region {
+		if place.Scope = e.inEffect(place.Scope); !target.IsUniqueID(found.ID) && place.Scope.Region != found.Known().Region {
 			return &hint.Error{
 				Problem: fmt.Sprintf("%s is in %s, but %s could not be searched for another", found.ID, found.Place, place),
 				Hint:    "A short id is unique only within its region, so give --profile and --region.",
@@ -224,6 +242,16 @@ func (e *Env) checkOnlyBearer(found resolve.Sighting, unanswered []target.Place)
 	return nil
 }
 
+// notSearchedElsewhere says so where the user's own words have kept the search from other accounts and regions.
+func (e *Env) notSearchedElsewhere(failure error) error {
+	if places, _ := e.Places(); len(places) < 2 || !e.Options.FixesProfile && !e.Options.FixesRegion {
+		return failure
+	}
+	return &notedError{failure: failure, hint: Explain(failure).Hint + " " + noteStayed}
+}
+
+const noteStayed = "With no suffix, profile or region stated, the other accounts are searched too."
+
 // sameHome is needed because a short id is unique only within its region.
 func sameHome(a, b target.Facts) bool { return a.Region == b.Region && a.AWSAccount == b.AWSAccount }
 
@@ -232,6 +260,8 @@ func (e *Env) notFoundElsewhere(failure error, places, unanswered []target.Place
 	note := "It is in no other account or region that is set up."
 	if e.Options.Suffix != "" {
 		note = "It is in no other region of that suffix. Without the suffix, the other accounts are searched too."
+	} else if e.Options.FixesProfile || e.Options.FixesRegion {
+		note = noteStayed
 	}
 	if len(unanswered) > 0 {
 		var profiles []string

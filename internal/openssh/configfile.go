@@ -33,8 +33,13 @@ const maxIncludes = 10000
 // Directives lists the lines of a configuration and of all that it includes, whichever
 // hosts they are for. It only finds the names worth asking about: what they mean is
 // for Settings to say.
-func Directives(config string) []Directive {
-	reader := configReader{seen: map[string]bool{}}
+func Directives(config string) []Directive { return readDirectives(config, false) }
+
+// SetupBanner starts each file that `ssm-proxy setup` writes.
+const SetupBanner = "# Written by `ssm-proxy setup`, which overwrites any change made here.\n"
+
+func readDirectives(config string, skipOurs bool) []Directive {
+	reader := configReader{seen: map[string]bool{}, skipOurs: skipOurs}
 	reader.read(config)
 	return reader.directives
 }
@@ -42,9 +47,11 @@ func Directives(config string) []Directive {
 type configReader struct {
 	directives []Directive
 	seen       map[string]bool
+	skipOurs   bool
 }
 
 func (r *configReader) read(config string) {
+	var block *Directive
 	for line := range strings.Lines(config) {
 		switch directive := ParseDirective(line); directive.Name {
 		case "":
@@ -52,7 +59,13 @@ func (r *configReader) read(config string) {
 			for _, pattern := range directive.Words {
 				r.include(pattern)
 			}
+			if block != nil {
+				r.directives = append(r.directives, *block) // The blocks of an included file end with it.
+			}
 		default:
+			if directive.StartsBlock() {
+				block = &directive
+			}
 			r.directives = append(r.directives, directive)
 		}
 	}
@@ -73,7 +86,8 @@ func (r *configReader) include(pattern string) {
 			continue
 		}
 		r.seen[path] = true
-		if content, err := os.ReadFile(path); err == nil {
+		content, err := os.ReadFile(path)
+		if err == nil && (!r.skipOurs || !strings.HasPrefix(string(content), SetupBanner)) {
 			r.read(string(content))
 		}
 	}

@@ -41,3 +41,11 @@ func IsOurs(host string) bool {
 // EntryEnding ends the name of each entry that `ssm-proxy hosts` prints. It is in no DNS, so a Name tag cannot
 // take over a real host. It is not .ssm, whose names are looked up at each login and which an entry would freeze.
 const EntryEnding = ".ssm-host"
+
+// ForProxyCommand returns a host as ssh gives it for %h: in lower case, unless it looks like an address.
+func ForProxyCommand(host string) string {
+	if strings.ContainsAny(host, ":%") {
+		return host
+	}
+	return strings.ToLower(host)
+}

@@ -26,6 +26,14 @@ func ParentSettings(ctx context.Context) Settings {
 	return Installation{Path: parent.Arguments[0]}.SettingsIfKnown(ctx, line)
 }
 
+// ParentOrPath returns the ssh that runs us, or else the one on PATH. It can only be asked for settings.
+func ParentOrPath(ctx context.Context) Installation {
+	if parent, _ := ancestry.Parent(ctx); len(parent.Arguments) > 0 && filepath.Base(parent.Arguments[0]) == "ssh" {
+		return Installation{Path: parent.Arguments[0]}
+	}
+	return Installation{Path: "ssh"}
+}
+
 // SettingsIfKnown returns what ssh would use with a command line, or nil if it cannot be asked.
 func (ssh Installation) SettingsIfKnown(ctx context.Context, line CommandLine) Settings {
 	if line.hasPipedConfig() {

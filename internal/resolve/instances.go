@@ -28,8 +28,12 @@ func (s Instances) Matches(ctx context.Context, query target.Query) ([]target.Ta
 		return nil, err
 	}
 	find := proxy.Directory{Config: config}.Matches
-	if query.WithNodes {
+	switch query.Nodes {
+	case target.NodesAlways:
 		find = proxy.Directory{Config: config}.AllMatches
+	case target.NodesNever:
+		find = proxy.Directory{Config: config}.EC2Matches
+	case target.NodesIfNoInstance:
 	}
 	instances, err := find(ctx, query.Name)
 	return fromInstances(instances, query.Scope), err

@@ -93,9 +93,54 @@ func TestAGroupIsItsMembersInService(t *testing.T) {
 	l.fails("asg:web", "access denied to autoscaling:DescribeAutoScalingGroups")
 }
 
-func TestAnInstanceNamedLikeAGroupKeepsItsName(t *testing.T) {
-	l := newLookups(t, sandbox.InstanceSpec{Name: "asg:web"}, sandbox.InstanceSpec{Group: "web"})
-	l.finds("asg:web", l.id(0))
+func TestAWordWithTwoReadingsNeedsThemToAgree(t *testing.T) {
+	l := newLookups(t,
+		sandbox.InstanceSpec{Name: "asg:web"}, sandbox.InstanceSpec{Group: "web"},
+		sandbox.InstanceSpec{Name: "asg:alone"}, sandbox.InstanceSpec{Name: "ecs: not a task"},
+		sandbox.InstanceSpec{Name: "vpn"}, sandbox.InstanceSpec{Name: "vpn.east"},
+		sandbox.InstanceSpec{ID: "mi-0123456789abcdef0", Name: "node.east"})
+	l.fails("asg:web", "two meanings", l.id(0), l.id(1))
+	l.finds("asg:alone", l.id(2))
+	l.finds("ecs: not a task", l.id(3))
+
+	find := func(query target.Query) (string, error) {
+		found, err := l.resolver.Find(t.Context(), query)
+		return found.ID, err
+	}
+	for _, test := range []struct {
+		query         target.Query
+		want, refusal string
+	}{
+		{query: target.Query{Name: "vpn", Others: []target.Query{{Name: "vpn.east"}}}, refusal: "two meanings"},
+		{query: target.Query{Name: "vpn", Others: []target.Query{{Name: "vpn.west"}}}, want: l.id(4)},
+		{query: target.Query{Name: "node", Others: []target.Query{{Name: "node.east"}}}, want: l.id(6)},
+		{query: target.Query{Name: l.id(4), Namesakes: []target.Query{{Name: "vpn"}}}, want: l.id(4)},
+		{query: target.Query{Name: l.id(5), Namesakes: []target.Query{{Name: "vpn"}}}, refusal: "Name=vpn"},
+		{query: target.Query{Name: "gone", Namesakes: []target.Query{{Name: "vpn"}}}, refusal: `matches "gone"`},
+		{query: target.Query{Name: "vpn", Account: sandbox.Account}, want: l.id(4)},
+		{query: target.Query{Name: "vpn", Account: "999999999999"}, refusal: "not in the account"},
+	} {
+		if got, err := find(test.query); test.refusal != "" {
+			expectError(t, err, test.refusal)
+		} else if got != test.want {
+			t.Errorf("%+v: got %s, %v", test.query, got, err)
+		}
+	}
+}
+
+func TestANameSelectsTheMachinesThatSSHWouldChooseAmong(t *testing.T) {
+	l := newLookups(t,
+		sandbox.InstanceSpec{Name: "db", State: sandbox.Stopped}, sandbox.InstanceSpec{Name: "db"},
+		sandbox.InstanceSpec{Name: "mixed"}, sandbox.InstanceSpec{ID: "mi-0123456789abcdef0", Name: "mixed"})
+	byName, err := l.resolver.Select(t.Context(), target.Query{Name: "db"})
+	if err != nil || len(byName.Machines) != 1 || byName.Machines[0][0].ID != l.id(1) || len(byName.Stopped) != 1 {
+		t.Errorf("got %+v, %v", byName, err)
+	}
+	if byTag, err := l.resolver.Select(t.Context(), target.Query{Name: "Name=db"}); err != nil || len(byTag.Machines) != 2 {
+		t.Errorf("got %+v, %v", byTag, err)
+	}
+	_, err = l.resolver.Select(t.Context(), target.Query{Name: "mixed"})
+	expectError(t, err, "outside EC2")
 }
 
 func (l lookups) addTask(service string, spec sandbox.TaskSpec, containers ...string) sandbox.Task {

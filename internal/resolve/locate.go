@@ -41,7 +41,7 @@ func (r Resolver) Locate(
 		select {
 		case next := <-arriving:
 			answers[next.index] = &next
-			if next.err == nil && !target.IsShortID(id) {
+			if next.err == nil && target.IsUniqueID(id) {
 				defer time.AfterFunc(locateGrace, cancel).Stop()
 			}
 		case <-ctx.Done():

@@ -2,8 +2,8 @@
 package resolve
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -99,7 +99,7 @@ func (r Resolver) Candidates(ctx context.Context, query target.Query) ([]target.
 
 // FindAll returns every match, running or not. Where any will do, that is the best one alone.
 func (r Resolver) FindAll(ctx context.Context, query target.Query) ([]target.Target, error) {
-	query.WithNodes = true
+	query.Nodes = target.NodesAlways
 	matches, query, err := r.read(ctx, query)
 	if err != nil || !query.Any {
 		return matches, err
@@ -108,24 +108,54 @@ func (r Resolver) FindAll(ctx context.Context, query target.Query) ([]target.Tar
 	return matches[:min(1, len(matches))], err
 }
 
-// read returns the matches of a query, and the query as it was understood. An instance may be
-// named anything, so a prefix has its meaning only if no instance has the whole name.
-func (r Resolver) read(ctx context.Context, query target.Query) ([]target.Target, target.Query, error) {
-	matches, err := inRegions(ctx, r.Catalog, query)
-	if !errors.Is(err, proxy.ErrNotFound) && !errors.Is(err, proxy.ErrDenied) {
-		return matches, query, err
+// A Selection is the machines that a command for many is to work on.
+type Selection struct {
+	// Machines has the candidates for each, the best first. There are several only where any will do.
+	Machines [][]target.Target
+	// Stopped are the namesakes that were passed over.
+	Stopped []target.Target
+	// Reading is the one that matched.
+	Reading target.Query
+}
+
+// Select takes every match of tags or of a group. A name means what it means to ssh, except that
+// several running machines may share it.
+func (r Resolver) Select(ctx context.Context, query target.Query) (Selection, error) {
+	query.Nodes = target.NodesAlways
+	matches, query, err := r.read(ctx, query)
+	if err != nil {
+		return Selection{}, err
 	}
-	if rest, isAny := target.CutAny(query.Name); isAny {
-		query.Name = rest
-		query.Any = true
-		return r.read(ctx, query)
-	}
-	for prefix, source := range r.Kinds {
-		if strings.HasPrefix(strings.ToLower(query.Name), prefix) {
-			matches, err = inRegions(ctx, source, query)
+	selection := Selection{Reading: query}
+	isNode := func(t target.Target) bool { return t.Kind == target.Node }
+	instances := slices.DeleteFunc(slices.Clone(matches), isNode)
+	if query.Any {
+		if len(instances) > 0 {
+			matches = instances
 		}
+		matches, err = r.OnlineFirst(ctx, target.PreferRunning(matches))
+		selection.Machines = [][]target.Target{matches}
+		return selection, err
 	}
-	return matches, query, err
+
+	if !target.IsSelector(query.Name) {
+		if len(instances) > 0 && len(instances) < len(matches) {
+			return Selection{}, &hint.Error{
+				Problem: target.DescribeMatches(query.Name, matches) + "; ssh would leave out those outside EC2",
+				Hint:    "Name the ones that you mean by their ids, or by a tag.",
+			}
+		}
+		running := target.PreferRunning(matches)
+		selection.Stopped = slices.DeleteFunc(slices.Clone(matches), func(t target.Target) bool {
+			return slices.Contains(running, t)
+		})
+		matches = running
+	}
+	slices.SortFunc(matches, func(a, b target.Target) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
+	selection.Machines = slices.Collect(slices.Chunk(matches, 1))
+	return selection, nil
 }
 
 // OnlineFirst orders targets by the state of their agents, and then by id, so that a copy and

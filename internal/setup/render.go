@@ -11,7 +11,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
 
-const banner = "# Written by `ssm-proxy setup`, which overwrites any change made here.\n"
+const banner = openssh.SetupBanner
 
 // forOlderSSH starts a block that only an ssh without KnownHostsCommand enters. Such an ssh
 // may share the file, and would refuse it for every host.
@@ -65,7 +65,7 @@ func (s *Setup) routeOptions(block Block, forAlias bool) []openssh.Option {
 	route := block.Route
 	route.ForAlias = forAlias
 	if forAlias && !s.isDefault {
-		route.Flags = append(slices.Clone(route.Flags), "--ssh-config="+s.config)
+		route.Flags = append(slices.Clone(route.Flags), configFlag+s.config)
 	}
 	return s.forBothBuilds(block, route.Options(s.SSH, s.Program))
 }

@@ -19,6 +19,8 @@ import (
 // DefaultConfig is ssh's own file.
 const DefaultConfig = "~/.ssh/config"
 
+const aliasesName = "aliases"
+
 // Setup edits one ssh configuration.
 type Setup struct {
 	SSH     openssh.Installation
@@ -63,7 +65,7 @@ func (s *Setup) Locate(ctx context.Context, config string) (err error) {
 }
 
 func (s *Setup) routesPath() string  { return filepath.Join(s.ownDir, "config") }
-func (s *Setup) aliasesPath() string { return filepath.Join(s.ownDir, "aliases") }
+func (s *Setup) aliasesPath() string { return filepath.Join(s.ownDir, aliasesName) }
 
 // spellings prefers a relative Include, which suits every machine that shares the file.
 // But ssh finds its file through the password database and an Include through $HOME, so
@@ -101,7 +103,7 @@ func Keep(existing []Block) []Block { return existing }
 
 // blocksAfter makes a change, and adds general if there is no such block yet.
 func (s *Setup) blocksAfter(change Change, general Block) (before, after []Block, err error) {
-	if before, err = s.existingBlocks(); err != nil {
+	if before, err = s.Blocks(); err != nil {
 		return nil, nil, err
 	}
 	after = change(before)
@@ -220,7 +222,7 @@ func (s *Setup) undoSome(ctx context.Context, what string, remove Change) error 
 		return err
 	}
 	defer unlock()
-	blocks, err := s.existingBlocks()
+	blocks, err := s.Blocks()
 	if err != nil {
 		return err
 	}
@@ -258,7 +260,7 @@ func (s *Setup) Undo(ctx context.Context) error {
 }
 
 func (s *Setup) remove() error {
-	if _, err := s.existingBlocks(); err != nil {
+	if _, err := s.Blocks(); err != nil {
 		return err
 	}
 	config, err := s.readConfig()
@@ -286,7 +288,7 @@ func (s *Setup) remove() error {
 // Outdated reports whether Apply with no change would rewrite anything that ssh reads.
 // Where setup has never run, it would not be a rewrite.
 func (s *Setup) Outdated(ctx context.Context) bool {
-	blocks, err := s.existingBlocks()
+	blocks, err := s.Blocks()
 	if err != nil || !slices.ContainsFunc(blocks, func(b Block) bool { return b.Suffix == "" }) {
 		return false
 	}
@@ -308,7 +310,8 @@ func (s *Setup) readConfig() (config userConfig, err error) {
 	return config, nil
 }
 
-func (s *Setup) existingBlocks() ([]Block, error) { return readBlocks(s.routesPath()) }
+// Blocks returns those that are set up in this configuration.
+func (s *Setup) Blocks() ([]Block, error) { return readBlocks(s.routesPath()) }
 
 func readBlocks(path string) (blocks []Block, err error) {
 	content, err := readIfAny(path)

@@ -2,13 +2,12 @@ package setup
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
 
@@ -33,46 +32,51 @@ func routesFiles(state store.Dir) []string {
 	places, _ := store.Load[[]string](state, placesRecord)
 	// The first release kept no list, and its Include starts from this home too.
 	if home, err := os.UserHomeDir(); err == nil {
-		places = append(places, filepath.Join(home, ".ssh", "ssm-proxy", "config"))
+		if path := filepath.Join(home, ".ssh", "ssm-proxy", "config"); !slices.Contains(places, path) {
+			places = append(places, path)
+		}
 	}
 	return places
 }
 
-// AllBlocks returns the blocks of every set-up, in the order of their suffixes. Some may repeat.
-func AllBlocks(state store.Dir) ([]Block, error) {
-	var all []Block
+// A Recorded is a block of some set-up.
+type Recorded struct {
+	Block
+	File string // of ours, which holds it
+}
+
+// AllBlocks returns the blocks of every set-up, in the order of their suffixes.
+func AllBlocks(state store.Dir) ([]Recorded, error) {
+	var all []Recorded
 	for _, path := range routesFiles(state) {
 		blocks, err := readBlocks(path)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, blocks...)
+		for _, block := range blocks {
+			all = append(all, Recorded{block, path})
+		}
 	}
-	slices.SortStableFunc(all, func(a, b Block) int { return strings.Compare(a.Suffix, b.Suffix) })
+	slices.SortStableFunc(all, func(a, b Recorded) int { return strings.Compare(a.Suffix, b.Suffix) })
 	return all, nil
 }
 
-// FlagsFor returns the flags that a suffix was set up with, or none if it was not.
-func FlagsFor(state store.Dir, suffix string) ([]string, error) {
-	var flags []string
-	var foundIn string
-	for _, place := range routesFiles(state) {
-		blocks, err := readBlocks(place)
-		if err != nil {
-			return nil, err
-		}
-		at := slices.IndexFunc(blocks, func(block Block) bool { return block.Suffix == suffix })
-		if at < 0 {
-			continue
-		}
-		if foundIn != "" && !slices.Equal(flags, blocks[at].Route.Flags) {
-			return nil, &hint.Error{
-				Problem: fmt.Sprintf("*.%s.ssm is set up in two ways, in %s and in %s", suffix, foundIn, place),
-				Hint:    fmt.Sprintf("Remove one with `ssm-proxy setup --undo --suffix %s --ssh-config FILE`.", suffix),
+// OtherConfigs returns the ssh configurations that have been set up, other than ssh's own.
+func OtherConfigs(state store.Dir) (configs []string) {
+	for _, path := range routesFiles(state) {
+		// The commands for aliases name the configuration that they are for.
+		aliases, _ := readIfAny(filepath.Join(filepath.Dir(path), aliasesName))
+		for line := range strings.Lines(aliases) {
+			directive := openssh.ParseDirective(line)
+			at := slices.IndexFunc(directive.Words, func(word string) bool { return strings.HasPrefix(word, configFlag) })
+			if directive.Name == "proxycommand" && at >= 0 {
+				configs = append(configs, strings.ReplaceAll(strings.TrimPrefix(directive.Words[at], configFlag), "%%", "%"))
+				break
 			}
 		}
-		flags = blocks[at].Route.Flags
-		foundIn = place
 	}
-	return flags, nil
+	return configs
 }
+
+// configFlag tells our commands which configuration has started them.
+const configFlag = "--ssh-config="

@@ -31,7 +31,7 @@ func (s *Setup) renderUsers(text *configText, blocks []Block, exceptions string)
 	for _, block := range generalLast(blocks) {
 		flags := append(slices.Clone(block.Route.Flags), "--user-files="+s.usersSpelling())
 		if !s.isDefault {
-			flags = append(flags, "--ssh-config="+s.config)
+			flags = append(flags, configFlag+s.config)
 		}
 		families := [][]string{openssh.NamePatterns(block.Suffix)}
 		if block.Suffix == "" {

@@ -13,8 +13,8 @@ var (
 // IsID reports whether text is the id of an EC2 instance or a managed node.
 func IsID(text string) bool { return idPattern.MatchString(text) }
 
-// IsShortID reports whether text is an id of the old kind, which is unique only within its region.
-func IsShortID(text string) bool { return IsID(text) && len(text) == len("i-01234567") }
+// IsUniqueID reports whether text is an id that no other region can have, as it can one of the old, short kind.
+func IsUniqueID(text string) bool { return IsID(text) && len(text) > len("i-01234567") }
 
 // IsRegion reports whether text could be a region, present or future.
 func IsRegion(text string) bool { return regionPattern.MatchString(text) }

@@ -1,7 +1,6 @@
 package target
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -9,34 +8,6 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
-
-// A Query is a name to resolve, and where to look for it.
-type Query struct {
-	Name  string
-	Scope Scope
-	// Regions, if there are any, are all searched in place of the scope's own.
-	Regions []string
-	// Any says that any one of several matches will do.
-	Any bool
-	// WithNodes also looks among the nodes outside EC2 when an EC2 instance matches.
-	WithNodes bool
-	// WithContainers is for a caller that needs no sshd.
-	WithContainers bool
-}
-
-// Scopes returns the scopes to search. There is at least one.
-func (q Query) Scopes() []Scope {
-	if len(q.Regions) == 0 {
-		return []Scope{q.Scope}
-	}
-	var scopes []Scope
-	for _, region := range q.Regions {
-		scope := q.Scope
-		scope.Region = region
-		scopes = append(scopes, scope)
-	}
-	return scopes
-}
 
 // CutAny takes the first label off any.NAME.
 func CutAny(name string) (rest string, found bool) {
@@ -47,24 +18,36 @@ func CutAny(name string) (rest string, found bool) {
 	return rest, true
 }
 
-// Parse takes NAME[.REGION][.SUFFIX][.ssm] apart. A region in the host replaces the scope's.
-func Parse(host, suffix string, scope Scope) Query {
-	name := host
-	if rest, label := LastLabel(name); label == "ssm" {
-		name = rest
+// A Host is NAME[.REGION][.SUFFIX][.ssm], taken apart.
+type Host struct {
+	Name string
+	// Region is the one that follows the name, or that a private DNS name holds.
+	Region string
+	// Suffixed says that the host ends in the suffix.
+	Suffixed bool
+	// Literals are the names that the host would have if its region, or its suffix, were a part of the name.
+	Literals []string
+}
+
+// ParseHost takes off the suffix that is in effect, if there is one and the host ends in it.
+func ParseHost(text, suffix string) Host {
+	host := Host{Name: text}
+	if rest, label := LastLabel(host.Name); label == "ssm" {
+		host.Name = rest
 	}
-	if rest, label := LastLabel(name); label == suffix {
-		name = rest
+	if rest, label := LastLabel(host.Name); label == suffix && suffix != "" {
+		host = Host{Name: rest, Suffixed: true, Literals: []string{host.Name}}
 	}
-	region := ""
-	if rest, label := LastLabel(name); IsKnownRegionForm(label) {
-		name = rest
-		region = label
-	} else if match := regionInDNS.FindStringSubmatch(name); match != nil && IsKnownRegionForm(match[1]) {
-		region = match[1]
+	if rest, label := LastLabel(host.Name); IsKnownRegionForm(label) {
+		host.Literals = append(host.Literals, host.Name)
+		host.Name, host.Region = rest, label
+	} else if match := regionInDNS.FindStringSubmatch(host.Name); match != nil && IsKnownRegionForm(match[1]) {
+		host.Region = match[1]
 	}
-	scope.Region = cmp.Or(region, scope.Region)
-	return Query{Name: name, Scope: scope}
+	if IsID(host.Name) {
+		host.Literals = nil // An id needs no lookup.
+	}
+	return host
 }
 
 // SuffixOf returns the label before a host's .ssm, if that could be a suffix.
@@ -94,9 +77,11 @@ type Destination struct {
 	Host string
 }
 
-// ParseDestination splits at the last @, as ssh does.
+// ParseDestination splits at the last @, as ssh does. An @ in a tag's value, as in
+// Owner=ann@example.com, is a part of the host.
 func ParseDestination(text string) (Destination, error) {
-	at := strings.LastIndex(text, "@")
+	beforeValue, _, _ := strings.Cut(text, "=")
+	at := strings.LastIndex(beforeValue, "@")
 	destination := Destination{User: text[:max(at, 0)], Host: text[at+1:]}
 	if destination.Host == "" || at == 0 {
 		return Destination{}, &hint.Error{

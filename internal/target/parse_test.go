@@ -7,22 +7,35 @@ import (
 
 func TestParse(t *testing.T) {
 	const inSydney = "ip-10-0-0-1.ap-southeast-2.compute.internal"
-	for _, test := range []struct{ host, suffix, name, region string }{
-		{"web.ssm", "", "web", "home"},
-		{"web.prod.ssm", "", "web.prod", "home"},
-		{"web.prod.ssm", "prod", "web", "home"},
-		{"web.eu-west-1.prod.ssm", "prod", "web", "eu-west-1"},
-		{"a.b.us-gov-east-1.ssm", "", "a.b", "us-gov-east-1"},
-		{"db.my-app-1.ssm", "", "db.my-app-1", "home"},
-		{"eu-west-1.ssm", "", "eu-west-1", "home"},
-		{"prod.ssm", "prod", "prod", "home"},
-		{"ssm", "", "ssm", "home"},
-		{"dot..ssm", "", "dot.", "home"},
-		{inSydney + ".ssm", "", inSydney, "ap-southeast-2"},
+	for _, test := range []struct{ host, suffix, name, region, literals string }{
+		{"web.ssm", "", "web", "", ""},
+		{"web.prod.ssm", "", "web.prod", "", ""},
+		{"web.prod.ssm", "prod", "web", "", "web.prod"},
+		{"web.eu-west-1.prod.ssm", "prod", "web", "eu-west-1", "web.eu-west-1.prod web.eu-west-1"},
+		{"a.b.us-gov-east-1.ssm", "", "a.b", "us-gov-east-1", "a.b.us-gov-east-1"},
+		{"i-01234567.eu-west-1.prod.ssm", "prod", "i-01234567", "eu-west-1", ""},
+		{"db.my-app-1.ssm", "", "db.my-app-1", "", ""},
+		{"eu-west-1.ssm", "", "eu-west-1", "", ""},
+		{"prod.ssm", "prod", "prod", "", ""},
+		{"ssm", "", "ssm", "", ""},
+		{"dot..ssm", "", "dot.", "", ""},
+		{inSydney + ".ssm", "", inSydney, "ap-southeast-2", ""},
 	} {
-		got := Parse(test.host, test.suffix, Scope{Profile: "p", Region: "home"})
-		if got.Name != test.name || got.Scope != (Scope{Profile: "p", Region: test.region}) {
+		got := ParseHost(test.host, test.suffix)
+		if got.Name != test.name || got.Region != test.region || strings.Join(got.Literals, " ") != test.literals {
 			t.Errorf("%+v: got %+v", test, got)
+		}
+	}
+}
+
+func TestAnAtSignInATagsValueIsPartOfTheTarget(t *testing.T) {
+	for text, want := range map[string]Destination{
+		"Owner=ann@example.com":      {"", "Owner=ann@example.com"},
+		"root@Owner=ann@example.com": {"root", "Owner=ann@example.com"},
+		"ann@example.com@web":        {"ann@example.com", "web"},
+	} {
+		if got, err := ParseDestination(text); got != want || err != nil {
+			t.Errorf("%s: got %+v, %v", text, got, err)
 		}
 	}
 }
@@ -38,11 +51,11 @@ func FuzzParse(f *testing.F) {
 		if joined := strings.TrimPrefix(destination.User+"@"+destination.Host, "@"); joined != strings.TrimPrefix(text, "@") {
 			t.Fatalf("%q was split into %+v", text, destination)
 		}
-		query := Parse(destination.Host, suffix, Scope{})
+		query := ParseHost(destination.Host, suffix)
 		if query.Name == "" || !strings.HasPrefix(destination.Host, query.Name) {
 			t.Fatalf("%q has the name %q", destination.Host, query.Name)
 		}
-		if region := query.Scope.Region; region != "" && !IsRegion(region) {
+		if region := query.Region; region != "" && !IsRegion(region) {
 			t.Fatalf("%q has the region %q", destination.Host, region)
 		}
 	})

@@ -24,25 +24,52 @@ func TestAMistypedSuffixDoesNotMeanTheCurrentAccount(t *testing.T) {
 	}
 	rig.Same(t, len(r.Calls(sandbox.DescribeInstances, sandbox.StartSession)), 0)
 
-	rig.Same(t, r.Proxy("list", "-q", "--suffix=own", "bastion.own.ssm").OK(), prodBastion+"\n")
-	rig.Same(t, r.Proxy("list", "-q", "--suffix=own", "--profile=staging", "bastion").OK(), stagingBastion+"\n")
 }
 
-func TestASetUpWithNoSuffixWarnsOfAnotherAccount(t *testing.T) {
+func TestASetUpWithNoSuffixKeepsCommandsFromAnotherAccount(t *testing.T) {
 	t.Parallel()
-	r := rig.NewFleet(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{ID: prodBastion, Name: "bastion"}}})
-	isolateSSH(r)
+	r := rig.NewFleet(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+		{ID: prodBastion, Name: "bastion"}, {ID: stagingBastion, Name: "bastion", Account: rig.AccountOf("staging")},
+	}})
 	setUp(r, "", "--profile=staging")
-	for argument, warning := range map[string]string{
-		"bastion.ssm":      "ssh looks for bastion.ssm in profile staging, but this command uses profile prod",
-		"--suffix=staging": "--suffix=staging is not set up",
-	} {
-		listed := r.Proxy("list", "-q", argument).Run()
-		rig.Same(t, listed.Stdout, prodBastion+"\n")
-		rig.Contains(t, listed.Stderr, "warning: "+warning)
-	}
-	rig.Same(t, r.Proxy("list", "-q", "bastion").Run().Stderr, "")
-	rig.Same(t, r.Proxy("list", "-q", "--profile=prod", "bastion.ssm").Run().Stderr, "")
+	r.Proxy("list").Fails("ssh is set up to use profile staging, but this command would use profile prod")
+	rig.Same(t, r.Proxy("list", "-q", "--profile=prod", "bastion.ssm").OK(), prodBastion+"\n")
+	rig.Same(t, r.Proxy("list", "-q", "bastion").With("AWS_PROFILE=").OK(), stagingBastion+"\n")
+	r.Proxy("setup", "--ssh-config", r.SSHConfig, "--suffix=dev").Fails("*.dev.ssm has no profile")
+}
+
+func TestAnAliasAndAnEntryWorkInEveryCommand(t *testing.T) {
+	r := company(t)
+	r.Write("config", "Host box bastion\nHostName reports.staging.ssm\nUser ubuntu\n"+rig.ReadFile(t, r.SSHConfig))
+	home := r.Sandbox.Instance(stagingIreland).Home("ubuntu")
+	r.Proxy("cp", r.Write("note", "hello"), "box:").OK()
+	rig.Same(t, rig.ReadFile(t, home+"/note"), "hello")
+	rig.Same(t, r.Proxy("ssh", "-F", r.SSHConfig, "box", "pwd").OK(), home+"\n")
+	rig.Same(t, r.Proxy("list", "-q", "box").OK(), stagingIreland+"\n")
+	rig.Same(t, r.Proxy("exec", "box", "ubuntu@reports.eu-west-1.staging.ssm-host", "--", "pwd").Run().Stdout,
+		"reports: "+home+"\n")
+	r.Proxy("exec", "bastion", "--", "true").Fails("two meanings", stagingIreland, prodBastion, "Name=bastion")
+}
+
+func TestAnIDStaysWithinWhatIsStated(t *testing.T) {
+	r := company(t)
+	r.Proxy("exec", "--profile=staging", prodBastion, "--", "true").Fails("the other accounts are searched too")
+	r.Proxy("connect", stagingIreland+".us-east-1").Fails("the other accounts are searched too")
+	r.Proxy("connect", stagingIreland).With("AWS_PROFILE=stagign").Fails(`there is no AWS profile "stagign"`)
+	rig.Same(t, r.Proxy("ssh", "--profile=staging", "ec2-user@"+stagingIreland, "pwd").Run().Stdout, homeOn(r, stagingIreland))
+}
+
+func TestAConnectionThatAnotherProfileCouldReuseIsRefused(t *testing.T) {
+	r := company(t)
+	sharing := []string{"-F", r.SSHConfig, "-o", "ControlMaster=auto", "-o", "ControlPath=" + r.Path("cm-%C")}
+	r.Command("ssh", append(sharing, "bastion.us-east-1.prod.ssm", "true")...).OK()
+	rig.Contains(t, r.Command("ssh", append(sharing, "bastion.ssm", "true")...).Run().Stderr, "ControlPath would reuse")
+
+	r.Write("config", "Host box\nHostName bastion.ssm\nControlMaster auto\nControlPath "+r.Path("cm-%h")+"\n"+
+		rig.ReadFile(t, r.SSHConfig))
+	refused := r.Command("ssh", "-F", r.SSHConfig, "box", "true").Run()
+	rig.Same(t, refused.Code, 255)
+	rig.Contains(t, refused.Stderr, "setup --refresh")
 }
 
 func TestAllHeedsTheFlagsThatSayWhere(t *testing.T) {

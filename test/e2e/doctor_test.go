@@ -133,8 +133,9 @@ func TestDoctorExaminesWhatWasTyped(t *testing.T) {
 	r := twoAccounts(t)
 	setUp(r, "Host box\nHostName bastion.prod.ssm\nUser ubuntu\n")
 	setUpAgain(r, "--suffix", "prod", "--profile", "work")
-	report := doctor(r, "box").With("SSM_PROXY_PROFILE=base").OK()
-	rig.Contains(t, report, r.Instances()[1].ID(), `ssh logs in to box as "ubuntu"`)
+	report := doctor(r, "box").With("AWS_PROFILE=base").OK()
+	rig.Contains(t, report, r.Instances()[1].ID(), `ssh logs in to box as "ubuntu"`, "box stands for bastion",
+		"profile work, from ssh's alias box; region us-east-1, from ", `"ubuntu", as stated by ssh's alias box`)
 	rig.Lacks(t, report, "warn")
 
 	r.Write("config", rig.ReadFile(t, r.SSHConfig)+"Host late\nHostName bastion.ssm\n")

@@ -61,17 +61,43 @@ func TestExecRunsOnceOnEachMatchAndAccountsForAll(t *testing.T) {
 		"ssm-proxy: old: not run: it is stopped\n", "ssm-proxy: lost: not run: ", "--start",
 		"ssm-proxy: 2 of 5 succeeded; 1 failed: db; 2 not run: lost, old\n")
 
-	result = r.Proxy("exec", "web", "--", "cat").Input("unwanted").Run()
+	result = r.Proxy("exec", "web", "--", "cat").Run()
 	wantStatus(t, result, 0)
 	rig.Same(t, result.Stdout, "")
 	rig.Contains(t, result.Stderr, "2 of 2 succeeded\n")
 }
 
-func TestExecWarnsOfInputThatItDoesNotPassOn(t *testing.T) {
+func TestExecRefusesInputThatItWouldNotPassOn(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
-	result := r.Command("sh", "-c", `{ ssm-proxy exec "$0" -- cat; cat; } <"$1"`, r.Login, r.Write("input", "left")).Run()
-	rig.Same(t, result.Stdout, "left")
-	rig.Contains(t, result.Stderr, "was not given our input")
+	file := r.RemotePath("app.conf")
+	rig.WriteFile(t, file, "old")
+	result := r.Command("sh", "-c", `{ ssm-proxy exec "$0" -- tee app.conf; echo $?; cat; } <"$1"`,
+		r.Login, r.Write("input", "left")).Run()
+	rig.Same(t, result.Stdout, "1\nleft")
+	rig.Contains(t, result.Stderr, "nothing was run: there is input on stdin")
+	rig.Same(t, rig.ReadFile(t, file), "old")
+
+	// The input comes only once the command has started, and the command ends only once it has come.
+	late := `{ until [ -e "$1.started" ]; do sleep 0.05; done; echo new; : >"$1.sent"; } |
+		ssm-proxy exec "$0" -- ": >app.conf.started; until [ -e app.conf.sent ]; do sleep 0.05; done"`
+	result = r.Command("sh", "-c", late, r.Login, file).Run()
+	wantStatus(t, result, 1)
+	rig.Contains(t, result.Stderr, "there is input on stdin")
+}
+
+func TestExecSaysWhatItCoversAndWhoWaits(t *testing.T) {
+	t.Parallel()
+	r := rig.NewFleet(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+		{Name: "db", State: sandbox.Stopped}, {Name: "db"}, {Name: "db"}, {Name: "db", Region: "eu-west-1"},
+	}})
+	setUp(r, "", "--all-profiles", "--regions=eu-west-1")
+	setUpAgain(r, "--all-profiles")
+	result := r.Proxy("exec", "--profile=prod", "--parallel=1", "--start", "db", "--", "true").Run()
+	wantStatus(t, result, 0)
+	rig.Same(t, result.Stderr, "ssm-proxy: working on 1 of 2 machines at a time, so 1 must wait for a command to end; "+
+		"--parallel changes that\nssm-proxy: searched profile prod in us-east-1 (not in eu-west-1); left out 1 stopped: "+
+		r.Instance.ID()+"\nssm-proxy: 2 of 2 succeeded\n")
+	rig.Contains(t, r.Proxy("exec", "db.prod.ssm", "--", "true").Run().Stderr, "in us-east-1,eu-west-1;", "3 of 3")
 }
 
 func TestExecRunsNothingUnlessEveryTargetIsClear(t *testing.T) {
@@ -85,7 +111,7 @@ func TestExecRunsNothingUnlessEveryTargetIsClear(t *testing.T) {
 		"must come first":        {"--", "true"},
 		"no command":             {"web", "--"},
 		"command is empty":       {"web", "--", " ", ""},
-		"not TARGET or":          {"@web", "--", "true"},
+		"is not a target":        {"@web", "--", "true"},
 		"--parallel must":        {"web", "--parallel", "0", "--", "true"},
 	} {
 		rig.Same(t, r.Proxy(append([]string{"exec"}, arguments...)...).Fails(want).Stdout, "")

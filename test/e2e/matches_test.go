@@ -25,7 +25,8 @@ func TestAnyTakesAMachineWhoseAgentIsConnected(t *testing.T) {
 	r.Proxy("connect", "web").Fails("3 instances match", "--any")
 	rig.Same(t, reached(r, "any.web.ssm"), machines[2].ID())
 	rig.Same(t, len(r.Calls(sandbox.StartSession)), 1)
-	rig.Same(t, reached(r, "any.db.ssm"), machines[5].ID())
+	r.Proxy("connect", "any.db.ssm").Fails("two meanings", machines[4].ID(), machines[5].ID(), "--any")
+	rig.Same(t, reached(r, "any.any.db.ssm"), machines[5].ID())
 	r.Proxy("connect", "any.down").Fails("tried 2 of 2 matches", "not connected")
 	r.Proxy("connect", "any.cache").Fails(`no instance matches "cache"`)
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
@@ -99,14 +99,14 @@ func TestAnOutageIsNotTakenForTheEndOfAReply(t *testing.T) {
 
 func TestTheShippedKeepAlivesOutwaitAResume(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
-	settings := r.SSH("-TG", r.Login).OK()
+	configured := r.SSH("-TG", r.Login).OK()
 	setting := func(name string) time.Duration {
-		value, _ := strconv.Atoi(regexp.MustCompile(name + ` (\d+)`).FindStringSubmatch(settings)[1])
+		value, _ := strconv.Atoi(regexp.MustCompile(name + ` (\d+)`).FindStringSubmatch(configured)[1])
 		return time.Duration(value)
 	}
 	const timeToNotice = 30 * time.Second
 	patience := setting("serveraliveinterval") * time.Second * setting("serveralivecountmax")
-	if patience < cli.Defaults().ResumeTimeout+2*timeToNotice {
+	if patience < settings.Defaults().ResumeTimeout+2*timeToNotice {
 		t.Errorf("ssh gives up after %v", patience)
 	}
 }

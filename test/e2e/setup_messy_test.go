@@ -270,7 +270,8 @@ func TestASuffixMeansOneMachineInEveryCommand(t *testing.T) {
 	const host = "ec2-user@bastion.staging.ssm"
 	file := r.Write("f", "data")
 
-	r.Proxy("cp", file, host+":by-name").With("SSM_PROXY_PROFILE=base").OK()
+	r.Proxy("cp", file, host+":by-name").With("SSM_PROXY_PROFILE=base").Fails("SSM_PROXY_PROFILE=base contradicts")
+	r.Proxy("cp", file, host+":by-name").With("AWS_PROFILE=base").OK()
 	r.Proxy("cp", "--suffix", "staging", file, host+":by-flag").OK()
 	for _, name := range []string{"/by-name", "/by-flag"} {
 		if !rig.Exists(staging.Home("ec2-user")+name) || rig.Exists(home.Home("ec2-user")+name) {

@@ -1,6 +1,7 @@
 package moto
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
@@ -39,7 +41,7 @@ func TestLookups(t *testing.T) {
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			home.t = t
-			part.run(newUser(home, cli.Defaults()))
+			part.run(newUser(home, settings.Defaults()))
 		})
 	}
 }
@@ -50,10 +52,17 @@ type user struct {
 	env *cli.Env
 }
 
-func newUser(p place, options cli.Options) user { return user{p, cli.New(options)} }
+func newUser(p place, options settings.Options) user { return user{p, cli.New(options)} }
+
+func (u user) query(name string) target.Query {
+	host := target.ParseHost(name, "")
+	options := u.env.Options
+	options.Region = cmp.Or(host.Region, options.Region)
+	return options.Query(host.Name)
+}
 
 func (u user) resolve(name string) (target.Target, error) {
-	query := u.env.Query(name)
+	query := u.query(name)
 	query.WithContainers = true
 	return u.env.Resolve(u.t.Context(), query)
 }
@@ -67,7 +76,7 @@ func (u user) finds(name, id string) {
 
 func (u user) findsAll(name string, want ...string) {
 	u.t.Helper()
-	matches, err := u.env.ResolveAll(u.t.Context(), u.env.Query(name))
+	matches, err := u.env.Resolver.FindAll(u.t.Context(), u.query(name))
 	var got []string
 	for _, match := range matches {
 		got = append(got, match.ID)
@@ -174,13 +183,13 @@ func testAccountsAndRegions(u user) {
 	u.finds("api."+otherRegion, abroad.id)
 	u.fails("Site=theirs", proxy.ErrNotFound, "no instance matches")
 
-	options := cli.Defaults()
+	options := settings.Defaults()
 	options.Regions = []string{homeRegion, otherRegion}
 	everywhere := newUser(u.place, options)
 	everywhere.finds("Site=abroad", abroad.id)
 	everywhere.findsAll("api", here.id, abroad.id)
 
-	options = cli.Defaults()
+	options = settings.Defaults()
 	options.Profile = "other"
 	newUser(u.place, options).finds("api", theirs.id)
 

@@ -28,7 +28,7 @@ type Request struct {
 	Typed string
 	// Several is for a command that takes every match of a name.
 	Several bool
-	// Current is where a bare name is looked for.
+	// Current is where a bare name is looked for. It is nil if a command would refuse one.
 	Current *cli.Env
 	// BySuffix is where NAME.SUFFIX.ssm is. It is nil for a suffix that the flags contradict.
 	BySuffix map[string]*cli.Env
@@ -38,11 +38,17 @@ type Request struct {
 func Targets(ctx context.Context, request Request) []Offer {
 	ctx, cancel := context.WithDeadline(ctx, request.Pressed.Add(answerWait))
 	defer cancel()
-	accounts := []account{{request: request, env: request.Current}}
+	var accounts []account
+	if request.Current != nil {
+		accounts = append(accounts, account{request: request, env: request.Current})
+	}
 	for _, suffix := range slices.Sorted(maps.Keys(request.BySuffix)) {
 		if env := request.BySuffix[suffix]; env != nil {
 			accounts = append(accounts, account{request: request, env: env, ending: "." + suffix + ".ssm"})
 		}
+	}
+	if len(accounts) == 0 {
+		return nil
 	}
 	var scopes []target.Scope
 	for _, a := range accounts {
@@ -52,7 +58,7 @@ func Targets(ctx context.Context, request Request) []Offer {
 			}
 		}
 	}
-	known := rosters(ctx, request.Current.Quiet(), scopes)
+	known := rosters(ctx, accounts[0].env.Quiet(), scopes)
 
 	var offers []Offer
 	for _, a := range accounts {
@@ -156,7 +162,7 @@ func (a account) offer(name, region string, bearers []machine) (Offer, bool) {
 		text = spelling + "." + region + a.ending
 	}
 	_, takenForSuffix := a.request.BySuffix[target.SuffixOf(text)]
-	if a.env.Query(text).Name != spelling || takenForSuffix && a.ending == "" {
+	if target.ParseHost(text, a.env.Options.Suffix).Name != spelling || takenForSuffix && a.ending == "" {
 		return Offer{}, false
 	}
 	description, ok := a.describe(bearers)

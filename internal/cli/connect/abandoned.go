@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
@@ -13,7 +13,7 @@ import (
 const sweepTimeout = 300 * time.Millisecond
 
 // otherKeyFiles returns the files that logins with another type of key use.
-func otherKeyFiles(options cli.Options) []string {
+func otherKeyFiles(options settings.Options) []string {
 	var files []string
 	for _, keyType := range []sshkeys.KeyType{sshkeys.Ed25519, sshkeys.RSA} {
 		other := options

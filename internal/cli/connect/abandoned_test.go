@@ -4,18 +4,18 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
 func TestOtherKeyFiles(t *testing.T) {
 	for _, test := range []struct {
-		options cli.Options
+		options settings.Options
 		want    []string
 	}{
-		{cli.Options{KeyType: sshkeys.Ed25519}, []string{"~/.ssh/ssm-proxy/id-rsa"}},
-		{cli.Options{KeyType: sshkeys.RSA}, []string{"~/.ssh/ssm-proxy/id"}},
-		{cli.Options{Identity: "/keys/mine"}, nil},
+		{settings.Options{KeyType: sshkeys.Ed25519}, []string{"~/.ssh/ssm-proxy/id-rsa"}},
+		{settings.Options{KeyType: sshkeys.RSA}, []string{"~/.ssh/ssm-proxy/id"}},
+		{settings.Options{Identity: "/keys/mine"}, nil},
 	} {
 		if got := otherKeyFiles(test.options); !slices.Equal(got, test.want) {
 			t.Errorf("got %q, want %q", got, test.want)

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 )
@@ -16,28 +17,39 @@ type Alias struct {
 	SSHConfig string // empty for ssh's own
 }
 
-// CheckAlias catches an alias that was added or changed since setup ran. The user's own
-// settings then come before ours, and some of them do harm without any sign.
-func CheckAlias(ctx context.Context, options cli.Options, alias Alias, host string) error {
+// CheckSuffix catches an alias that has been pointed at another account since setup gave it a suffix's flags.
+func (a Alias) CheckSuffix(suffix, host string) error {
+	if a.Name == "" || suffix == "" || strings.HasSuffix(host, "."+suffix+".ssm") {
+		return nil
+	}
+	return &hint.Error{
+		Problem: fmt.Sprintf("%s was set up for *.%s.ssm, but now leads to %s", a.Name, suffix, host),
+		Hint:    settings.HintRefresh,
+	}
+}
+
+// CheckSSH refuses settings of the ssh that runs us which would let this login work, and do harm later.
+// An alias that was added since setup ran has the user's own, ahead of ours.
+func CheckSSH(ctx context.Context, chosen settings.Settings, alias Alias, severalProfiles bool) error {
+	profile := awsconfig.Options{Profile: chosen.Profile}.ProfileName()
+	if severalProfiles && !chosen.IsBound {
+		if err := chosen.CheckReuse(openssh.ParentSettings(ctx), profile); err != nil {
+			return err
+		}
+	}
 	if alias.Name == "" {
 		return nil
 	}
-	if suffix := options.Suffix; suffix != "" && !strings.HasSuffix(host, "."+suffix+".ssm") {
+	line := openssh.CommandLine{Destination: alias.Name}
+	if alias.SSHConfig != "" {
+		line.Before = []string{"-F", alias.SSHConfig}
+	}
+	configured := openssh.ParentOrPath(ctx).SettingsIfKnown(ctx, line)
+	if configured.AddsKeysToAgent() && chosen.UsesEphemeralKey() {
 		return &hint.Error{
-			Problem: fmt.Sprintf("%s was set up for *.%s.ssm, but now leads to %s", alias.Name, suffix, host),
-			Hint:    cli.HintRefresh,
+			Problem: "for " + alias.Name + ", ssh's AddKeysToAgent would fill the agent with spent keys",
+			Hint:    settings.HintRefresh,
 		}
 	}
-	ssh, err := openssh.Find(ctx)
-	if err != nil {
-		return nil // The ssh that runs us is not on PATH, so there is nobody to ask.
-	}
-	settings, err := ssh.Settings(ctx, alias.SSHConfig, alias.Name)
-	if err != nil {
-		return nil
-	}
-	for _, hazard := range options.Hazards(settings) {
-		cli.Tell(fmt.Sprintf("warning: for %s, %s. %s", alias.Name, hazard, cli.HintRefresh))
-	}
-	return nil
+	return chosen.CheckReuse(configured, profile)
 }

@@ -2,6 +2,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,9 +24,18 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
-// Run relays stdin and stdout to a port of the destination or, if that is not connected, of one
-// of the others, each of which is ID.REGION.
-func Run(ctx context.Context, env *cli.Env, destination target.Destination, port int, others []string) error {
+// Request says what to connect to.
+type Request struct {
+	Query target.Query
+	User  string // to push a key for; may be empty
+	Port  int
+	// Others are tried if the target is not connected. Each is ID.REGION.
+	Others []string
+}
+
+// Run relays stdin and stdout to a port of the target.
+func Run(ctx context.Context, env *cli.Env, request Request) error {
+	destination, port := target.Destination{User: request.User, Host: request.Query.Word}, request.Port
 	choice, err := sshuser.Take(env.Options, destination)
 	if err != nil {
 		return err
@@ -35,7 +45,7 @@ func Run(ctx context.Context, env *cli.Env, destination target.Destination, port
 	}
 	ctx, streams := stdio.Claim(ctx)
 	streams.ReplyWait = env.Options.ReplyWait
-	c := &connection{env: env, destination: destination, query: env.Query(destination.Host), port: port}
+	c := &connection{env: env, destination: destination, query: request.Query, port: port}
 
 	// Before anything slow: ssh may have seen a key that another login is about to retire.
 	key, err := holdKey(ctx, env.Options, destination.User)
@@ -52,9 +62,10 @@ func Run(ctx context.Context, env *cli.Env, destination target.Destination, port
 			return c.cannotConnect(ctx, err)
 		}
 	}
-	for _, host := range others {
-		other := env.Query(host)
-		candidates = append(candidates, target.ByID(other.Name, other.Scope))
+	for _, text := range request.Others {
+		other, scope := target.ParseHost(text, ""), c.query.Scope
+		scope.Region = cmp.Or(other.Region, scope.Region)
+		candidates = append(candidates, target.ByID(other.Name, scope))
 	}
 	var tunnel *login.Tunnel
 	to, err := env.Try(ctx, candidates, func(to target.Target) (err error) {

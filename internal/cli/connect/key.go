@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
@@ -26,7 +26,7 @@ type heldKey struct {
 
 // holdKey fails only for a key that the user named. Any other trouble with keys is a
 // warning, since the user may have another.
-func holdKey(ctx context.Context, options cli.Options, user string) (heldKey, error) {
+func holdKey(ctx context.Context, options settings.Options, user string) (heldKey, error) {
 	key := heldKey{release: sync.OnceFunc(func() {
 		retireAbandoned(append(otherKeyFiles(options), options.IdentityFile()))
 	})}
@@ -65,7 +65,7 @@ func readOwnKey(file string) (ssh.PublicKey, error) {
 	return sshkeys.ReadPublicKey(path)
 }
 
-func leaseKey(ctx context.Context, options cli.Options) (*sshkeys.Lease, error) {
+func leaseKey(ctx context.Context, options settings.Options) (*sshkeys.Lease, error) {
 	path, err := openssh.ExpandHome(options.IdentityFile())
 	if err != nil {
 		return nil, err

@@ -25,29 +25,32 @@ const DefaultSessions = 16
 // defaultTunnels leaves most of an endpoint's 20 connections to colleagues.
 const defaultTunnels = 4
 
+// Remote is the other side of a copy.
+type Remote struct {
+	Query target.Query
+	User  string // empty for the machine's own
+	Port  int
+}
+
 // Run copies files. With no number of sessions in the request, it chooses one.
-func Run(ctx context.Context, env *cli.Env, request transfer.Request, port int) error {
-	remote, err := target.ParseDestination(request.Remote)
-	if err != nil {
-		return err
-	}
+func Run(ctx context.Context, env *cli.Env, request transfer.Request, remote Remote) error {
 	action := "copy from " + request.Remote
 	if request.Upload {
 		action = "copy to " + request.Remote
 	}
 	onTerminal := term.IsTerminal(int(os.Stderr.Fd()))
 	var result *transfer.Result
-	query := env.Query(remote.Host)
+	query := remote.Query
 	env.OpenAhead(ctx, query, true)
 	candidates, err := env.Candidates(ctx, query)
 	if err == nil && remote.User == "" {
 		remote.User, candidates, err = env.UserOfFirst(ctx, candidates)
 	}
 	if err != nil {
-		return env.FailedOn(action, query, explainCutName(remote.Host, err))
+		return env.FailedOn(action, query, explainCutName(query.Word, err))
 	}
 	to, err := env.Try(ctx, candidates, func(to target.Target) error {
-		own, err := env.OwnLogin(to, port, remote.User)
+		own, err := env.OwnLogin(to, remote.Port, remote.User)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,10 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/shell"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
@@ -28,14 +31,13 @@ const (
 	Forward Command = "forward"
 )
 
-// directWay is that of a command which reads no ssh configuration.
-func directWay(request Request) sshWay {
-	return sshWay{
-		options: request.Options,
-		user:    request.Destination.User,
-		host:    request.Destination.Host,
-		port:    target.SSHPort,
+// directWay is that of a command which does not go through ssh.
+func directWay(ctx context.Context, request Request) (sshWay, error) {
+	if request.SSHConfig != "" {
+		request.Sources.SSH = &openssh.CommandLine{Before: []string{"-F", request.SSHConfig}}
 	}
+	chosen, err := request.Sources.Settings(ctx, settings.ToReach, request.Destination)
+	return sshWay{Settings: chosen, user: chosen.User, port: cmp.Or(chosen.Port, target.SSHPort)}, err
 }
 
 // checksFor leaves out what the command does not depend on, and adds its own check.
@@ -85,10 +87,13 @@ func (d *examination) checkExec(ctx context.Context) (string, error) {
 	}
 }
 
+// shellDocument is the one that the user has stated. One that comes with a suffix is for ssh.
+func (d *examination) shellDocument() string { return d.way.Stated["document"] }
+
 func (d *examination) checkShell(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	if err := shell.Probe(ctx, d.env, d.instance, d.ShellDocument); err != nil {
+	if err := shell.Probe(ctx, d.env, d.instance, d.shellDocument()); err != nil {
 		return "", namePolicy(err, "user-shell.json allows the shell, and user-kms.json its encryption.")
 	}
 	return "a shell opens", nil

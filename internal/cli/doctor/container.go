@@ -37,7 +37,7 @@ func (d *examination) checkContainer(ctx context.Context) (string, error) {
 func (d *examination) checkContainerShell(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	err := shell.Probe(ctx, d.env, d.instance, d.ShellDocument)
+	err := shell.Probe(ctx, d.env, d.instance, d.shellDocument())
 	call, isCall := errors.AsType[*smithy.OperationError](err)
 	if isCall && call.OperationName == "TerminateSession" && denied(err) {
 		// ECS starts the session under a role of its own.

@@ -20,19 +20,11 @@ import (
 
 // Request says what to examine: the way to one destination, or with none, as far as AWS.
 type Request struct {
-	Options     cli.Options
+	Sources     *cli.Sources
 	Destination target.Destination
 	SSHConfig   string // empty for ssh's own
 	For         Command
-	// ShellDocument is as the user gave it. One that comes with a suffix is for ssh.
-	ShellDocument string
-	Database      string // an RDS name, or empty
-
-	// OptionsWith returns the options of a ProxyCommand with these arguments, where doctor's
-	// own flags do not say otherwise.
-	OptionsWith func(arguments []string) (cli.Options, error)
-	// Environment is for ssh, and carries doctor's own flags to the ProxyCommand.
-	Environment []string
+	Database    string // an RDS name, or empty
 }
 
 // examination is one run. It takes the steps that the other commands take, one at a time.
@@ -67,6 +59,7 @@ func (d *examination) checks() []check {
 	return []check{
 		{name: "ssh configuration", run: d.checkSSH, aside: true, onlySSH: true},
 		{name: "ssh upkeep", run: d.checkUpkeep, onlySSH: true},
+		{name: "settings", run: d.checkSettings},
 		{name: "other accounts", run: d.checkPlaces, aside: true},
 		{name: "credentials", run: d.checkCredentials},
 		{name: "sign-in", run: d.checkSignIn},
@@ -90,12 +83,16 @@ const logLinesShown = 6
 
 // Run prints a line for each check, then the fix for the first failure.
 func Run(ctx context.Context, request Request, out io.Writer) error {
-	way := directWay(request)
+	follow := directWay
 	if request.For == SSH {
-		way = followSSH(ctx, request)
+		follow = followSSH
 	}
-	env := cli.New(way.options)
-	d := &examination{Request: request, out: out, way: way, env: env, query: env.Query(way.host), access: env.Access()}
+	way, err := follow(ctx, request)
+	if err != nil {
+		return err
+	}
+	env := cli.New(way.Options)
+	d := &examination{Request: request, out: out, way: way, env: env, query: way.Query, access: env.Access()}
 	defer d.closeTunnel()
 
 	failure := d.runChecks(ctx)

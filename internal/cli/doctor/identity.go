@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh/agent"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
@@ -27,11 +27,11 @@ func (r sshRoute) identityFiles() (paths []string) {
 	return paths
 }
 
-func (r sshRoute) checkIdentity(options cli.Options) error {
+func (r sshRoute) checkIdentity(options settings.Options) error {
 	if options.KeyDelivery == keys.NoDelivery {
 		return nil
 	}
-	if !slices.ContainsFunc(r.command.words, func(word string) bool { return strings.Contains(word, "@") }) {
+	if !slices.ContainsFunc(r.command.Words, func(word string) bool { return strings.Contains(word, "@") }) {
 		return &hint.Error{
 			Problem: "the ProxyCommand names no user, so no key is pushed",
 			Hint:    "End it with: connect '%r@%h' %p",
@@ -64,7 +64,7 @@ func (r sshRoute) checkIdentity(options cli.Options) error {
 }
 
 // keysBeforeOurs follows ssh's order: the keys that the agent holds, and then the files.
-func (r sshRoute) keysBeforeOurs(options cli.Options) int {
+func (r sshRoute) keysBeforeOurs(options settings.Options) int {
 	if !options.UsesEphemeralKey() {
 		return 0
 	}

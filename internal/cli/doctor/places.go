@@ -12,6 +12,21 @@ import (
 // unusedID is looked for to learn whether a place can be searched.
 const unusedID = "i-00000000000000000"
 
+// checkSettings says where the account and the region each came from. The user has a check of its own.
+func (d *examination) checkSettings(context.Context) (string, error) {
+	account, regions := d.env.Where(d.query)
+	finding := fmt.Sprintf("%s, from %s; ", account, d.way.Origins.Profile)
+	if d.way.Origins.Region == "" {
+		finding += "no region"
+	} else {
+		finding += fmt.Sprintf("region %s, from %s", regions, d.way.Origins.Region)
+	}
+	if d.way.IsAlias {
+		finding = fmt.Sprintf("%s stands for %s; %s", d.query.Word, d.query.Name, finding)
+	}
+	return finding, nil
+}
+
 // checkPlaces follows an id to its account, as connect would, so that the later checks are made
 // there. With no target, it tries every account and region that is set up.
 func (d *examination) checkPlaces(ctx context.Context) (string, error) {

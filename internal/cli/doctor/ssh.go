@@ -3,15 +3,17 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/setup"
@@ -20,53 +22,19 @@ import (
 
 const hintSetup = "Run `ssm-proxy setup`; or use `ssm-proxy ssh`, which needs no configuration."
 
-var plainName = regexp.MustCompile(`^\w[\w.:=-]*$`)
-
 // sshRoute is what ssh would do with the host that was typed.
 type sshRoute struct {
 	ssh      openssh.Installation
 	host     string
 	settings openssh.Settings
-	command  proxyCommand
-}
-
-// A proxyCommand is a ProxyCommand that runs `connect`, taken apart.
-type proxyCommand struct {
-	environment []string // NAME=value
-	words       []string // the program, then any wrapper's arguments, then ours
-}
-
-var assignment = regexp.MustCompile(`^\w+=`)
-
-func parseProxyCommand(line string) (command proxyCommand, ours bool) {
-	words := openssh.Words(strings.ReplaceAll(line, "%%", "%"))
-	if len(words) == 3 && words[1] == "-c" {
-		words = openssh.Words(words[2]) // as in sh -c "..."
-	}
-	for len(words) > 0 && (words[0] == "exec" || filepath.Base(words[0]) == "env" || assignment.MatchString(words[0])) {
-		if assignment.MatchString(words[0]) {
-			command.environment = append(command.environment, words[0])
-		}
-		words = words[1:]
-	}
-	command.words = words
-	return command, slices.Index(words, "connect") > 0
-}
-
-// arguments returns those that are ours, as opposed to a wrapper's.
-func (c proxyCommand) arguments() []string {
-	connect := slices.Index(c.words, "connect")
-	program := slices.IndexFunc(c.words[:connect], func(word string) bool {
-		return strings.HasPrefix(filepath.Base(word), "ssm-proxy")
-	})
-	return c.words[max(program, 0)+1:]
+	command  openssh.ProxyCommand
 }
 
 // sshWay is what ssh would do, which the checks then do too.
 type sshWay struct {
-	options    cli.Options
-	user, host string // user is empty until it is settled, unless it is stated
-	port       int
+	settings.Settings
+	user string // user is empty until it is settled, unless it is stated
+	port int
 
 	fallbackUser string // the one that ssh has if it is given no other
 	choosesUser  bool   // whether ssh's configuration has our lines that find the machine's user
@@ -75,69 +43,79 @@ type sshWay struct {
 	err   error     // why not
 }
 
-// followSSH asks ssh about the host as it was typed.
-func followSSH(ctx context.Context, request Request) sshWay {
-	way := sshWay{
-		options: request.Options,
-		user:    request.Destination.User,
-		host:    request.Destination.Host,
-		port:    target.SSHPort,
+// followSSH asks ssh about the host as it was typed. Where ssh would not get as far as ssm-proxy, the checks
+// go the way that it would after setup.
+func followSSH(ctx context.Context, request Request) (sshWay, error) {
+	way := sshWay{port: target.SSHPort}
+	host, routeErr := way.follow(ctx, request)
+
+	in, err := request.Sources.Input(settings.AsSSH, request.Destination)
+	if err != nil {
+		return way, err
 	}
-	way.err = way.follow(ctx, request)
-	return way
+	if in.SSH = host; host != nil && in.Destination.Host == "" {
+		in.Destination.Host = sampleID
+	}
+	way.Settings, err = settings.Resolve(in)
+	if errors.Is(err, settings.ErrProxyCommand) {
+		in.SSH, routeErr = nil, err
+		way.Settings, err = settings.Resolve(in)
+	}
+	if err != nil {
+		return way, err
+	}
+	way.user = cmp.Or(way.User, way.user)
+	if way.err = routeErr; way.err == nil {
+		way.err = cmp.Or(way.route.checkIdentity(way.Options), way.route.checkControlPath())
+	}
+	if way.err != nil {
+		way.route = nil
+	}
+	return way, nil
 }
 
-func (w *sshWay) follow(ctx context.Context, request Request) error {
-	host := cmp.Or(w.host, "i-0123456789abcdef0")
-	if !plainName.MatchString(host) {
-		return skipped("ssh takes no such host name; `ssm-proxy ssh` does")
+// sampleID stands for every host where none is given.
+const sampleID = "i-0123456789abcdef0"
+
+// follow returns what ssh says of the host, if it can be asked, and why it would not use ssm-proxy.
+func (w *sshWay) follow(ctx context.Context, request Request) (*settings.SSHHost, error) {
+	host := cmp.Or(request.Destination.Host, sampleID)
+	if !cli.IsSSHHost(host) {
+		return nil, skipped("ssh takes no such host name; `ssm-proxy ssh` does")
 	}
 	ssh, err := openssh.Find(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ssh.FindHome(ctx)
 	typed := host
 	if request.Destination.User != "" {
 		typed = request.Destination.User + "@" + host
 	}
-	settings, err := ssh.Settings(ctx, request.SSHConfig, typed)
+	configured, err := ssh.Settings(ctx, request.SSHConfig, typed)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	w.fallbackUser = settings.Get("user")
+
+	w.fallbackUser = configured.Get("user")
 	line := openssh.CommandLine{Destination: typed}
 	if request.SSHConfig != "" {
 		line.Before = []string{"-F", request.SSHConfig}
 	}
 	stated, err := ssh.StatedSettings(ctx, line)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	w.user = stated.Get("user")
+	said := cli.HostOf(stated)
+	w.user, w.port = said.User, cmp.Or(said.Port, target.SSHPort)
 	w.choosesUser = slices.ContainsFunc(openssh.Directives(ssh.ConfigText(ctx, request.SSHConfig)), openssh.IsChooseUser)
-	if port, err := target.ParsePort(settings.Get("port")); err == nil {
-		w.port = port
-	}
-	command, ours := parseProxyCommand(settings.Get("proxycommand"))
-	if hostName := settings.Get("hostname"); ours || openssh.IsOurs(hostName) {
-		w.host = hostName
-	}
-	if !ours {
-		return notRouted(host, settings)
-	}
 
-	route := sshRoute{ssh: ssh, host: host, settings: settings, command: command}
-	options, err := route.options(request)
-	if err != nil {
-		return err
+	command, ours := openssh.ParseProxyCommand(said.ProxyCommand, openssh.Tokens{})
+	if !ours {
+		return &said, notRouted(host, configured)
 	}
-	w.options = options
-	if err := cmp.Or(route.checkIdentity(options), route.checkControlPath()); err != nil {
-		return err
-	}
-	w.route = &route
-	return nil
+	w.route = &sshRoute{ssh: ssh, host: host, settings: configured, command: command}
+	return &said, w.route.adopt()
 }
 
 func (d *examination) checkSSH(context.Context) (string, error) {
@@ -152,12 +130,12 @@ func (d *examination) checkSSH(context.Context) (string, error) {
 	return finding, nil
 }
 
-func notRouted(host string, settings openssh.Settings) error {
+func notRouted(host string, configured openssh.Settings) error {
 	err := &hint.Error{Problem: "ssh does not use ssm-proxy for " + host, Hint: hintSetup}
 	switch {
-	case !openssh.IsOurs(settings.Get("hostname")):
+	case !openssh.IsOurs(configured.Get("hostname")):
 		err.Hint = fmt.Sprintf("For ssh, end a name in .ssm, as in %s.ssm; or use `ssm-proxy ssh`.", host)
-	case settings.Get("proxycommand")+settings.Get("proxyjump") != "":
+	case configured.Get("proxycommand")+configured.Get("proxyjump") != "":
 		err.Hint = "A ProxyCommand or ProxyJump of your own applies to it. Take that out, or run `ssm-proxy setup --refresh`."
 	case !openssh.IsOurs(host):
 		err.Hint = "Run `ssm-proxy setup --refresh`, which routes aliases that were added since."
@@ -165,9 +143,9 @@ func notRouted(host string, settings openssh.Settings) error {
 	return err
 }
 
-// options returns those that the ProxyCommand would run with, and takes on its environment.
-func (r sshRoute) options(request Request) (cli.Options, error) {
-	programs := []string{r.command.words[0]}
+// adopt checks that the ProxyCommand can run, and takes on its environment.
+func (r sshRoute) adopt() error {
+	programs := []string{r.command.Words[0]}
 	if lookup := openssh.Words(r.settings.Get("knownhostscommand")); len(lookup) > 0 {
 		programs = append(programs, lookup[0])
 	}
@@ -175,26 +153,19 @@ func (r sshRoute) options(request Request) (cli.Options, error) {
 		_, asWritten := exec.LookPath(program)
 		_, expanded := exec.LookPath(r.ssh.Expand(os.ExpandEnv(program)))
 		if asWritten != nil && expanded != nil {
-			return cli.Options{}, &hint.Error{
+			return &hint.Error{
 				Problem: fmt.Sprintf("ssh runs %s, which is not there", program),
-				Hint:    cli.HintRefresh,
+				Hint:    settings.HintRefresh,
 			}
 		}
 	}
-	for _, setting := range r.command.environment {
+	for _, setting := range r.command.Environment {
 		name, value, _ := strings.Cut(setting, "=")
 		if err := os.Setenv(name, value); err != nil {
-			return cli.Options{}, err
+			return err
 		}
 	}
-	options, err := request.OptionsWith(r.command.arguments())
-	if err != nil {
-		return cli.Options{}, &hint.Error{
-			Problem: "the ProxyCommand cannot run: " + err.Error(),
-			Hint:    "Correct it, or run `ssm-proxy setup`.",
-		}
-	}
-	return options, nil
+	return nil
 }
 
 // checkControlPath is needed because the trial login must not leave a connection behind.
@@ -220,12 +191,23 @@ func (d *examination) checkUpkeep(ctx context.Context) (string, error) {
 	if d.way.route == nil {
 		return "", skipped("")
 	}
-	written := setup.Setup{SSH: d.way.route.ssh, Program: d.way.route.command.words[0]}
+	written := setup.Setup{SSH: d.way.route.ssh, Program: d.way.route.command.Words[0]}
 	if written.Locate(ctx, cmp.Or(d.SSHConfig, setup.DefaultConfig)) == nil && written.Outdated(ctx) {
-		return "", warning{"the files that setup wrote are out of date", cli.HintRefresh}
+		return "", warning{"the files that setup wrote are out of date", settings.HintRefresh}
 	}
-	if hazards := d.env.Options.Hazards(d.way.route.settings); len(hazards) > 0 {
-		return "", warning{strings.Join(hazards, "; "), "Run `ssm-proxy setup`, or turn that off for these hosts."}
+	configured := d.way.route.settings
+	if err := d.way.CheckReuse(configured, awsconfig.Options{Profile: d.way.Profile}.ProfileName()); err != nil {
+		explained := cli.Explain(err)
+		if d.way.IsAlias || len(d.Sources.Profiles()) > 1 {
+			return "", explained // connect refuses it.
+		}
+		return "", warning{explained.Problem, explained.Hint}
+	}
+	if configured.AddsKeysToAgent() && d.way.UsesEphemeralKey() {
+		return "", warning{
+			"ssh's AddKeysToAgent would fill the agent with spent keys",
+			"Run `ssm-proxy setup`, or turn that off for these hosts.",
+		}
 	}
 	if count := d.way.route.keysBeforeOurs(d.env.Options); count >= openssh.MaxAuthTries {
 		return "", warning{fmt.Sprintf("ssh offers %d keys before ours, which uses up sshd's tries", count), hintTooManyKeys}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -42,7 +43,7 @@ func (d *examination) checkSSHLogin(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, sshLoginTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, d.way.route.ssh.Path, append(arguments, "--", d.way.route.host)...)
-	command.Env = d.Environment
+	command.Env = append(os.Environ(), d.Sources.Flags.Variables()...)
 	output, err := command.StderrPipe()
 	if err != nil {
 		return "", err

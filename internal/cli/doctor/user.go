@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 )
@@ -8,7 +9,7 @@ import (
 // checkUser settles whom the later checks log in as.
 func (d *examination) checkUser(ctx context.Context) (string, error) {
 	if d.way.user != "" {
-		return fmt.Sprintf("%q, as stated", d.way.user), nil
+		return fmt.Sprintf("%q, as stated by %s", d.way.user, cmp.Or(d.way.Origins.User, "ssh's configuration")), nil
 	}
 	user, err := d.env.DefaultUser(ctx, d.instance)
 	if err != nil {

@@ -4,6 +4,7 @@ package execute
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -21,7 +22,6 @@ import (
 type Request struct {
 	Selections []Selection
 	Command    string // for the remote user's shell
-	Port       int
 	Parallel   int
 	JSON       bool
 
@@ -30,8 +30,10 @@ type Request struct {
 
 // A Selection is one [USER@]TARGET, with the settings that its suffix brings.
 type Selection struct {
-	target.Destination
-	Env *cli.Env
+	Query target.Query
+	User  string // empty for each machine's own
+	Port  int
+	Env   *cli.Env
 }
 
 // An outcome is how far a command got on one machine. The values appear in the JSON.
@@ -59,6 +61,14 @@ type result struct {
 
 var errInterrupted = &hint.Error{Problem: "interrupted", Hint: "Check what the command did before running it again."}
 
+// errInput is for input that no command will get. One that expects it would go on with none, and empty a file.
+func errInput(outcome string) *hint.Error {
+	return &hint.Error{
+		Problem: outcome + "there is input on stdin, and exec gives its command none",
+		Hint:    "Send a file with `ssm-proxy cp`, or use ssh. If the input is not for the command, add </dev/null.",
+	}
+}
+
 // run is one Request under way.
 type run struct {
 	Request
@@ -69,7 +79,10 @@ type run struct {
 
 // Run runs the command on every match, and fails unless it succeeded on all of them.
 func Run(ctx context.Context, request Request) error {
-	jobs, err := plan(ctx, request.Selections)
+	if stdio.InputWaiting() {
+		return errInput("nothing was run: ")
+	}
+	jobs, covered, err := plan(ctx, request.Selections)
 	if err != nil {
 		return err
 	}
@@ -83,9 +96,14 @@ func Run(ctx context.Context, request Request) error {
 	}
 
 	var mu sync.Mutex
-	var tally summary
+	tally := summary{coverage: covered}
 	var workers errgroup.Group
-	workers.SetLimit(parallelism(jobs, request.Parallel))
+	atOnce := parallelism(jobs, request.Parallel)
+	workers.SetLimit(atOnce)
+	if waiting := len(jobs) - atOnce; waiting > 0 {
+		r.console.tell(fmt.Sprintf("working on %d of %d machines at a time, so %d must wait for a command to end; "+
+			"--parallel changes that", atOnce, len(jobs), waiting))
+	}
 	for _, job := range jobs {
 		workers.Go(func() error {
 			output := r.report.begin()
@@ -104,12 +122,13 @@ func Run(ctx context.Context, request Request) error {
 	if lost != nil {
 		r.console.tell(cli.Explain(lost).Problem)
 	}
-	if stdio.InputWaiting() {
-		r.console.tell("warning: the command was not given our input. Send a file with `ssm-proxy cp`, " +
-			"or add </dev/null to be spared this line.")
+	unread := stdio.InputWaiting()
+	if unread {
+		late := errInput("")
+		r.console.tell(late.Problem, late.Hint)
 	}
 	r.console.tell(tally.lines()...)
-	if lost != nil || !tally.allSucceeded() {
+	if lost != nil || unread || !tally.allSucceeded() {
 		store.Default().Log(tally.lines()...)
 		return cli.ErrReported
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
@@ -18,42 +19,66 @@ import (
 type job struct {
 	env  *cli.Env
 	user string // empty for the machine's default
+	port int
 	// candidates has just one, unless any match will do.
 	candidates []target.Target
 	labels     labels
 }
 
+// coverage is where the machines were looked for, and the namesakes that were left out.
+type coverage struct {
+	searched, stopped []string
+}
+
+// A machine is a target's identity. An id of the old, short kind is unique only within its region.
+type machine struct{ id, region string }
+
+func machineOf(t target.Target) machine {
+	if target.IsUniqueID(t.ID) {
+		return machine{id: t.ID}
+	}
+	return machine{t.ID, cmp.Or(t.Known().Region, t.Scope.Region)}
+}
+
 // plan finds every machine before anything runs, and gives each to one job.
-func plan(ctx context.Context, selections []Selection) ([]*job, error) {
-	var jobs []*job
-	byID := map[string]*job{}
+func plan(ctx context.Context, selections []Selection) (jobs []*job, covered coverage, err error) {
+	byMachine := map[machine]*job{}
+	var stopped []target.Target
 	for _, selection := range selections {
-		groups, err := selection.matches(ctx)
+		found, err := selection.find(ctx)
 		if err != nil {
-			return nil, err
+			return nil, covered, err
 		}
-		for _, candidates := range groups {
-			id := candidates[0].ID
-			earlier := byID[id]
-			if earlier == nil {
-				byID[id] = &job{env: selection.Env, user: selection.User, candidates: candidates}
-				jobs = append(jobs, byID[id])
-				continue
-			}
-			if err := earlier.merge(selection.User, candidates); err != nil {
-				return nil, err
+		if !target.IsID(selection.Query.Name) {
+			covered.searched = append(covered.searched, selection.Env.Coverage(found.Reading))
+		}
+		stopped = append(stopped, found.Stopped...)
+		for _, candidates := range found.Machines {
+			next := &job{env: selection.Env, user: selection.User, port: selection.Port, candidates: candidates}
+			if earlier := byMachine[machineOf(candidates[0])]; earlier == nil {
+				byMachine[machineOf(candidates[0])] = next
+				jobs = append(jobs, next)
+			} else if err := earlier.merge(next); err != nil {
+				return nil, covered, err
 			}
 		}
 	}
+	for _, t := range stopped {
+		if byMachine[machineOf(t)] == nil {
+			covered.stopped = append(covered.stopped, t.ID)
+		}
+	}
+	covered.searched = slices.Compact(slices.Sorted(slices.Values(covered.searched)))
+	covered.stopped = slices.Compact(slices.Sorted(slices.Values(covered.stopped)))
 
 	var all []target.Target
 	for _, job := range jobs {
 		// A stand-in must not be a machine that another job may use.
 		standIns := slices.DeleteFunc(slices.Clone(job.candidates[1:]), func(t target.Target) bool {
-			return byID[t.ID] != nil
+			return byMachine[machineOf(t)] != nil
 		})
 		for _, standIn := range standIns {
-			byID[standIn.ID] = job
+			byMachine[machineOf(standIn)] = job
 		}
 		job.candidates = append(job.candidates[:1:1], standIns...)
 		all = append(all, job.candidates...)
@@ -62,55 +87,33 @@ func plan(ctx context.Context, selections []Selection) ([]*job, error) {
 	for _, job := range jobs {
 		job.labels = labels
 	}
-	return jobs, nil
+	return jobs, covered, nil
 }
 
 // merge takes in a second mention of the job's machine.
-func (j *job) merge(user string, candidates []target.Target) error {
-	if user != "" && j.user != "" && user != j.user {
+func (j *job) merge(other *job) error {
+	twice := func(what string, one, other any) error {
 		return &hint.Error{
-			Problem: fmt.Sprintf("%s is named with two users, %q and %q", candidates[0].ID, j.user, user),
-			Hint:    "The command runs once on each machine. Run exec once for each user.",
+			Problem: fmt.Sprintf("%s is named with two %ss, %#v and %#v", j.candidates[0].ID, what, one, other),
+			Hint:    fmt.Sprintf("The command runs once on each machine. Run exec once for each %s.", what),
 		}
 	}
-	j.user = cmp.Or(j.user, user)
-	if len(candidates) == 1 {
-		j.candidates = candidates // This very machine is wanted, so no other can stand in.
+	switch {
+	case other.user != "" && j.user != "" && other.user != j.user:
+		return twice("user", j.user, other.user)
+	case other.port != j.port:
+		return twice("port", j.port, other.port)
+	}
+	j.user = cmp.Or(j.user, other.user)
+	if len(other.candidates) == 1 {
+		j.candidates = other.candidates // This very machine is wanted, so no other can stand in.
 	}
 	return nil
 }
 
-// matches returns the candidates of each job that the selection asks for.
-func (s Selection) matches(ctx context.Context) ([][]target.Target, error) {
-	query := s.Env.Query(s.Host)
-	fail := func(err error) ([][]target.Target, error) {
-		return nil, s.Env.FailedOn("nothing was run: cannot find "+s.Host, query, explainList(query.Name, err))
-	}
-	found, err := s.Env.ResolveAll(ctx, query)
-	if err != nil {
-		return fail(err)
-	}
-	for _, match := range found {
-		if !target.IsID(match.ID) {
-			return nil, &hint.Error{
-				Problem: fmt.Sprintf("nothing was run: %s is not a machine with an sshd", s.Host),
-				Hint:    "Use `ssm-proxy shell` for a container.",
-			}
-		}
-	}
-
-	_, anyPrefix := target.CutAny(query.Name)
-	if len(found) == 1 && (query.Any || anyPrefix) && !target.IsID(query.Name) {
-		candidates, err := s.Env.Candidates(ctx, query)
-		if err != nil {
-			return fail(err)
-		}
-		return [][]target.Target{candidates}, nil
-	}
-	slices.SortFunc(found, func(a, b target.Target) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
-	})
-	return slices.Collect(slices.Chunk(found, 1)), nil
+func (s Selection) find(ctx context.Context) (resolve.Selection, error) {
+	found, err := s.Env.Select(ctx, s.Query)
+	return found, s.Env.FailedOn("nothing was run: cannot find "+s.Query.Word, s.Query, explainList(s.Query.Name, err))
 }
 
 // explainList is for those who write several names as other tools take them.

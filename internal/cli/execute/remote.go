@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -30,7 +30,7 @@ func (r *run) do(ctx context.Context, job *job, output hostOutput) (res result) 
 		if err != nil {
 			return err
 		}
-		tunnel, err = r.dial(ctx, job.env, to, res.user)
+		tunnel, err = r.dial(ctx, job, to, res.user)
 		return err
 	})
 	res.label = job.labels.of(res.to)
@@ -40,6 +40,9 @@ func (r *run) do(ctx context.Context, job *job, output hostOutput) (res result) 
 		defer tunnel.Abort()
 		client, err = tunnel.LogIn(ctx)
 		err = job.env.SuggestUser(ctx, res.to, res.user, err)
+	}
+	if err == nil && stdio.InputWaiting() {
+		err = errInput("")
 	}
 	if err == nil {
 		stdout, stderr := output.streams(res.label)
@@ -68,8 +71,9 @@ func (j *job) userOn(ctx context.Context, to target.Target) (string, error) {
 }
 
 // dial waits its turn before the key is pushed, since a pushed key does not keep.
-func (r *run) dial(ctx context.Context, env *cli.Env, to target.Target, user string) (*login.Tunnel, error) {
-	request, err := env.OwnLogin(to, r.Port, user)
+func (r *run) dial(ctx context.Context, job *job, to target.Target, user string) (*login.Tunnel, error) {
+	env := job.env
+	request, err := env.OwnLogin(to, job.port, user)
 	if err != nil {
 		return nil, err
 	}

@@ -19,9 +19,10 @@ const mostNamed = 10
 
 // summary is the results so far.
 type summary struct {
-	total  int
-	labels map[outcome][]string
-	hints  []string
+	total    int
+	labels   map[outcome][]string
+	hints    []string
+	coverage coverage
 }
 
 // add returns what there is to say about a result at once.
@@ -57,7 +58,7 @@ func (s *summary) add(res result) (lines []string) {
 
 func (s *summary) allSucceeded() bool { return len(s.labels[succeeded]) == s.total }
 
-// lines gives each hint once, and then the counts.
+// lines gives each hint once, then what was covered, and then the counts.
 func (s *summary) lines() []string {
 	var counts []string
 	for _, kind := range outcomeWords {
@@ -69,7 +70,18 @@ func (s *summary) lines() []string {
 			counts = append(counts, fmt.Sprintf("%d %s: %s", len(labels), kind.words, someOf(labels)))
 		}
 	}
-	return append(slices.Clone(s.hints), strings.Join(counts, "; "))
+	var covered []string
+	if len(s.coverage.searched) > 0 {
+		covered = append(covered, "searched "+strings.Join(s.coverage.searched, " and "))
+	}
+	if stopped := s.coverage.stopped; len(stopped) > 0 {
+		covered = append(covered, fmt.Sprintf("left out %d stopped: %s", len(stopped), someOf(stopped)))
+	}
+	lines := slices.Clone(s.hints)
+	if len(covered) > 0 {
+		lines = append(lines, strings.Join(covered, "; "))
+	}
+	return append(lines, strings.Join(counts, "; "))
 }
 
 func someOf(labels []string) string {

@@ -14,8 +14,14 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
-// A Filter narrows a listing. The zero value lets everything pass.
-type Filter struct{ Text string }
+// A Filter narrows a listing to what any reading of a query matches. The zero value lets everything pass.
+type Filter struct {
+	Readings []target.Query
+	// Exactly takes each name as a target, and not as a part of one.
+	Exactly bool
+	// everywhere applies each reading in every scope, and not only in its own.
+	everywhere bool
+}
 
 // An Extent says how far a search goes. The zero value is the current account.
 type Extent struct {
@@ -25,24 +31,46 @@ type Extent struct {
 	Regions []string
 }
 
-// Search lists what matches FILTER[.REGION][.SUFFIX][.ssm]. A suffix or a region in the filter narrows the extent.
-func Search(ctx context.Context, env *cli.Env, filter string, extent Extent) (Listing, error) {
-	query := env.Query(filter)
-	namesAccount := env.Options.Suffix != "" && target.SuffixOf(filter) == env.Options.Suffix
-	if !extent.All || namesAccount {
-		return ListPlaces(ctx, env, placesIn(query.Scopes(), env.Options.Suffix), Filter{query.Name}), nil
+// Search lists what a query's word resembles. A suffix or a region in the word narrows the extent.
+func Search(ctx context.Context, env *cli.Env, query target.Query, extent Extent) (Listing, error) {
+	// The same name in more regions is a doubt about one machine, and no reason to list more.
+	readings := slices.DeleteFunc(query.Readings()[1:], func(other target.Query) bool { return other.Name == query.Name })
+	filter := Filter{Readings: slices.Insert(readings, 0, query.Readings()[0])}
+
+	host := target.ParseHost(query.Word, env.Options.Suffix)
+	if !extent.All || host.Suffixed {
+		return ListPlaces(ctx, env, filter.places(env.Options.Suffix), filter), nil
 	}
 	places, err := env.Places()
 	if err != nil {
 		return Listing{}, err
 	}
-	if region := target.Parse(filter, "", target.Scope{}).Scope.Region; region != "" {
-		extent.Regions = []string{region}
+	if host.Region != "" {
+		extent.Regions = []string{host.Region}
 	}
 	if len(extent.Regions) > 0 {
 		places = inRegions(places, extent.Regions)
 	}
-	return withoutAbsentDefault(ListPlaces(ctx, env, places, Filter{query.Name})), nil
+	filter.everywhere = true
+	return withoutAbsentDefault(ListPlaces(ctx, env, places, filter)), nil
+}
+
+// SearchExactly lists the machines that a query stands for.
+func SearchExactly(ctx context.Context, env *cli.Env, query target.Query) Listing {
+	filter := Filter{Readings: query.Readings(), Exactly: true}
+	return ListPlaces(ctx, env, filter.places(env.Options.Suffix), filter)
+}
+
+func (f Filter) places(suffix string) []target.Place {
+	var scopes []target.Scope
+	for _, reading := range f.Readings {
+		for _, scope := range reading.Scopes() {
+			if !slices.Contains(scopes, scope) {
+				scopes = append(scopes, scope)
+			}
+		}
+	}
+	return placesIn(scopes, suffix)
 }
 
 // inRegions returns one place in each region for each of the places' profiles.
@@ -82,23 +110,34 @@ func withoutAbsentDefault(listing Listing) Listing {
 func (f Filter) in(
 	ctx context.Context, resolver resolve.Resolver, scope target.Scope,
 ) (func(target.Target) bool, error) {
-	if !strings.ContainsAny(f.Text, "=:") {
-		return f.resembles, nil
+	if len(f.Readings) == 0 {
+		return func(target.Target) bool { return true }, nil
 	}
-	matches, err := resolver.FindAll(ctx, target.Query{Name: f.Text, Scope: scope})
-	if err != nil && !errors.Is(err, proxy.ErrNotFound) {
-		return nil, err
-	}
+	var parts []string
 	ids := map[string]bool{}
-	for _, match := range matches {
-		ids[match.ID] = true
+	for _, reading := range f.Readings {
+		switch {
+		case !f.everywhere && !slices.Contains(reading.Scopes(), scope):
+		case !f.Exactly && !target.IsSelector(reading.Name):
+			parts = append(parts, reading.Name)
+		default:
+			matches, err := resolver.FindAll(ctx, target.Query{Name: reading.Name, Word: reading.Word, Scope: scope})
+			if err != nil && !errors.Is(err, proxy.ErrNotFound) {
+				return nil, err
+			}
+			for _, match := range matches {
+				ids[match.ID] = true
+			}
+		}
 	}
-	return func(t target.Target) bool { return ids[t.ID] }, nil
+	return func(t target.Target) bool {
+		return ids[t.ID] || slices.ContainsFunc(parts, func(part string) bool { return resembles(t, part) })
+	}, nil
 }
 
 // resembles looks for a part of the name, a whole tag value, or the start of an id or an address.
-func (f Filter) resembles(t target.Target) bool {
-	text := strings.ToLower(f.Text)
+func resembles(t target.Target, text string) bool {
+	text = strings.ToLower(text)
 	facts := t.Known()
 	if strings.Contains(strings.ToLower(t.Name), text) || strings.EqualFold(facts.PrivateDNS, text) {
 		return true

@@ -81,7 +81,7 @@ func WriteJSON(out io.Writer, instances []Instance) error {
 func (l Listing) IDs() []string {
 	var ids []string
 	for _, instance := range l.Instances {
-		if target.IsShortID(instance.ID) && len(l.Places) > 1 {
+		if !target.IsUniqueID(instance.ID) && len(l.Places) > 1 {
 			ids = append(ids, instance.Host())
 		} else {
 			ids = append(ids, instance.ID)

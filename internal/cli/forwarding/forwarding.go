@@ -24,7 +24,7 @@ import (
 
 // Request says what to forward, and through which target.
 type Request struct {
-	Host  string
+	Query target.Query
 	Specs []forward.Spec
 }
 
@@ -60,11 +60,11 @@ func (f *forwards) open(ctx context.Context, env *cli.Env, request Request) erro
 	if err := env.Options.NeedSessions("forward"); err != nil {
 		return err
 	}
-	query := env.Query(request.Host)
+	query := request.Query
 	query.WithContainers = true
 	// Any question for the user is asked once, here. An id may yet be found under another profile.
 	if _, err := env.AWS(ctx, query.Scope); err != nil && !target.IsID(query.Name) {
-		return env.FailedOn("cannot forward to "+request.Host, query, err)
+		return env.FailedOn("cannot forward to "+request.Query.Word, query, err)
 	}
 	for _, spec := range request.Specs {
 		listeners, err := forward.Listen(spec.Bind, spec.LocalPort)
@@ -79,7 +79,7 @@ func (f *forwards) open(ctx context.Context, env *cli.Env, request Request) erro
 		session.ClientExited = f.clientExited
 		f.sessions = append(f.sessions, session)
 		opening.Go(func() error {
-			return env.FailedOn("cannot forward to "+spec.Destination(request.Host), query, session.Open(ctx))
+			return env.FailedOn("cannot forward to "+spec.Destination(request.Query.Word), query, session.Open(ctx))
 		})
 	}
 	return opening.Wait()
@@ -87,7 +87,7 @@ func (f *forwards) open(ctx context.Context, env *cli.Env, request Request) erro
 
 func (f *forwards) announce(out io.Writer, request Request) error {
 	for i, spec := range request.Specs {
-		_, err := fmt.Fprintf(out, "Forwarding %s to %s\n", f.listeners[i][0].Addr(), spec.Destination(request.Host))
+		_, err := fmt.Fprintf(out, "Forwarding %s to %s\n", f.listeners[i][0].Addr(), spec.Destination(request.Query.Word))
 		failure := &relay.OutputError{Err: err}
 		if err != nil && !stdio.OutputClosed(failure) {
 			return stdio.Explain(failure)
@@ -142,10 +142,7 @@ func reconnecting(env *cli.Env, query target.Query, spec forward.Spec) *forward.
 		})
 		if err == nil {
 			// In another region, the same host's name could be another database.
-			settled := query
-			settled.Scope = via.Scope
-			settled.Regions = nil
-			current.Store(&settled)
+			current.Store(new(query.Within(via.Scope)))
 		}
 		return tunnel, err
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -21,11 +22,11 @@ import (
 
 // LookUp is ssh's KnownHostsCommand. With a nil key, ssh is asking which types to prefer.
 // An error makes ssh give up.
-func LookUp(ctx context.Context, options cli.Options, out io.Writer, host string, key ssh.PublicKey) error {
+func LookUp(ctx context.Context, options settings.Options, out io.Writer, host string, key ssh.PublicKey) error {
 	record, save, found := findDialRecord()
 	if !found {
 		// No pin may be made, but one that exists still holds for a host named by its id.
-		id := target.Parse(host, "", target.Scope{}).Name
+		id := target.ParseHost(host, "").Name
 		_, missing := (login.Pins{Dir: store.Default()}).Files().Get(id)
 		if !target.IsID(id) || errors.Is(missing, fs.ErrNotExist) {
 			if key == nil {
@@ -127,12 +128,11 @@ func List(env *cli.Env, out io.Writer) error {
 }
 
 // Forget removes the pins of a host's ports, and returns its id.
-func Forget(ctx context.Context, env *cli.Env, host string) (string, error) {
-	query := env.Query(host)
+func Forget(ctx context.Context, env *cli.Env, query target.Query) (string, error) {
 	// Not through env.Resolve, since an id must work with no credentials.
 	found, err := env.Resolver.Find(ctx, query)
 	if err != nil {
-		return "", env.FailedOn("cannot find "+host, query, err)
+		return "", env.FailedOn("cannot find "+query.Word, query, err)
 	}
 	return found.ID, env.Pins.Forget(found.ID)
 }

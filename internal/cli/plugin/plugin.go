@@ -20,6 +20,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/console"
 	"github.com/ssm-proxy/ssm-proxy/internal/forward"
 	"github.com/ssm-proxy/ssm-proxy/internal/setup"
@@ -42,7 +43,7 @@ func IsName(path string) bool {
 }
 
 // Main runs the plugin and returns its exit status. optionsErr is any fault in options.
-func Main(args []string, options cli.Options, optionsErr error) int {
+func Main(args []string, options settings.Options, optionsErr error) int {
 	switch {
 	case len(args) == 0:
 		fmt.Printf("\nThe Session Manager plugin is installed: this is ssm-proxy %s.\n\n", version.String())

@@ -22,7 +22,7 @@ const defaultDocument = "SSM-SessionManagerRunShell"
 
 // Request says which shell to open.
 type Request struct {
-	Host       string
+	Query      target.Query
 	Document   string // empty for Session Manager's own shell
 	Parameters map[string][]string
 }
@@ -36,7 +36,7 @@ func Run(env *cli.Env, request Request) error {
 	defer stop()
 	local.ReplyWait = env.Options.ReplyWait
 
-	query := env.Query(request.Host)
+	query := request.Query
 	query.WithContainers = true
 	env.OpenAhead(local.Life, query, false)
 	var conn *proxy.Conn
@@ -48,14 +48,14 @@ func Run(env *cli.Env, request Request) error {
 		return cli.ErrReported
 	}
 	if err != nil {
-		return env.FailedOn("cannot open a shell on "+request.Host, query, err)
+		return env.FailedOn("cannot open a shell on "+query.Word, query, err)
 	}
 
 	err = relay(local, conn, to, request, func(action string, err error) { env.Warn(action, to.Scope, err) })
 	_ = conn.SetWriteDeadline(time.Now()) // Nobody is left to want what was typed ahead.
 	_ = conn.Close()                      // cli.EndSessions reports a session that stays open.
 	if err != nil {
-		return env.Failed("shell on "+request.Host, to.Scope, err)
+		return env.Failed("shell on "+query.Word, to.Scope, err)
 	}
 	return cli.Exit(local.ExitCode())
 }

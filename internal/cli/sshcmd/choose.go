@@ -12,16 +12,15 @@ import (
 
 // candidatesFor returns the targets to try, the best first. The user chooses one if the host is
 // empty, or if it has several matches and there is a terminal.
-func candidatesFor(ctx context.Context, env *cli.Env, host string) ([]target.Target, error) {
-	if host == "" {
+func candidatesFor(ctx context.Context, env *cli.Env, query target.Query) ([]target.Target, error) {
+	if query.Word == "" {
 		chosen, err := fleet.Pick(ctx, env)
 		return []target.Target{chosen}, err
 	}
-	query := env.Query(host)
 	candidates, err := env.Candidates(ctx, query)
 	if ambiguous, ok := errors.AsType[*resolve.AmbiguousError](err); ok && fleet.CanPick() {
 		chosen, err := fleet.PickAmong(ctx, env, ambiguous.Matches)
 		return []target.Target{chosen}, err
 	}
-	return candidates, env.FailedOn("cannot connect to "+host, query, err)
+	return candidates, env.FailedOn("cannot connect to "+query.Word, query, err)
 }

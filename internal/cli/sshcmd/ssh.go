@@ -4,10 +4,14 @@ package sshcmd
 import (
 	"context"
 	"fmt"
+	"maps"
+	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -19,12 +23,17 @@ var (
 	safeUser = regexp.MustCompile("^([^-'\"`[:cntrl:]][^'\"`[:cntrl:]]*)?$")
 )
 
-// Run becomes the system's ssh, set up to reach the destination through this
-// program. Our own settings reach the ProxyCommand through environment, which other
-// users cannot read.
-func Run(
-	ctx context.Context, env *cli.Env, destination target.Destination, given openssh.CommandLine, environment []string,
-) error {
+// Request is one run of ssh.
+type Request struct {
+	Settings settings.Settings
+	User     string // as it was typed; ssh finds an alias's own
+	Line     openssh.CommandLine
+}
+
+// Run becomes the system's ssh, set up to reach the target through this program.
+func Run(ctx context.Context, env *cli.Env, request Request) error {
+	destination := target.Destination{User: request.User, Host: request.Settings.Query.Word}
+	given := request.Line
 	if !safeUser.MatchString(destination.User) {
 		return &hint.Error{
 			Problem: fmt.Sprintf("ssh cannot be given the user %q", destination.User),
@@ -40,7 +49,7 @@ func Run(
 	if err != nil {
 		return err
 	}
-	candidates, err := candidatesFor(ctx, env, destination.Host)
+	candidates, err := candidatesFor(ctx, env, request.Settings.Query)
 	if err != nil {
 		return err
 	}
@@ -51,13 +60,22 @@ func Run(
 	if safeHost.MatchString(destination.Host) {
 		host = destination.Host
 	}
+	if host == instance.ID {
+		destination.User = request.Settings.User // ssh will not see the alias that may have stated it.
+	}
 	if destination.User == "" && !statesUser(ctx, ssh, given, host, instance.ID) {
 		destination.User, candidates, err = env.UserOfFirst(ctx, candidates)
 		if err != nil {
 			return env.Failed("cannot connect to "+destination.Host, instance.Scope, err)
 		}
 	}
-	options := env.Options.Route(flagsFor(ctx, env, candidates)).Options(ssh, program)
+	anywhere := request.Settings.Flags.Anywhere()
+	route, err := anywhere.Route()
+	if err != nil {
+		return err
+	}
+	route.Flags = placeFlags(env, candidates)
+	options := route.Options(ssh, program)
 	if host != instance.ID {
 		options = append(options, openssh.NoReuse) // The user's ControlPath could be made from the name.
 	}
@@ -77,20 +95,33 @@ func Run(
 		user = []string{"-l", destination.User}
 	}
 	arguments := slices.Concat(first, given.Before, user, given.After, last, []string{"--", host}, given.Command)
-	return openssh.Become(ssh.Path, arguments, environment)
+	return openssh.Become(ssh.Path, arguments, environmentWith(anywhere))
 }
 
-// flagsFor tells connect where the first candidate is, and which others it may try.
-func flagsFor(ctx context.Context, env *cli.Env, candidates []target.Target) (flags []string) {
-	scope := candidates[0].Scope
-	if scope.Profile != env.Options.Profile {
-		flags = append(flags, "--profile="+scope.Profile)
+// placeFlags tell connect where the first candidate is, and which others it may try. An id that has not
+// been looked up keeps what was stated, and no more, so that connect searches for it as far as we would.
+func placeFlags(env *cli.Env, candidates []target.Target) []string {
+	first := candidates[0]
+	flags := settings.Flags{"profile": first.Scope.Profile, "region": first.Known().Region}
+	if first.Facts == nil && len(env.Scopes()) > 1 {
+		flags["regions"] = strings.Join(env.Options.Regions, ",")
+	} else if flags["region"] == "" {
+		flags["region"] = first.Scope.Region
 	}
-	if config, err := env.Accounts.Config(ctx, scope); err == nil && target.IsRegion(config.Region) {
-		flags = append(flags, "--region="+config.Region)
-	}
+	maps.DeleteFunc(flags, func(_, value string) bool { return value == "" })
+	arguments := flags.Arguments()
 	for _, other := range candidates[1:min(len(candidates), cli.MaxTries)] {
-		flags = append(flags, "--else="+other.ID+"."+other.Known().Region)
+		arguments = append(arguments, "--else="+other.ID+"."+other.Known().Region)
 	}
-	return flags
+	return arguments
+}
+
+// environmentWith passes our settings on to the ProxyCommand where other users cannot read them. It leaves out the
+// variables that chose the machine, since that has been done.
+func environmentWith(flags settings.Flags) []string {
+	environment := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return settings.IsVariable(name)
+	})
+	return append(environment, flags.Variables()...)
 }

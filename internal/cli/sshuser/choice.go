@@ -11,6 +11,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/ancestry"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -42,7 +43,7 @@ type Choice struct {
 }
 
 // question is a digest of all that decides which machine a host is.
-func question(options cli.Options, host string) string {
+func question(options settings.Options, host string) string {
 	parts := slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "AWS_") })
 	slices.Sort(parts)
 	return store.Name(append(parts, strings.ToLower(host), options.Profile, options.Region, options.Suffix)...)
@@ -86,7 +87,7 @@ func forgetChoice() {
 
 // Take returns the choice that was made for our parent's login, which is empty if there was none.
 // Its error says that the login must not go on.
-func Take(options cli.Options, destination target.Destination) (Choice, error) {
+func Take(options settings.Options, destination target.Destination) (Choice, error) {
 	choice, found := loadChoice()
 	if found {
 		forgetChoice()

@@ -24,6 +24,7 @@ import (
 type Request struct {
 	// Destination has the local user, which is ssh's own default.
 	Destination target.Destination
+	Query       target.Query
 	Alias       string // the host as it was typed
 	SSHConfig   string // empty for ssh's own
 	UserFiles   string // the folder that ssh includes next
@@ -62,11 +63,7 @@ func Choose(ctx context.Context, env *cli.Env, request Request) error {
 // choose finds the machine and its user, and writes the file that gives ssh that user.
 func choose(ctx context.Context, env *cli.Env, request Request) (Choice, error) {
 	local := request.Destination.User
-	host := request.Destination.Host
-	if !strings.ContainsAny(host, ":%") {
-		host = strings.ToLower(host) // as ssh does for its ProxyCommand
-	}
-	query := env.Query(host)
+	query, host := request.Query, request.Query.Word
 	choice := Choice{User: local, LocalUser: local, Question: question(env.Options, host)}
 	failed := func(err error) error { return env.FailedOn("cannot connect to "+host, query, err) }
 

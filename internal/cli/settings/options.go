@@ -1,4 +1,4 @@
-package cli
+package settings
 
 import (
 	"context"
@@ -32,6 +32,8 @@ type Options struct {
 	Suffix    string   // comes before .ssm in host names
 	Any       bool
 	Verbosity int
+	// FixesProfile and FixesRegion say what was stated for this command. An id is not looked for beyond that.
+	FixesProfile, FixesRegion bool
 
 	Identity    string
 	KeyType     sshkeys.KeyType
@@ -68,8 +70,8 @@ func Defaults() Options {
 
 var validSuffix = regexp.MustCompile(`^([a-z0-9][a-z0-9-]*)?$`)
 
-// Validate checks what the types of the options do not.
-func (o Options) Validate() error {
+// validate checks what the types of the options do not.
+func (o Options) validate() error {
 	switch {
 	case o.FrameSize != 0 && (o.FrameSize < MinFrameSize || o.FrameSize > MaxFrameSize):
 		return &hint.Error{
@@ -81,6 +83,8 @@ func (o Options) Validate() error {
 			Problem: fmt.Sprintf("%q cannot be a suffix", o.Suffix),
 			Hint:    "Use lower-case letters, digits and hyphens, and not a region's name.",
 		}
+	case o.Region != "" && !target.IsRegion(o.Region):
+		return &hint.Error{Problem: fmt.Sprintf("%q is not a region's name", o.Region), Hint: "Give one such as eu-west-1."}
 	case o.BondPort < 1 || o.BondPort > 65535:
 		return &hint.Error{Problem: fmt.Sprintf("--bond-port %d is not a port", o.BondPort), Hint: "Give 1 to 65535."}
 	case o.Sessions < 0 || o.Sessions > bond.MaxLanes:
@@ -107,7 +111,7 @@ func (o Options) Way(sessions ssm.Transport) transport.Transport {
 		if sessions.Settings.Reason != "" || sessions.Settings.Document != "" {
 			return transport.Func(refuseSessionFlags)
 		}
-		return endpointLike(sessions)
+		return EndpointLike(sessions)
 	case transport.SSM:
 	}
 	return sessions
@@ -120,8 +124,8 @@ func refuseSessionFlags(context.Context, target.Target, int) (transport.Stream, 
 	}
 }
 
-// endpointLike returns the way through an endpoint that acts and waits as the sessions would.
-func endpointLike(sessions ssm.Transport) endpoint.Transport {
+// EndpointLike returns the way through an endpoint that acts and waits as the sessions would.
+func EndpointLike(sessions ssm.Transport) endpoint.Transport {
 	return endpoint.Transport{
 		Configs:     sessions.Configs,
 		Wait:        sessions.Settings.Wait,
@@ -155,6 +159,16 @@ func (o Options) IdentityFile() string {
 
 // Scope is where a name with no region of its own is looked for.
 func (o Options) Scope() target.Scope { return target.Scope{Profile: o.Profile, Region: o.Region} }
+
+// Query asks for a name where the options say, with no other reading.
+func (o Options) Query(name string) target.Query {
+	query := target.Query{Name: name, Word: name, Scope: o.Scope(), Any: o.Any}
+	if o.Region == "" && len(o.Regions) > 0 {
+		query.Regions = o.Regions
+		query.Scope.Region = o.Regions[0]
+	}
+	return query
+}
 
 // UsesEphemeralKey reports whether connect makes a key for ssh to log in with.
 func (o Options) UsesEphemeralKey() bool {

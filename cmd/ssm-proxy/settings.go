@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/fleet"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+)
+
+func sourcesOf(cmd *cobra.Command) *cli.Sources {
+	return cli.NewSources(settings.Given(cmd.Root().PersistentFlags()))
+}
+
+// settingsFor returns the settings of a command that has no target.
+func settingsFor(cmd *cobra.Command, use settings.Use) (settings.Settings, error) {
+	return sourcesOf(cmd).Settings(cmd.Context(), use, target.Destination{})
+}
+
+// settingsToReach returns the settings for a [USER@]TARGET.
+func settingsToReach(cmd *cobra.Command, word string) (settings.Settings, error) {
+	destination, err := target.ParseDestination(word)
+	if err != nil {
+		return settings.Settings{}, err
+	}
+	return sourcesOf(cmd).Settings(cmd.Context(), settings.ToReach, destination)
+}
+
+// settingsWithNoUser is settingsToReach for a command that does not log in.
+func settingsWithNoUser(cmd *cobra.Command, word string) (settings.Settings, error) {
+	if destination, err := target.ParseDestination(word); err == nil && destination.User != "" {
+		return settings.Settings{}, &hint.Error{
+			Problem: fmt.Sprintf("%s cannot log in as %q: Session Manager chooses the user", cmd.Name(), destination.User),
+			Hint:    "Leave out USER@, or use `ssm-proxy ssh`. For a Name tag with an @, write Name=NAME.",
+		}
+	}
+	return settingsToReach(cmd, word)
+}
+
+// portFor prefers the port that is given, and then an alias's.
+func portFor(given string, isGiven bool, chosen settings.Settings) (int, error) {
+	if !isGiven && chosen.Port != 0 {
+		return chosen.Port, nil
+	}
+	return target.ParsePort(given)
+}
+
+// extentOf reads what --all covers, and so what the command does with its settings.
+func extentOf(cmd *cobra.Command, all bool) (fleet.Extent, settings.Use, error) {
+	if !all {
+		return fleet.Extent{}, settings.ToReach, nil
+	}
+	flags := sourcesOf(cmd).Flags
+	for _, name := range []string{"profile", "suffix"} {
+		if flags.Has(name) {
+			return fleet.Extent{}, 0, usageError(cmd, fmt.Errorf("--all covers every account, so --%s contradicts it", name))
+		}
+	}
+	return fleet.Extent{All: true, Regions: flags.Regions()}, settings.ForAccount, nil
+}
+
+// suggestVariables is for a command that ssh runs. A variable cannot override a flag in the ProxyCommand,
+// and whoever has set one needs no telling.
+func suggestVariables(given settings.Flags) {
+	cli.SuggestVariables(func(name string) string {
+		flag, variable := settings.NewFlagSet().Lookup(name), settings.Variable(name)
+		switch {
+		case flag == nil || given.Has(name) || os.Getenv(variable) != "":
+			return ""
+		case flag.Value.Type() == "bool":
+			return variable + "=true"
+		}
+		return variable
+	})
+}
+
+func allFlags(flags *pflag.FlagSet) (all []*pflag.Flag) {
+	flags.VisitAll(func(flag *pflag.Flag) { all = append(all, flag) })
+	return all
+}

@@ -1,0 +1,58 @@
+package openssh
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Redirects are the lines of the user's own that may lead a host to an instance. Reading them spares
+// most commands a run of ssh, which alone can say what they mean.
+type Redirects []redirect
+
+// A redirect is a HostName or a ProxyCommand, in its block.
+type redirect struct{ block, line Directive }
+
+// ReadRedirects reads a configuration, which is ssh's own if file is empty.
+func ReadRedirects(file string) Redirects {
+	text := regularFile(file)
+	if file == "" {
+		// ssh may know of another home folder than this program does.
+		own, _ := ExpandHome("~/.ssh/config")
+		home, _ := os.UserHomeDir()
+		text = "Host *\n"
+		for _, path := range []string{own, filepath.Join(home, ".ssh", "config"), new(Installation).systemConfig()} {
+			text += "Include " + QuoteArgument(filepath.ToSlash(path)) + "\n"
+		}
+	}
+
+	var redirects Redirects
+	var block Directive
+	for _, line := range readDirectives(text, true) {
+		switch {
+		case line.StartsBlock():
+			block = line
+		case line.Name == "hostname", line.Name == "proxycommand":
+			redirects = append(redirects, redirect{block, line})
+		}
+	}
+	return redirects
+}
+
+// MayApplyTo is false only if ssh has nothing to say of a host that bears on which instance it is.
+func (all Redirects) MayApplyTo(host string) bool {
+	host = strings.ToLower(host)
+	return slices.ContainsFunc(all, func(r redirect) bool {
+		value := strings.ToLower(strings.Join(r.line.Words, " "))
+		leadsToUs := IsOurs(strings.ReplaceAll(value, "%h", host))
+		if r.line.Name == "proxycommand" {
+			leadsToUs = strings.Contains(value, " connect")
+		}
+		return leadsToUs && (r.block.Name != "host" || slices.ContainsFunc(r.block.Words, func(pattern string) bool {
+			matches, _ := path.Match(strings.ToLower(pattern), host)
+			return matches
+		}))
+	})
+}
