@@ -61,7 +61,12 @@ func run(listen, to string, outliveSessions bool) error {
 	defer stop()
 	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	logger.Info("listening", "address", listener.Addr(), "to", destination, "outlive_sessions", outliveSessions)
-	server := &bond.Server{Dial: bond.DialTCP(to), Port: destination.Port(), Logger: logger, OutliveSessions: outliveSessions}
+	server := &bond.Server{
+		Dial:            bond.DialTCP(to),
+		Port:            destination.Port(),
+		Logger:          logger,
+		OutliveSessions: outliveSessions,
+	}
 	server.Serve(ctx, listener)
 	return nil
 }
