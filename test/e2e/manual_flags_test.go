@@ -14,8 +14,9 @@ import (
 
 // otherFlags are named alone in the manual, but are not in the help of ssm-proxy or ssm-gatewayd.
 var otherFlags = []string{
-	"--address", // the gateway's ssh-config and inventory, which are run over ssh
-	"--to",      // ssm-bondd
+	"--address",          // the gateway's ssh-config and inventory, which are run over ssh
+	"--to",               // ssm-bondd
+	"--outlive-sessions", // ssm-bondd
 }
 
 var (
