@@ -37,7 +37,3 @@ var notInGroup = regexp.MustCompile(`[^A-Za-z0-9_]`)
 
 // GroupName replaces what a group's name cannot hold.
 func GroupName(text string) string { return notInGroup.ReplaceAllString(text, "_") }
-
-// NotInDNS joins the parts of a name for ssh. No DNS query can hold an empty label, so an ssh that has lost
-// its route fails without a lookup, whatever the search domains are.
-const NotInDNS = ".."

@@ -50,13 +50,11 @@ type group struct {
 	Vars  Vars     `json:"vars,omitempty"`
 }
 
-// New groups the hosts. Common variables are a group's, which a project's own outrank.
-// The digest tells apart labels whose groups would have one name.
-func New(hosts []Host, common Vars, digest func(Label) string) Inventory {
+// New groups the hosts. The digest tells apart labels whose groups would have one name.
+func New(hosts []Host, digest func(Label) string) Inventory {
 	inventory := Inventory{hosts: map[string]Vars{}, groups: map[string]*group{}, Split: map[string]map[Label]string{}}
 	// Ansible gives a host's variables to any earlier group of the same name. ssh must not then look that name up.
 	inventory.group(EveryHost).Vars["ansible_host"] = hostClash
-	maps.Copy(inventory.group(EveryHost).Vars, common)
 
 	members := map[Label][]string{}
 	for _, host := range hosts {
@@ -75,6 +73,9 @@ func New(hosts []Host, common Vars, digest func(Label) string) Inventory {
 	}
 	return inventory
 }
+
+// SetVars gives variables to the group of a label. A project's own outrank those of a group.
+func (i Inventory) SetVars(label Label, vars Vars) { maps.Copy(i.group(label.group()).Vars, vars) }
 
 func (i Inventory) group(name string) *group {
 	if i.groups[name] == nil {

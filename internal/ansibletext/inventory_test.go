@@ -30,7 +30,7 @@ func TestAGroupMeansOneTag(t *testing.T) {
 			for n := range 6 {
 				hosts = append(hosts, tagged(n, "a"+word(), word()))
 			}
-			inventory := New(hosts, nil, digest)
+			inventory := New(hosts, digest)
 			for name, group := range inventory.groups {
 				if !strings.HasPrefix(name, TagPrefix) {
 					continue
@@ -59,7 +59,7 @@ func TestAGroupMeansOneTag(t *testing.T) {
 
 func TestNoTagTakesTheGroupOfASplitOne(t *testing.T) {
 	lookalike := "a_b_" + digest(Label{"tag_K", "a-b"})
-	inventory := New([]Host{tagged(1, "K", "a-b"), tagged(2, "K", "a.b"), tagged(3, "K", lookalike)}, nil, digest)
+	inventory := New([]Host{tagged(1, "K", "a-b"), tagged(2, "K", "a.b"), tagged(3, "K", lookalike)}, digest)
 	if hosts := inventory.groups["tag_K_"+lookalike].Hosts; !slices.Equal(hosts, []string{"host3"}) {
 		t.Errorf("got %q", hosts)
 	}

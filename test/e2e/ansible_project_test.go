@@ -134,5 +134,5 @@ func TestAProjectsSettingsLeadToNoOtherMachine(t *testing.T) {
 	p := newProject(t)
 	notes, output := p.play(t, "ansible-playbook", p.ours, "no_route.yml")
 	rig.Same(t, notes, "own-jump web as deploy\n")
-	rig.Contains(t, output, "Could not resolve hostname "+p.Instance.ID()+"..", "ssh has no route to "+p.Instance.ID())
+	rig.Contains(t, output, "ssh has no route to i-0fffffffffffffff0")
 }

@@ -34,12 +34,15 @@ func Make(ctx context.Context, env *cli.Env, request Request) (ansibletext.Inven
 	instances := slices.DeleteFunc(slices.Clone(request.Instances), fleet.Instance.IsStopped)
 	names := nameHosts(instances, request.LongNames)
 	users := usersOf(ctx, env, request.SSH, instances)
-	routes := map[string]route{}
+	routes := routes{Places: map[string][]openssh.Option{}, Hosts: map[string]hostRoute{}}
 	hosts := make([]ansibletext.Host, len(instances))
 	for n, instance := range instances {
-		route := route{Options: request.options(instance), User: users[n]}
-		routes[route.key()] = route
-		hosts[n] = hostOf(instance, names[n], route)
+		place := placeOf(instance)
+		if routes.Places[place] == nil {
+			routes.Places[place] = request.options(instance)
+		}
+		routes.Hosts[instance.ID] = hostRoute{Place: place, User: users[n]}
+		hosts[n] = hostOf(instance, names[n], users[n])
 	}
 	programs, err := install(env.State, request.Program, routes)
 	if err != nil {
@@ -51,9 +54,13 @@ func Make(ctx context.Context, env *cli.Env, request Request) (ansibletext.Inven
 			}
 		}
 	}
-	inventory := ansibletext.New(hosts, programs.vars(), func(tag ansibletext.Label) string {
+	inventory := ansibletext.New(hosts, func(tag ansibletext.Label) string {
 		return store.Name(keyOf(tag), tag.Value)[:8]
 	})
+	// A merged inventory has links of its own, and shares every other group with this one.
+	for place := range routes.Places {
+		inventory.SetVars(placeLabel(place), programs.vars())
+	}
 	tellOfSplits(inventory)
 	return inventory, nil
 }
@@ -67,21 +74,25 @@ func (r Request) options(instance fleet.Instance) []openssh.Option {
 	return route.Options(r.SSH, r.Program)
 }
 
-func hostOf(instance fleet.Instance, name naming, route route) ansibletext.Host {
+func hostOf(instance fleet.Instance, name naming, user string) ansibletext.Host {
 	host := ansibletext.Host{
 		Name:        name.host,
 		Instance:    instance.Target,
-		Destination: instance.ID + ansibletext.NotInDNS + route.key(),
+		Destination: instance.ID,
 		SharedName:  name.group,
-		Labels:      []ansibletext.Label{{Kind: "ssm_in", Value: placeOf(instance)}},
+		Labels:      []ansibletext.Label{placeLabel(placeOf(instance))},
 		Vars:        ansibletext.Vars{},
 	}
 	if agent := instance.Known().Agent; agent != "" {
 		host.Labels = append(host.Labels, ansibletext.Label{Kind: "agent", Value: agent})
 		host.Vars.Set("ssm_agent", agent)
 	}
-	host.Vars.Set("ssm_user", route.User)
+	host.Vars.Set("ssm_user", user)
 	return host
+}
+
+func placeLabel(place string) ansibletext.Label {
+	return ansibletext.Label{Kind: "ssm_in", Value: place}
 }
 
 // placeOf returns ACCOUNT.REGION. Where EC2 has not named the account, the profile stands in for it.

@@ -20,7 +20,7 @@ import (
 // own arguments, or be displaced by them. The inventory therefore names the programs that Ansible runs.
 // They are links to this program, which adds the route and then becomes the real tool:
 //
-//	STATE/ansible/KEY                       a route; a host's ansible_host is ID..KEY
+//	STATE/ansible/DIGEST/routes             the way to each id of one inventory
 //	STATE/ansible/DIGEST/ssm-proxy-TOOL     a link to one installation of this program
 
 const linkPrefix = "ssm-proxy-"
@@ -32,14 +32,15 @@ type programs string
 
 func (p programs) link(tool string) string { return filepath.Join(string(p), linkPrefix+tool) }
 
-func (p programs) routes() store.Dir { return store.Dir(filepath.Dir(string(p))) }
+const routesFile = "routes"
 
-// install saves the routes and makes the links. Both are named for their content, so runs cannot disturb each other.
-func install(state store.Dir, program string, routes map[string]route) (programs, error) {
+// install saves the routes and makes the links. The folder is named for the program and the places' routes, so
+// runs can disturb each other only with a newer list of the same places' hosts.
+func install(state store.Dir, program string, saved routes) (programs, error) {
 	if state == "" {
 		return "", errors.New("there is no state folder")
 	}
-	folder, err := filepath.Abs(state.Sub("ansible").Path(store.Name(program)))
+	folder, err := filepath.Abs(state.Sub("ansible").Path(store.Name(program, fmt.Sprintf("%q", saved.Places))))
 	if err != nil {
 		return "", err
 	}
@@ -52,12 +53,7 @@ func install(state store.Dir, program string, routes map[string]route) (programs
 			return "", err
 		}
 	}
-	for key, route := range routes {
-		if err := store.Save(installed.routes(), key, route); err != nil {
-			return "", err
-		}
-	}
-	return installed, nil
+	return installed, store.Save(store.Dir(folder), routesFile, saved)
 }
 
 func (p programs) vars() ansibletext.Vars {
@@ -89,7 +85,7 @@ func Become(ctx context.Context, link string, arguments []string) error {
 	}
 	switch tool {
 	case "ssh":
-		if arguments, err = withRoute(ctx, installed.routes(), arguments); err != nil {
+		if arguments, err = withRoute(ctx, store.Dir(installed), arguments); err != nil {
 			return err
 		}
 	case "rsync":

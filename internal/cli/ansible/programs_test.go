@@ -11,25 +11,27 @@ import (
 )
 
 func TestOnlyOurHostsGetARoute(t *testing.T) {
-	saved := route{Options: []openssh.Option{{Name: "ProxyCommand", Value: "ours"}, {Name: "Compression", Value: "yes"}}}
-	installed, err := install(store.Dir(t.TempDir()), "/bin/ssm-proxy", map[string]route{saved.key(): saved})
+	const id = "i-0123456789abcdef0"
+	installed, err := install(store.Dir(t.TempDir()), "/bin/ssm-proxy", routes{
+		Places: map[string][]openssh.Option{"here": {{Name: "ProxyCommand", Value: "ours"}, {Name: "Compression", Value: "yes"}}},
+		Hosts:  map[string]hostRoute{id: {Place: "here"}},
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	const id = "i-0123456789abcdef0"
 	for given, want := range map[string]string{
-		"-o Compression=no ann@" + id + ".." + saved.key() + " ls -l": "-o HostName=" + id +
+		"-o Compression=no ann@" + id + " ls -l": "-o HostName=" + id +
 			" -o CanonicalizeHostname=no -o ProxyCommand=ours -o Compression=no -o Compression=yes -- ann@" + id + " ls -l",
 		"-C other.example ls": "-C other.example ls",
-		id + "..gateway ls":   id + "..gateway ls",
+		id + ".gateway ls":    id + ".gateway ls",
 		"-o ControlPersist":   "-o ControlPersist",
 	} {
-		got, err := withRoute(t.Context(), installed.routes(), strings.Fields(given))
+		got, err := withRoute(t.Context(), store.Dir(installed), strings.Fields(given))
 		if err != nil || strings.Join(got, " ") != want {
 			t.Errorf("%s became %q, %v", given, got, err)
 		}
 	}
-	if got, err := withRoute(t.Context(), installed.routes(), []string{id + "..0123456789abcdef"}); err == nil {
+	if got, err := withRoute(t.Context(), store.Dir(t.TempDir()), []string{id}); err == nil {
 		t.Errorf("a route that is gone gave %q", got)
 	}
 }

@@ -17,7 +17,7 @@ func (c Client) Inventory(instances []Instance) ansibletext.Inventory {
 			hosts = append(hosts, c.forAnsible(h))
 		}
 	}
-	return ansibletext.New(hosts, nil, func(label ansibletext.Label) string {
+	return ansibletext.New(hosts, func(label ansibletext.Label) string {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q", label))
 		return fmt.Sprintf("%x", sum[:4])
 	})
@@ -45,7 +45,7 @@ func (c Client) forAnsible(h host) ansibletext.Host {
 		Name:     h.name,
 		Instance: h.Target,
 		// This differs for each machine and OS user, because Ansible names its control sockets for it.
-		Destination: join(label(h.osUser), h.ID) + ansibletext.NotInDNS + c.Suffix,
+		Destination: join(label(h.osUser), h.ID, c.Suffix),
 		Labels:      labels,
 		Vars:        vars,
 	}

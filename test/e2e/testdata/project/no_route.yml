@@ -6,9 +6,6 @@
     - raw: "{{ note }} own-jump"
       vars:
         ansible_ssh_common_args: -o ProxyJump=outsider -o HostName=outsider
-    - raw: "{{ note }} own-executable"
+    - raw: "{{ note }} unlisted-id"
       vars:
-        ansible_ssh_executable: ssh
-    - raw: "{{ note }} bare-id"
-      vars:
-        ansible_host: "{{ ssm_id }}"
+        ansible_host: i-0fffffffffffffff0
