@@ -17,6 +17,7 @@ const (
 	maxFrames      = 100_000                // Remembered in each direction.
 	handshakeLimit = 15 * time.Second
 	drainLimit     = 2 * time.Second
+	redialLimit    = 6 * time.Second
 
 	// agentSocketBuffer is how much the agent can send beyond what the service has taken.
 	agentSocketBuffer = 3 << 20
@@ -49,6 +50,8 @@ type agent struct {
 	cipher      *sessionCipher // Nil without KMS. Set before the agent is ready.
 	lastActive  atomic.Int64   // Unix nanoseconds.
 	noHandshake bool
+	// afterDelivery, if set, is called once between a delivery and its acknowledgement.
+	afterDelivery atomic.Pointer[func()]
 
 	// These belong to the goroutine in receive.
 	random   *rand.Rand

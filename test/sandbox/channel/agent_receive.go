@@ -58,9 +58,13 @@ func (a *agent) receiveInOrder(f frame) {
 	if !a.consume(f, now) {
 		return
 	}
+	if fault := a.afterDelivery.Swap(nil); fault != nil {
+		(*fault)()
+	}
 	if a.isCutOff() {
 		// The real agent counts a frame only once it has sent the acknowledgement,
 		// so it will deliver the client's next copy as well.
+		a.session.count(func(s *Stats) { s.Doubled++ })
 		return
 	}
 	a.touch()

@@ -45,7 +45,7 @@ func TestUploadIsPutInOrder(t *testing.T) {
 }
 
 func TestAcknowledgementWaitsForDestination(t *testing.T) {
-	withRig(t, Options{}, func(r *rig) {
+	withRig(t, Options{SendBuffer: -1}, func(r *rig) {
 		r.connect()
 		r.send(1, payloadData, make([]byte, memnet.DefaultBuffer+1))
 		r.expectSilence()
@@ -109,7 +109,7 @@ func TestWhatWaitsInTheAgentsSocketIsLostAtTheEnd(t *testing.T) {
 }
 
 func TestAFrameIsDoubledIfTheAgentCannotAcknowledgeIt(t *testing.T) {
-	withRig(t, Options{}, func(r *rig) {
+	withRig(t, Options{SendBuffer: -1}, func(r *rig) {
 		r.connect()
 		r.send(1, payloadData, make([]byte, memnet.DefaultBuffer))
 		r.expectAck(1)
@@ -137,4 +137,29 @@ func TestMissedAcknowledgementDelaysTheEnd(t *testing.T) {
 			r.Errorf("after %v, stats are %+v", time.Since(began), stats)
 		}
 	})
+}
+
+func TestAcknowledgedDataIsLostIfTheDestinationWritesAfterTheEnd(t *testing.T) {
+	const frames = 500
+	for _, talks := range []bool{false, true} {
+		withRig(t, Options{}, func(r *rig) {
+			r.connect()
+			for n := range int64(frames) {
+				r.send(1+n, payloadData, make([]byte, chunkSize))
+				if f := <-r.frames; f.messageType != typeAcknowledge {
+					r.Fatalf("got %+v", f)
+				}
+			}
+			r.session.Close("")
+			time.Sleep(time.Second)
+			if talks {
+				_, _ = r.destination.Write([]byte("progress"))
+				time.Sleep(time.Second)
+			}
+			got, err := io.ReadAll(r.destination)
+			if whole := len(got) == frames*chunkSize && err == nil; whole == talks {
+				r.Errorf("talks: %v; got %d bytes, then %v", talks, len(got), err)
+			}
+		})
+	}
 }

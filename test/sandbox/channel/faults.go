@@ -66,7 +66,8 @@ func (s *Session) Unpause(announce bool) {
 // CutAgent breaks the agent's own websocket for a time, with pause_publication
 // and start_publication only if announce is set. The agent goes on reading its
 // destination, and all that it sends is lost. A frame that it delivers meanwhile,
-// from its backlog, will be delivered twice.
+// from its backlog, will be delivered twice. After 6 s the agent stops redialling,
+// and the session then ends with the outage, as if cleanly.
 func (s *Session) CutAgent(outage time.Duration, announce bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -80,8 +81,18 @@ func (s *Session) CutAgent(outage time.Duration, announce bool) {
 	}
 	s.wg.Go(func() {
 		sleep(s.agent.ctx, outage)
+		if outage > redialLimit {
+			s.end(ClosedByService, "")
+			return
+		}
 		s.reconnectAgent(announce)
 	})
+}
+
+// DoubleFrame is CutAgent just after the agent has delivered its next frame. That needs no
+// backlog, and happens at the official plugin's pace too.
+func (s *Session) DoubleFrame(outage time.Duration) {
+	s.agent.afterDelivery.Store(new(func() { s.CutAgent(outage, false) }))
 }
 
 func (s *Session) reconnectAgent(announce bool) {

@@ -100,8 +100,13 @@ func (p *forwardPlugin) multiplex(a *agent) (Ending, string) {
 	for {
 		stream, err := server.AcceptStream()
 		if err != nil {
-			if errors.Is(err, smux.ErrInvalidProtocol) {
+			switch {
+			case !errors.Is(err, smux.ErrInvalidProtocol):
+			case a.session.Stats().Doubled == 0:
 				a.session.violate("forwarded data is not smux version 1")
+			default:
+				// Each stream fails, and so gets an ordinary FIN before the session ends.
+				sleep(a.ctx, drainLimit)
 			}
 			return MuxFailed, ""
 		}
@@ -127,7 +132,7 @@ func (p *forwardPlugin) multiplex(a *agent) (Ending, string) {
 
 // connect returns nil if the port refuses.
 func (p *forwardPlugin) connect(a *agent) net.Conn {
-	conn, err := p.dial(a.ctx)
+	conn, err := a.dial(p.dial)
 	if err != nil {
 		a.session.count(func(s *Stats) { s.Refused++ })
 		return nil

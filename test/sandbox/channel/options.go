@@ -46,6 +46,9 @@ type Options struct {
 	// Buffer is how many bytes the service holds for a busy agent before it
 	// stops reading the socket, pings included. The default is 4 MiB.
 	Buffer int
+	// SendBuffer is how many bytes the agent's kernel holds for a destination in
+	// memory. The agent acknowledges them, though they can still be lost. The default is 2 MiB.
+	SendBuffer int
 	// MaxPayload, if set, is the largest payload that the service relays.
 	MaxPayload int
 	// Oversize is what a larger payload leads to.
@@ -104,6 +107,7 @@ func (o Options) withDefaults() Options {
 	o.MissedAcks = orDefault(o.MissedAcks, 0.002)
 	o.OddFrames = orDefault(o.OddFrames, 0.3)
 	o.Buffer = orDefault(o.Buffer, 4<<20)
+	o.SendBuffer = orDefault(o.SendBuffer, 2<<20)
 	o.Chunk = cmp.Or(o.Chunk, chunkSize)
 	return o
 }

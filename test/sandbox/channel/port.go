@@ -31,7 +31,7 @@ func (p *portPlugin) run(a *agent) (Ending, string) {
 	if !a.warmUp() {
 		return ClosedByService, ""
 	}
-	conn, err := p.dial(a.ctx)
+	conn, err := a.dial(p.dial)
 	if err != nil {
 		return PortRefused, "" // The real agent gives no reason.
 	}

@@ -19,6 +19,7 @@ type Session struct {
 	agentVersion string
 	opts         Options
 	wg           *sync.WaitGroup
+	serviceLife  context.Context
 	agent        *agent
 	opened       chan struct{}
 	done         chan struct{}
@@ -62,6 +63,7 @@ func newSession(ctx context.Context, wg *sync.WaitGroup, spec SessionSpec, opts 
 		agentVersion: cmp.Or(spec.AgentVersion, DefaultAgentVersion),
 		opts:         opts,
 		wg:           wg,
+		serviceLife:  ctx,
 		opened:       make(chan struct{}),
 		done:         make(chan struct{}),
 		usedTokens:   map[string]bool{},

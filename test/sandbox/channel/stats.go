@@ -50,6 +50,8 @@ type Stats struct {
 	Resent int
 	// Delivered is how many bytes the agent wrote to its destination.
 	Delivered int64
+	// Doubled is how many frames the agent delivered and then could not acknowledge.
+	Doubled int
 	// EarlyLost is how many bytes of data were acknowledged and thrown away.
 	EarlyLost int
 	// EarlyDropped is how many frames came before the agent had dialled.
