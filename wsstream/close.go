@@ -141,8 +141,14 @@ func (c *Conn) endedByAWS(verdict error) {
 	uploading := c.out.undelivered > baseFrameSize && c.out.delivered < provenUpload
 	fast := unexpected && uploading && c.out.pacer.wasFast(time.Now())
 	undelivered := c.out.undelivered
+	// SSH hangs up on a frame that the agent has delivered twice, and AWS then gives no reason.
+	_, hasReason := errors.AsType[*ClosedError](verdict)
+	doubled := fast && !hasReason && time.Since(c.out.repeatAckedAt) < settleTicks*tick
 	c.mu.Unlock()
-	if fast {
+	switch {
+	case doubled:
+		verdict = incomplete(errDoubled)
+	case fast:
 		if errors.Is(verdict, io.EOF) {
 			verdict = incomplete(errUndelivered(undelivered))
 		}
@@ -151,6 +157,9 @@ func (c *Conn) endedByAWS(verdict error) {
 	}
 	c.fail(verdict)
 }
+
+var errDoubled = errors.New("the session ended just after data had to be resent, " +
+	"probably because the agent's connection to AWS broke and it delivered a frame twice")
 
 // verdictLocked says what a channel_closed frame means to the reader.
 func (c *Conn) verdictLocked(reason string, now time.Time) error {
@@ -166,7 +175,8 @@ func (c *Conn) verdictLocked(reason string, now time.Time) error {
 		loss = errors.New("the session ended just after the connection to AWS was restored")
 	case c.lateness.mayLackTail(now):
 		loss = errors.New("the session ended while the agent was behind with its data")
-	case c.out.paused && c.dataArrived && now.Sub(c.pausedAt) >= tick, now.Sub(c.returnedAt) < settleTicks*tick:
+	case c.out.paused && c.dataArrived && now.Sub(c.pausedAt) >= tick, now.Sub(c.returnedAt) < settleTicks*tick,
+		c.out.askedInVain(now):
 		// A pause at the very end may be only the agent hanging up.
 		loss = errors.New("the session ended while the agent was away")
 	case oneStream && !c.dataArrived && c.out.delivered == 0 && reason == "":

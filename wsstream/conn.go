@@ -17,7 +17,7 @@ import (
 
 // Conn is a session's byte stream. It is a [net.Conn] without half-close.
 //
-// Read returns [io.EOF] only if nothing can have been lost. Any other end is an
+// Read returns [io.EOF] only if there is no sign of loss. Any other end is an
 // error, which follows all the data that did arrive in order. What is not read in
 // time is kept, within the limits given at [ErrUnread], until Close.
 type Conn struct {
@@ -56,7 +56,6 @@ type Conn struct {
 	agentCipher   cipher.AEAD // nil without encryption
 	dataArrived   bool
 	pingDue       bool
-	pongs         int
 	agentSilence  int // ticks for which the agent has owed us an answer
 	readDeadline  deadline
 	writeDeadline deadline
@@ -192,24 +191,34 @@ func (c *Conn) Write(p []byte) (int, error) {
 	}
 }
 
-// Sync waits until the stream is known to be whole: the agent has passed on all
-// that was written before, the service has answered a ping, and no frame is missing. It
-// sits out a resume, up to the write deadline. After it, silence means that the
-// peer has sent nothing, not that the network is down.
+// Sync waits until the stream is known to be whole: the agent has acknowledged all that was
+// written before, or else a frame sent to ask, and no frame is missing. It sits out a resume,
+// up to the write deadline. After it, silence means that the peer has sent nothing, not that
+// our connection or the agent's is down. It does not show that the peer has read anything.
 func (c *Conn) Sync() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	pongs := c.pongs
+	if err := c.writeErrorLocked(); err != nil {
+		return err
+	}
+	c.askAgentLocked()
 	written := c.out.enqueued
-	c.pingDue = true
 	c.wakeWriter()
-	for c.out.settled() < written || c.pongs == pongs || c.out.paused || c.in.hasGap() || c.catchUp.behind {
+	for c.out.settled() < written || c.out.paused || c.in.hasGap() || c.catchUp.behind {
 		if err := c.writeErrorLocked(); err != nil {
 			return err
 		}
 		c.changed.Wait()
 	}
 	return nil
+}
+
+// Progress returns two offsets in what is sent: the end of what has been written, and the
+// end of the latest data that the agent has acknowledged.
+func (c *Conn) Progress() (written, acknowledged int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.out.enqueued, c.out.ackedThrough
 }
 
 // Pending reports whether Read has something to return without waiting.

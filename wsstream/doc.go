@@ -22,10 +22,11 @@
 //
 // # How a stream ends
 //
-// Read returns [io.EOF] only if nothing can have been lost. An end at which data may
+// Read returns [io.EOF] only if there is no sign of loss. An end at which data may
 // have been lost wraps [ErrIncomplete], a port on which nothing listens gives
 // [ErrRefused], and a session that AWS ended for a reason gives a [*ClosedError].
 //
-// There is no half-close. [Conn.Sync] waits until the agent has all that was written.
+// There is no half-close. [Conn.Sync] waits until the agent has all that was written,
+// but only the peer's answer or close shows that the peer has read it.
 // Always call [Conn.Close], which ends the session and reports what it could not deliver.
 package wsstream

@@ -128,7 +128,7 @@ func TestARawUploadLeavesNoBacklogToBeDoubled(t *testing.T) {
 	// The official plugin's pace is below both of these.
 	for _, rate := range []int{850_000, 3_000_000} {
 		for _, cutAfter := range []time.Duration{505 * time.Millisecond, 1234 * time.Millisecond} {
-			onFakeTime(t, channel.Options{}, func(t *testing.T, r *rig) {
+			onFakeTime(t, channel.Options{SendBuffer: -1}, func(t *testing.T, r *rig) {
 				conn := r.dial()
 				r.exchange(conn)
 				want := randomBytes(1, 4<<20)

@@ -51,12 +51,8 @@ func (s *socket) countSilenceLocked() bool {
 	}
 
 	// A pause may end unannounced. Only an answer shows that, so ask for one.
-	if s.out.paused && s.out.idle() && s.established && !s.closing {
-		size := s.lastSize // a shell would act on any other
-		if size == nil {
-			size = inertPayload(0)
-		}
-		s.out.control(payloadSize, size)
+	if s.out.paused && s.established && !s.closing {
+		s.askAgentLocked()
 	}
 	// While the service is silent as well, the websocket is the suspect.
 	if (s.out.awaitingAck() || s.out.paused || s.in.hasGap()) && s.silence <= pingTicks {
@@ -77,4 +73,17 @@ func (s *socket) blameAgentLocked() {
 		return
 	}
 	s.endLocked(incomplete(fmt.Errorf("the agent has not answered for %v", s.config.ResumeTimeout)))
+}
+
+// askAgentLocked makes sure that the agent owes us an acknowledgement. A ping would reach
+// only the service.
+func (c *Conn) askAgentLocked() {
+	if !c.out.idle() {
+		return
+	}
+	size := c.lastSize // a shell would act on any other
+	if size == nil {
+		size = inertPayload(0)
+	}
+	c.out.control(payloadSize, size)
 }

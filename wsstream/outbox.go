@@ -18,7 +18,7 @@ type outbox struct {
 	queuedBytes int
 
 	// Bytes of every payload type, counted from the start of the stream.
-	enqueued, framed int64
+	enqueued, framed, ackedThrough int64
 
 	flight      []*sentFrame // from the oldest unacknowledged frame on, in sequence
 	flightBytes int          // of those not yet acknowledged
@@ -28,6 +28,8 @@ type outbox struct {
 
 	undelivered int64 // data bytes queued or unacknowledged
 	delivered   int64 // data bytes acknowledged
+
+	repeatAckedAt time.Time // when the agent last acknowledged data that had to be resent
 
 	cipher cipher.AEAD // nil without encryption
 	pacer  pacer
@@ -108,6 +110,11 @@ func (o *outbox) settled() int64 {
 
 func (o *outbox) awaitingAck() bool { return len(o.flight) > 0 }
 func (o *outbox) idle() bool        { return len(o.flight) == 0 && len(o.queue) == 0 }
+
+// askedInVain reports whether a frame without data has waited too long for an agent that is there.
+func (o *outbox) askedInVain(now time.Time) bool {
+	return len(o.flight) > 0 && o.flight[0].payloadType == payloadSize && now.Sub(o.flight[0].created) >= settleTicks*tick
+}
 
 // next returns the frame to send now. If there is none it returns when to ask
 // again, or the zero time if only an event can change the answer.
@@ -246,6 +253,10 @@ func (o *outbox) ack(seq int64, now time.Time) (prompt bool) {
 	}
 	o.undelivered -= int64(f.data)
 	o.delivered += int64(f.data)
+	o.ackedThrough = max(o.ackedThrough, f.offset+int64(f.data))
+	if f.resent && f.data > 0 {
+		o.repeatAckedAt = now
+	}
 	o.addToFlight(-len(f.payload))
 	f.acked = true
 	f.lost = false

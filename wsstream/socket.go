@@ -87,8 +87,6 @@ func (s *socket) onPong(string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.heardServiceLocked()
-	s.pongs++
-	s.changed.Broadcast()
 	return nil
 }
 

@@ -1,9 +1,12 @@
 package wsstream_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -71,7 +74,7 @@ func TestAnUploadReachesFullSpeed(t *testing.T) {
 
 func TestLittleQueuesForASlowDestination(t *testing.T) {
 	for _, rate := range []int{200_000, 3_000_000} {
-		onFakeTime(t, channel.Options{}, func(t *testing.T, r *rig) {
+		onFakeTime(t, channel.Options{SendBuffer: -1}, func(t *testing.T, r *rig) {
 			r.config.FrameSize = 16384
 			conn := r.dial()
 			r.exchange(conn)
@@ -116,4 +119,29 @@ func TestASessionThatEndsDuringAFastUploadSaysSo(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFrameThatTheAgentDoublesIsNotBlamedOnThePace(t *testing.T) {
+	onFakeTime(t, channel.Options{}, func(t *testing.T, r *rig) {
+		r.config.FrameSize = 16384
+		r.config.OnFastUploadEnded = func() { t.Error("the pace was blamed") }
+		conn := r.dial()
+		r.exchange(conn)
+		data := randomBytes(1, 20<<20)
+		go func() {
+			// Like sshd, this server hangs up at the first wrong byte.
+			defer func() { _ = r.peer.Close() }()
+			got := make([]byte, 1024)
+			for want := range slices.Chunk(data, len(got)) {
+				if _, err := io.ReadFull(r.peer, got); err != nil || !bytes.Equal(got, want) {
+					return
+				}
+			}
+		}()
+		time.AfterFunc(time.Second, func() { r.session.DoubleFrame(200 * time.Millisecond) })
+		_, err := conn.Write(data)
+		if !errors.Is(err, wsstream.ErrIncomplete) || !strings.Contains(err.Error(), "delivered a frame twice") {
+			t.Errorf("got %v", err)
+		}
+	})
 }

@@ -42,8 +42,8 @@ func replacementHint(err error, libraryHint string) string {
 	_, tooFast := errors.AsType[*wsstream.FastUploadError](err)
 	switch {
 	case tooFast:
-		return "AWS may limit how fast a session uploads. Try again: uploads now go slower for a while, " +
-			"and --frame-size 1024 keeps them so."
+		return "The instance may have gone down, or AWS may limit how fast a session uploads. Try again: " +
+			"if it recurs, uploads go slower for an hour, and --frame-size 1024 keeps them so."
 	case errors.Is(err, target.ErrNoRegion):
 		return HintRegion
 	case libraryHint == hint.SeeLog:

@@ -21,9 +21,21 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
+// shellReplyWait is how long a shell may be silent once its input has ended.
+const shellReplyWait = 2 * time.Second
+
+// The ways in which a shell is cut short without a reason from AWS.
+var (
+	ErrShellSignalled = &hint.Error{Problem: "a signal ended the session", Hint: "Open the shell again."}
+	ErrShellEnded     = &hint.Error{
+		Problem: "the session ended though the shell had not been told to exit",
+		Hint:    "It may have been terminated; Session Manager's history says. End a shell's input with exit.",
+	}
+)
+
 // Console is our end of one session. A process has only one.
 type Console struct {
-	// Life ends on a signal to stop.
+	// Life ends on a signal to stop, with a [*stdio.SignalError] as its cause.
 	Life context.Context
 	// ReplyWait is how long the session may be silent after the end of input. 0 means the default.
 	ReplyWait time.Duration
@@ -32,12 +44,14 @@ type Console struct {
 	keySignals  chan os.Signal // those that a terminal's keys cause
 	keysRelayed chan struct{}  // closed when they no longer mean stop
 	command     command
+	keys        keyboard
 }
 
 // Open takes over stdin and the signals. Calling stop ends Life.
 func Open() (c *Console, stop context.CancelFunc) {
 	c = &Console{input: stdio.TakeInput(), keySignals: make(chan os.Signal, 4), keysRelayed: make(chan struct{})}
-	c.Life, stop = context.WithCancel(context.Background())
+	life, end := context.WithCancelCause(context.Background())
+	c.Life, stop = life, func() { end(nil) }
 	signal.Notify(c.keySignals, os.Interrupt, syscall.SIGQUIT)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	stops := make(chan os.Signal, 1)
@@ -53,13 +67,14 @@ func Open() (c *Console, stop context.CancelFunc) {
 		}
 	}()
 	go func() {
+		var sig os.Signal
 		select {
-		case <-c.keySignals:
-		case <-stops:
+		case sig = <-c.keySignals:
+		case sig = <-stops:
 		case <-c.keysRelayed:
-			<-stops
+			sig = <-stops
 		}
-		stop()
+		end(&stdio.SignalError{Signal: sig})
 	}()
 	return c, stop
 }
@@ -71,6 +86,9 @@ func (c *Console) Shell(dataKey DataKey) *wsstream.Shell {
 
 // ExitCode returns the command's exit code, or 0 if the agent has sent none.
 func (c *Console) ExitCode() int { return c.command.result().exitCode }
+
+// Scripted reports whether Relay has passed on input that did not come from a terminal.
+func (c *Console) Scripted() bool { return !c.keys.escapes && c.keys.used() }
 
 // Session is what is known of a session from the request that started it.
 type Session struct {
@@ -87,7 +105,8 @@ type Session struct {
 func (c *Console) Relay(conn *proxy.Conn, session Session) error {
 	agent := conn.Handshake()
 	nonInteractive := agent.SessionType == "NonInteractiveCommands"
-	keys := &keyboard{from: stdio.Input()}
+	keys := &c.keys
+	keys.from = stdio.Input()
 	local := relay.End{From: relay.Source(keys.from), To: os.Stdout}
 	limit := relay.ReplyLimit{Sync: conn.Sync}
 	if !nonInteractive {
@@ -110,9 +129,13 @@ func (c *Console) Relay(conn *proxy.Conn, session Session) error {
 	switch {
 	case err == nil && nonInteractive:
 		return c.checkCommand(agent, session)
+	case err == nil && session.IsShell && !keys.explainsEnd():
+		return ErrShellEnded
 	case err == nil, errors.Is(err, errQuit), stdio.OutputClosed(err):
 		return nil
-	case session.IsShell && (c.Life.Err() != nil || silent && !keys.used.Load()):
+	case session.IsShell && c.Life.Err() != nil:
+		return ErrShellSignalled
+	case session.IsShell && silent && !keys.used():
 		return nil
 	case c.Life.Err() != nil:
 		return &hint.Error{

@@ -1,17 +1,33 @@
 package console
 
 import (
+	"bytes"
 	"errors"
 	"io"
-	"sync/atomic"
+	"regexp"
+	"sync"
+	"time"
 )
+
+const (
+	// tailSize is how much of the input is kept, to find its last line.
+	tailSize = 256
+	// exitTime is how long a shell may take to end after the key that tells it to.
+	exitTime = 5 * time.Second
+)
+
+// exitCommand matches the words, and the Ctrl-D, that end a shell.
+var exitCommand = regexp.MustCompile(`(?i)\b(exit|logout|exec)\b|\x04`)
 
 // keyboard relays typing. On a terminal, ~. at the start of a line ends the session,
 // as in ssh: every other key goes to the instance, which may be out of reach.
 type keyboard struct {
 	from    io.Reader
 	escapes bool
-	used    atomic.Bool // something has been typed
+
+	mu      sync.Mutex
+	tail    []byte
+	lastKey time.Time
 
 	midLine   bool
 	heldTilde bool
@@ -27,7 +43,7 @@ func (k *keyboard) WriteTo(to io.Writer) (int64, error) {
 		n, readErr := k.from.Read(buffer)
 		typed := buffer[:n]
 		if n > 0 {
-			k.used.Store(true)
+			k.note(typed)
 		}
 		if string(typed) == "\n" {
 			typed = []byte("\r") // as Windows shells need
@@ -48,6 +64,34 @@ func (k *keyboard) WriteTo(to io.Writer) (int64, error) {
 			return written, readErr
 		}
 	}
+}
+
+func (k *keyboard) note(typed []byte) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.tail = append(k.tail, typed...)
+	k.tail = k.tail[max(0, len(k.tail)-tailSize):]
+	k.lastKey = time.Now()
+}
+
+// used reports whether anything has been typed.
+func (k *keyboard) used() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return len(k.tail) > 0
+}
+
+// explainsEnd reports whether the input may be why a shell has just ended. AWS ends the session of a
+// shell that exits just as it does one that is terminated, so the input is the only evidence.
+func (k *keyboard) explainsEnd() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	// On a terminal the command may have been recalled or edited, so any recent key counts.
+	if k.escapes && time.Since(k.lastKey) < exitTime {
+		return true
+	}
+	typed := bytes.TrimSpace(k.tail)
+	return exitCommand.Match(typed[bytes.LastIndexAny(typed, "\r\n")+1:])
 }
 
 func (k *keyboard) filter(typed []byte) (passed []byte, quit bool) {

@@ -11,6 +11,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
+// sizePoll is for terminals that signal no change in size. It is too short to notice.
+const sizePoll = 200 * time.Millisecond
+
 type terminalSize struct{ columns, rows int }
 
 // defaultSize is the official plugin's size for a terminal that has none.

@@ -5,15 +5,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"sync/atomic"
+	"time"
 
 	"github.com/xtaci/smux"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
+)
+
+const (
+	// stallLimit is how long one reader may hold up the other connections.
+	stallLimit = 5 * time.Second
+	// stallCheck is how often a reader that has stalled is checked for holding up others.
+	stallCheck = time.Second
+
+	// deliveryLimit is how long a server may take to read what a departed client sent. Nothing
+	// shows its progress, and at 14 kB/s the agent's buffer takes this long to drain.
+	deliveryLimit = 5 * time.Minute
+
+	// StopGrace is how long a forward that is told to stop leaves its connections to deliver.
+	StopGrace = 2 * time.Second
 )
 
 // ErrStalled reports a connection that was reset for the sake of the others.
@@ -32,56 +44,83 @@ var ErrClogged = &hint.Error{
 // ErrSessionEnded reports a connection that was open when its session ended.
 var ErrSessionEnded = &hint.Error{Problem: "the session ended", Hint: "Connect again."}
 
-// Carry relays one connection until it is over, and closes it. Unless the server
-// closed it, it is reset, so that a cut reply cannot pass for whole. The result is nil
-// if the client left of its own accord.
+// ErrUndelivered is wrapped by a failure that the client may not see, since it may have sent all
+// that it had and left.
+var ErrUndelivered = errors.New("what the client sent may not have reached the server")
+
+// ErrLostUpload is the result of a forward in which a connection failed with [ErrUndelivered].
+var ErrLostUpload = &hint.Error{
+	Problem: "a connection ended before all that its client sent had been delivered",
+	Hint:    "Check whether the server got all of it.",
+}
+
+var (
+	errClientLeft = errors.New("the client has left")
+	errClientCut  = &hint.Error{
+		Problem: "the client's connection was reset in mid-upload",
+		Hint:    "A client must read what the server sends before it closes.",
+	}
+)
+
+// Carry relays one connection until it is over, and closes it. Unless the server closed it, it is
+// reset, so that a cut reply cannot pass for whole. The result is nil if the client left of its own
+// accord, or ctx ended, and all that the client sent was delivered. Only closing the tunnel cuts that
+// delivery short.
 func (t *Tunnel) Carry(ctx context.Context, local Local) error { return t.carry(ctx, local, nil) }
 
 // carry is Carry for a client that may exit, after which clientExited is closed.
 func (t *Tunnel) carry(ctx context.Context, local Local, clientExited <-chan struct{}) error {
 	t.connections.Add(1)
 	defer t.connections.Add(-1)
-	refusedBefore := t.refusals.count.Load()
-	stream, err := t.open(ctx)
+	server, err := t.connect(ctx)
 	if err != nil {
-		defer reset(local)
-		return markUnseen(t.explain(err), clientExited)
+		reset(local)
+		return err
 	}
-	remote := &countedStream{ReadWriteCloser: stream, tunnel: t}
-	defer func() { _ = remote.Close() }()
+	client := newClientEnd(local)
+	copying := relay.Start(relay.Conn(client), relay.Conn(server))
 
-	copying := relay.Start(relay.Conn(local), relay.Conn(remote))
-	waiting, stopWaiting := context.WithCancelCause(ctx)
-	defer stopWaiting(nil)
-	if clientExited != nil {
-		go func() {
-			if t.awaitDelivery(waiting, clientExited, copying, remote) {
-				stopWaiting(errDelivered)
-			}
-		}()
-	}
-	err = t.await(waiting, copying)
-	// A refusal does not name its connection, but comes just before that one's end.
-	if err == nil && remote.received.Load() == 0 && t.refusals.count.Load() > refusedBefore {
-		err = wsstream.ErrRefused
-	}
-	if err == nil {
-		go func() { _ = remote.Close() }() // It may wait behind the uploads of others.
+	err = t.await(ctx, copying, client, server, clientExited)
+	if err == nil && !client.cut.Load() {
+		server.release()
 		closeCleanly(ctx, local, copying.InputDone())
 		return nil
 	}
-
-	defer reset(local)
-	if errors.Is(err, errDelivered) || clientLeft(local, err) {
-		return nil
+	defer server.release()
+	left := errors.Is(err, errClientLeft)
+	unseen := server.sent.Load() > 0 && (left || isClosed(copying.InputDone())) || server.holdsInput()
+	_, silent := errors.AsType[*relay.SilenceError](err)
+	var cutReply error
+	if silent && !peerClosed(local) {
+		cutReply = err
 	}
-	return markUnseen(t.explain(err), clientExited)
+	reset(local)
+
+	if left || silent || ctx.Err() != nil {
+		err = server.deliver(copying, deliveryLimit)
+	}
+	switch {
+	case err == nil && client.cut.Load():
+		return fmt.Errorf("%w: %w", ErrUndelivered, errClientCut)
+	case err != nil && unseen:
+		return fmt.Errorf("%w: %w", ErrUndelivered, t.explain(err))
+	case err != nil && ctx.Err() == nil:
+		return t.explain(err)
+	}
+	return cutReply
 }
 
-// await waits for a relay, but not for one that holds up the other connections.
-func (t *Tunnel) await(ctx context.Context, copying *relay.Relay) error {
+// await waits for a relay, but not for one whose client has left, or that holds up the other connections.
+func (t *Tunnel) await(
+	ctx context.Context, copying *relay.Relay, client *clientEnd, server *serverEnd, clientExited <-chan struct{},
+) error {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
+	go func() {
+		if client.awaitLeaving(ctx, clientExited, copying.InputDone()) {
+			abort(errClientLeft)
+		}
+	}()
 	go func() {
 		// Sleep until the earliest time at which a write can have stalled.
 		for backoff.Sleep(ctx, max(stallLimit-copying.OutputBlocked(), stallCheck)) == nil {
@@ -90,17 +129,10 @@ func (t *Tunnel) await(ctx context.Context, copying *relay.Relay) error {
 			}
 		}
 	}()
-	return copying.Wait(ctx, relay.ReplyLimit{
-		Wait: cmp.Or(t.replyWait, DefaultReplyWait),
+	return server.awaitClose(ctx, copying, relay.ReplyLimit{
+		Wait: cmp.Or(t.replyWait, relay.DefaultReplyWait),
 		Sync: func() error { return t.sync(ctx) },
 	})
-}
-
-func clientLeft(local Local, err error) bool {
-	_, unreadable := errors.AsType[*relay.InputError](err)
-	_, unwritable := errors.AsType[*relay.OutputError](err)
-	_, silent := errors.AsType[*relay.SilenceError](err)
-	return unreadable || unwritable || (silent && peerClosed(local))
 }
 
 // explain prefers the reason for the session's end to its effect on one connection.
@@ -109,39 +141,4 @@ func (t *Tunnel) explain(err error) error {
 		err = ErrClogged
 	}
 	return cmp.Or(t.Err(), err)
-}
-
-// countedStream is the server's end of one connection.
-type countedStream struct {
-	io.ReadWriteCloser
-	tunnel   *Tunnel
-	sent     int64 // owned by the goroutine that writes
-	writeErr error // likewise
-	received atomic.Int64
-
-	writeEdges atomic.Int64 // counts the starts and ends of writes, so it is odd during one
-	closing    atomic.Bool
-	unanswered atomic.Bool // the client was the last to send
-}
-
-func (s *countedStream) Read(p []byte) (int, error) {
-	n, err := s.ReadWriteCloser.Read(p)
-	s.received.Add(int64(n))
-	if n > 0 {
-		s.unanswered.Store(false)
-	}
-	return n, err
-}
-
-func (s *countedStream) Write(p []byte) (int, error) {
-	s.writeEdges.Add(1)
-	defer s.writeEdges.Add(1)
-	s.unanswered.Store(true)
-	s.sent += int64(len(p))
-	if s.sent > bulkUpload {
-		s.tunnel.carriedBulk.Store(true)
-	}
-	n, err := s.ReadWriteCloser.Write(p)
-	s.writeErr = err
-	return n, err
 }

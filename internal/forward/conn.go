@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -11,15 +12,16 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
+
+// closeLimit is how long Close waits for delivery. It is short, since callers expect Close to return.
+const closeLimit = 10 * time.Second
 
 // Conn gives the tunnel over to a single connection, whose Close ends the session. If it
 // fails, it closes the tunnel.
 func (t *Tunnel) Conn(ctx context.Context) (net.Conn, error) {
-	stream, err := t.open(ctx)
+	server, err := t.connect(ctx)
 	if err != nil {
-		err = t.explain(err)
 		_ = t.Close()
 		return nil, err
 	}
@@ -29,12 +31,14 @@ func (t *Tunnel) Conn(ctx context.Context) (net.Conn, error) {
 	reply, replyEnd := net.Pipe()
 	c := &soleConn{
 		tunnel: t,
-		remote: &countedStream{ReadWriteCloser: stream, tunnel: t},
+		server: server,
 		upload: upload,
 		reply:  reply,
 		ended:  make(chan struct{}),
 	}
-	c.copying = relay.Start(relay.End{From: relay.Source(uploadEnd), To: replyEnd}, relay.Conn(c.remote))
+	// The reply is dropped once the caller has closed, so that the agent's close can still be seen.
+	caller := relay.End{From: relay.Source(uploadEnd), To: newClientEnd(replyEnd)}
+	c.copying = relay.Start(caller, relay.Conn(server))
 	go func() {
 		select {
 		case <-c.copying.InputDone():
@@ -53,7 +57,7 @@ func (t *Tunnel) Conn(ctx context.Context) (net.Conn, error) {
 // soleConn is the only connection of its tunnel.
 type soleConn struct {
 	tunnel  *Tunnel
-	remote  *countedStream
+	server  *serverEnd
 	copying *relay.Relay
 
 	upload, reply net.Conn // the caller's ends of the pipes
@@ -68,11 +72,8 @@ type soleConn struct {
 
 // awaitReply returns why the reply ended, or nil if the server ended it.
 func (c *soleConn) awaitReply() error {
-	if err := c.copying.Wait(context.Background(), relay.ReplyLimit{}); err != nil {
+	if err := c.server.awaitClose(context.Background(), c.copying, relay.ReplyLimit{}); err != nil {
 		return c.tunnel.explain(err)
-	}
-	if c.remote.received.Load() == 0 && c.tunnel.refusals.count.Load() > 0 {
-		return wsstream.ErrRefused
 	}
 	return nil
 }
@@ -104,33 +105,26 @@ func (c *soleConn) explain(err error) error {
 	}
 }
 
-// Close first delivers what was written, for as long as that makes progress.
+// Close first delivers what was written, and reports if it cannot.
 func (c *soleConn) Close() error {
 	c.closing.Do(func() {
 		c.closed.Store(true)
 		_ = c.upload.Close()
 		_ = c.reply.Close()
-		uploadErr := c.finishUpload()
-		if uploadErr == nil && c.tunnel.Multiplexed() {
-			_ = c.remote.Close() // It fails only if the session has, which Flush reports.
-		}
-		c.closeErr = errors.Join(uploadErr, c.tunnel.Flush())
+		c.closeErr = errors.Join(c.deliver(), c.tunnel.Close())
 		<-c.ended
 	})
 	return c.closeErr
 }
 
-// finishUpload waits until the last write has left the relay, and reports if it was lost.
-func (c *soleConn) finishUpload() error {
-	select {
-	case <-c.copying.InputDone():
-	case <-time.After(stallLimit):
-		return ErrClogged
-	}
-	if c.remote.writeErr == nil {
+func (c *soleConn) deliver() error {
+	if isClosed(c.ended) && c.failure == nil {
 		return nil
 	}
-	return c.tunnel.explain(c.remote.writeErr)
+	if err := c.server.deliver(c.copying, closeLimit); err != nil {
+		return fmt.Errorf("%w: %w", ErrUndelivered, c.tunnel.explain(err))
+	}
+	return nil
 }
 
 func (c *soleConn) LocalAddr() net.Addr  { return c.reply.LocalAddr() }

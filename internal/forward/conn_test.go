@@ -22,7 +22,6 @@ func must(t *testing.T, err error) {
 }
 
 // dialSole returns both ends of a connection through the sandbox's agent, in memory.
-// These tests cannot run on fake time, since smux shares channels between its sessions.
 func dialSole(t *testing.T) (client *soleConn, server net.Conn, session *channel.Session) {
 	t.Parallel()
 	service := channel.NewService(channel.Options{})

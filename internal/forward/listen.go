@@ -16,8 +16,16 @@ import (
 // Listeners are the sockets of one local address.
 type Listeners []net.Listener
 
-// portTries bounds the search for a port that is free on both loopback addresses.
-const portTries = 10
+const (
+	// portTries bounds the search for a port that is free on both loopback addresses.
+	portTries = 10
+
+	// backlogWait is the time allowed to accept a connection that has already been made.
+	backlogWait = 50 * time.Millisecond
+
+	// acceptPause follows a failed accept, which most likely ran out of descriptors.
+	acceptPause = 100 * time.Millisecond
+)
 
 // Listen listens on a TCP port. "localhost" means IPv4's loopback, and IPv6's if the machine has it.
 func Listen(bind string, port int) (Listeners, error) {

@@ -10,6 +10,15 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
 )
 
+const (
+	// closeLinger lets a client stop sending, since closing on unread input resets
+	// the connection and can destroy the end of the reply.
+	closeLinger = 2 * time.Second
+
+	// probeTime is how long a client that has closed may take to answer with a reset.
+	probeTime = 200 * time.Millisecond
+)
+
 // Local is our end of a connection. Closing it without CloseWrite means failure.
 type Local interface {
 	io.ReadWriteCloser
@@ -49,8 +58,8 @@ func closeCleanly(ctx context.Context, local Local, inputDone <-chan struct{}) {
 	_ = local.Close()
 }
 
-// peerClosed tells a client that has gone from one that has only stopped sending, so
-// that only the second causes a warning. The connection is fit only for a reset afterwards.
+// peerClosed tells a client that has gone from one that has only stopped sending, since a
+// pause cuts the reply of only the second. The connection is fit only for a reset afterwards.
 //
 // In TCP the two look the same until something is sent. An urgent byte draws a reset
 // from the first, and stays out of the stream that the second reads.

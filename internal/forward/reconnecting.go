@@ -5,7 +5,9 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/relay"
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
@@ -13,12 +15,12 @@ import (
 // clogged, the next connection opens another.
 type Reconnecting struct {
 	Dial func(context.Context) (*Tunnel, error)
-	// Warn is called with each failure that costs connections, except refusals.
+	// Warn is called with each failure that costs connections, except refusals that cost no data.
 	Warn func(what string, err error)
 	// ClientExited may be nil. Once it is closed, connections last only until what they sent is delivered.
 	ClientExited <-chan struct{}
 
-	failedUnseen atomic.Bool
+	failed, undelivered atomic.Bool
 
 	mu       sync.Mutex
 	current  *session // nil if the next connection is to open one
@@ -56,21 +58,27 @@ func (r *Reconnecting) Carry(ctx context.Context, local Local) {
 
 	err := s.err
 	if err != nil {
-		err = markUnseen(err, r.ClientExited)
 		reset(local)
 	} else {
 		err = s.tunnel.carry(ctx, local, r.ClientExited)
 	}
-	if _, unseen := errors.AsType[unseenError](err); unseen {
-		r.failedUnseen.Store(true)
+	if errors.Is(err, ErrUndelivered) {
+		r.undelivered.Store(true)
+	} else if err == nil || ctx.Err() != nil || errors.Is(err, wsstream.ErrRefused) {
+		return
 	}
-	if err != nil && ctx.Err() == nil && !errors.Is(err, wsstream.ErrRefused) {
-		r.Warn("closed a connection", err)
+	// A user who sets the reply wait says that such a pause is the end.
+	if _, silent := errors.AsType[*relay.SilenceError](err); !silent || s.tunnel.replyWait == 0 {
+		r.failed.Store(true)
 	}
+	r.Warn("closed a connection", err)
 }
 
-// FailedUnseen reports whether a connection failed after ClientExited was closed.
-func (r *Reconnecting) FailedUnseen() bool { return r.failedUnseen.Load() }
+// Failed reports whether a connection has failed.
+func (r *Reconnecting) Failed() bool { return r.failed.Load() }
+
+// Undelivered reports whether a connection has failed with [ErrUndelivered].
+func (r *Reconnecting) Undelivered() bool { return r.undelivered.Load() }
 
 // Wait waits until the sessions have ended, which they do with their context.
 func (r *Reconnecting) Wait() { r.sessions.Wait() }
@@ -114,9 +122,11 @@ func (r *Reconnecting) keep(ctx context.Context, s *session) {
 
 	// Closing is what frees a user who is stuck in a write.
 	closeTunnel := sync.OnceValue(s.tunnel.Close)
-	defer context.AfterFunc(ctx, func() { _ = closeTunnel() })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(StopGrace, func() { _ = closeTunnel() }) })()
 	select {
 	case <-s.retired:
+	case <-ctx.Done():
+		r.retire(s)
 	case <-s.tunnel.Done():
 		r.retire(s)
 		if err := s.tunnel.Err(); !errors.Is(err, ErrSessionEnded) && ctx.Err() == nil {

@@ -17,6 +17,30 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
+// Agents newer than these behave differently.
+const (
+	multiplexAfter   = "3.0.196.0"
+	noKeepAliveAfter = "3.1.1511.0" // a mismatch ends an idle session within a minute
+)
+
+const (
+	// receiveBuffer is shared by all connections: the agent's smux cannot slow just one.
+	receiveBuffer = 4 << 20
+	// singleReceiveBuffer is the least that smux takes with its other defaults.
+	singleReceiveBuffer = 64 << 10
+
+	// clogLimit is how long a new connection waits behind the uploads of others. It is
+	// about what opening another session costs on a slow day.
+	clogLimit = 2 * time.Second
+
+	// controlFrameWait bounds the wait for a read of the session to return. A read that
+	// finds only a control frame consumes it and goes on blocking.
+	controlFrameWait = 250 * time.Millisecond
+
+	// keepAliveTimeout in effect turns off smux's check. The stream judges liveness, and can resume.
+	keepAliveTimeout = 24 * time.Hour
+)
+
 // Refusals counts the connections that the agent of one session could not make.
 type Refusals struct{ count atomic.Int64 }
 
@@ -37,8 +61,8 @@ type Tunnel struct {
 
 	connections atomic.Int32
 	carriedBulk atomic.Bool // some connection has sent more than bulkUpload
-	// lastHangUp is closed when the agent has closed the connection that we closed last. It may be nil.
-	lastHangUp atomic.Pointer[chan struct{}]
+	// writeTurn is held during a connection's write, which so knows its offset in the session.
+	writeTurn chan struct{}
 	// unreadSince is nil while the session is being read.
 	unreadSince atomic.Pointer[time.Time]
 	// nextRead is closed when a read of the session returns. It is nil while nobody waits for that.
@@ -47,7 +71,7 @@ type Tunnel struct {
 }
 
 // NewTunnel takes a session over. If it fails, it closes the session. A replyWait of 0
-// means [DefaultReplyWait].
+// means [relay.DefaultReplyWait].
 func NewTunnel(stream *wsstream.Conn, refusals *Refusals, replyWait time.Duration) (*Tunnel, error) {
 	return newTunnel(stream, refusals, replyWait, receiveBuffer)
 }
@@ -59,7 +83,7 @@ func NewSingleTunnel(stream *wsstream.Conn, refusals *Refusals, replyWait time.D
 }
 
 func newTunnel(stream *wsstream.Conn, refusals *Refusals, replyWait time.Duration, buffer int) (*Tunnel, error) {
-	t := &Tunnel{stream: stream, refusals: refusals, replyWait: replyWait}
+	t := &Tunnel{stream: stream, refusals: refusals, replyWait: replyWait, writeTurn: make(chan struct{}, 1)}
 	t.life, t.end = context.WithCancelCause(context.Background())
 	agent := stream.Handshake()
 	if !agent.Forwarding {
@@ -111,7 +135,7 @@ func (t *Tunnel) Close() error {
 	}
 	t.reading.Wait()
 	if errors.Is(err, wsstream.ErrIncomplete) {
-		return nil // its connections were reset, which tells them
+		return nil // each of its connections reports its own loss
 	}
 	return err
 }

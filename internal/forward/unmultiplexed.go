@@ -10,6 +10,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
+// strayTime lets the end of one connection's reply arrive before an old agent gets the next.
+const strayTime = 300 * time.Millisecond
+
 // unmultiplexed lends a session with an old agent to one connection at a time. The
 // session's data is written to it.
 type unmultiplexed struct {

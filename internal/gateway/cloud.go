@@ -62,7 +62,7 @@ func newCloud(config *policy.Config, logger *zap.Logger) *cloud {
 	servicesFor := func(current *policy.Config, user, reason string) services {
 		configs := accounts.As(roleSessionOf(user))
 		settings := proxy.Dialer{Reason: reason, MessagesEndpoint: current.MessagesEndpoint, Logger: logger}
-		sessions := ssm.Transport{Configs: configs, Settings: settings, State: state}
+		sessions := ssm.Transport{Configs: configs, Settings: settings, State: state, User: user}
 		return services{
 			configs:   configs,
 			transport: sessions,

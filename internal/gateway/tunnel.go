@@ -183,18 +183,13 @@ func (t *tunnels) openThrough(ctx context.Context, opening ssh.NewChannel, asked
 
 func (t *tunnels) relayForwarded(ctx context.Context, channel tunnelChannel, tunnel *forward.Tunnel) error {
 	// Only closing the tunnel frees a connection that is stuck in a write.
-	stop := context.AfterFunc(t.life.ctx, func() { _ = tunnel.Close() })
+	stop := context.AfterFunc(t.life.ctx, func() { time.AfterFunc(lastWriteTimeout, func() { _ = tunnel.Close() }) })
 	defer stop()
-	err := tunnel.Carry(ctx, channel)
-	if ctx.Err() != nil {
-		// The client has closed, which must not cost it the rest of its upload.
-		return tunnel.Flush()
-	}
-	return err
+	return tunnel.Carry(ctx, channel)
 }
 
 func (t *tunnels) replyWait() time.Duration {
-	return cmp.Or(time.Duration(t.config().ReplyWait), forward.DefaultReplyWait)
+	return cmp.Or(time.Duration(t.config().ReplyWait), relay.DefaultReplyWait)
 }
 
 var (

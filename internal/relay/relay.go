@@ -127,14 +127,21 @@ func (r *Relay) watchInput(ctx context.Context, limit ReplyLimit) error {
 	return nil
 }
 
-// inputFailure returns the error from reading the client, if there has been one.
-func (r *Relay) inputFailure() error {
+// InputErr returns why the copy from the client failed, if it has: an [*InputError], or the
+// error from writing to the server.
+func (r *Relay) InputErr() error {
 	select {
 	case <-r.inputDone:
-		if failure, ok := errors.AsType[*InputError](r.inputErr); ok {
-			return failure
-		}
+		return r.inputErr
 	default:
+		return nil
+	}
+}
+
+// inputFailure returns the error from reading the client, if there has been one.
+func (r *Relay) inputFailure() error {
+	if failure, ok := errors.AsType[*InputError](r.InputErr()); ok {
+		return failure
 	}
 	return nil
 }

@@ -9,8 +9,11 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
 )
 
-// settleTime lets what arrived with the answer to a Sync reach the client.
-const settleTime = 50 * time.Millisecond
+// DefaultReplyWait is how long a reply may pause once its client has stopped sending.
+const DefaultReplyWait = 5 * time.Second
+
+// settleTime lets an agent that has just come back resend its first lost frame.
+const settleTime = 400 * time.Millisecond
 
 // ReplyLimit makes up for the half-close that a session lacks. Telling the agent that
 // the input has ended would cut the reply off, so the server is never told, and may
@@ -18,7 +21,7 @@ const settleTime = 50 * time.Millisecond
 type ReplyLimit struct {
 	// Wait is how long the reply may pause once the input has ended.
 	Wait time.Duration
-	// Sync returns once the server has all of the input and nothing is on its way
+	// Sync returns once the agent has all of the input and nothing is on its way
 	// back. It tells the server's silence from an outage.
 	Sync func() error
 }
@@ -64,7 +67,7 @@ func (o *output) idle(start time.Time) time.Duration {
 	return min(time.Since(o.since), time.Since(start))
 }
 
-// awaitSilence returns true once the server has all of the input and has been silent
+// awaitSilence returns true once the input is sent and the server has been silent
 // for the limit. It returns false if ctx or the stream ends first.
 func (o *output) awaitSilence(ctx context.Context, limit ReplyLimit) bool {
 	if limit.Sync() != nil {

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
@@ -38,7 +39,12 @@ func Input() io.Reader {
 	return input
 }
 
-const bufferSize = 32 << 10
+const (
+	bufferSize = 32 << 10
+
+	// stuckTime is how long an upload may pause once nobody reads stdout. It delays our exit.
+	stuckTime = 50 * time.Millisecond
+)
 
 // readAhead reads stdin ahead of the relay, to see the end of input while the session
 // is still opening.
@@ -46,6 +52,9 @@ type readAhead struct {
 	chunks chan []byte
 	spare  chan []byte
 	err    error // set before chunks is closed; nil for a clean end
+
+	size  atomic.Int64 // of all that has been read
+	isSSH atomic.Bool
 
 	abandoned <-chan struct{} // closed once nobody reads stdout
 }
@@ -64,6 +73,9 @@ func (r *readAhead) fill(input io.Reader) {
 			buffer = make([]byte, bufferSize)
 		}
 		n, err := input.Read(buffer[:bufferSize])
+		if r.size.Add(int64(n)) == int64(n) {
+			r.isSSH.Store(opensSSH(buffer[:n]))
+		}
 		if n > 0 && !r.offer(buffer[:n]) {
 			return
 		}

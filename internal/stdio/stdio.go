@@ -2,10 +2,8 @@
 package stdio
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io"
 	"os"
 	"os/signal"
 	"sync"
@@ -21,22 +19,32 @@ import (
 
 // Streams are the standard streams, claimed for one relay.
 type Streams struct {
-	// ReplyWait is how long a reply may pause after the end of input. 0 means the default.
+	// ReplyWait, if set, is the user's word that a pause of this length, after the end of input,
+	// is the end of the reply.
 	ReplyWait time.Duration
 
 	input     *readAhead
+	output    output
 	lastWords atomic.Pointer[func()]
 }
 
-// Claim takes over stdin and stdout. The context that it returns ends when the
-// process is told to stop, or when both streams have been closed at the far end.
-// By then stdout and stderr have been let go of.
+// SignalError is the cause of a context that a signal has ended.
+type SignalError struct{ Signal os.Signal }
+
+func (e *SignalError) Error() string { return "ended by a signal: " + e.Signal.String() }
+
+// Status returns the exit status that a shell gives a program that the signal has killed.
+func (e *SignalError) Status() int { return 128 + int(e.Signal.(syscall.Signal)) }
+
+// Claim takes over stdin and stdout. The context that it returns ends when the process is told
+// to stop, or when both streams have been closed at the far end; see [Streams.Stopped].
+// After a signal, or once ssh has gone, stdout and stderr are let go of.
 func Claim(ctx context.Context) (context.Context, *Streams) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	abandoned := watchOutput()
-	s := &Streams{input: newReadAhead(abandoned)}
-	stop := func() {
-		cancel()
+	s := &Streams{input: newReadAhead(abandoned), output: output{to: os.Stdout}}
+	stop := func(cause error) {
+		cancel(cause)
 		if lastWords := s.lastWords.Load(); lastWords != nil {
 			(*lastWords)()
 		}
@@ -53,10 +61,11 @@ func Claim(ctx context.Context) (context.Context, *Streams) {
 	}
 	go func() {
 		select {
-		case <-signals:
+		case sig := <-signals:
+			stop(&SignalError{sig})
 		case <-worker.Orphaned():
+			stop(nil)
 		}
-		stop()
 	}()
 
 	input := Input()
@@ -68,7 +77,11 @@ func Claim(ctx context.Context) (context.Context, *Streams) {
 		case <-abandoned:
 		case <-sshEnded:
 		}
-		stop()
+		if s.input.isSSH.Load() {
+			stop(nil)
+		} else {
+			cancel(nil) // Any other caller may have to be told of a cut upload.
+		}
 	}()
 	return ctx, s
 }
@@ -79,36 +92,6 @@ func (s *Streams) BeforeLettingGo(lastWords func()) { s.lastWords.Store(&lastWor
 
 // LetGo closes stdout and stderr, so that nobody who reads them waits for our exit.
 var LetGo = sync.OnceFunc(releaseOutputs)
-
-// Stream is the far side of a relay.
-type Stream interface {
-	io.ReadWriter
-	Sync() error
-	SetWriteDeadline(time.Time) error
-}
-
-// Relay copies stdin to stream, and stream to stdout, until either side is done.
-func (s *Streams) Relay(ctx context.Context, stream Stream) error {
-	copying := relay.Start(relay.End{From: s.input, To: os.Stdout}, relay.Conn(stream))
-	err := copying.Wait(ctx, relay.ReplyLimit{Wait: cmp.Or(s.ReplyWait, defaultReplyWait), Sync: stream.Sync})
-	_, silent := errors.AsType[*relay.SilenceError](err)
-	switch {
-	case ctx.Err() != nil:
-		_ = stream.SetWriteDeadline(time.Now().Add(partingTime))
-		select {
-		case <-copying.InputDone():
-		case <-time.After(partingTime):
-		}
-		return nil
-	case OutputClosed(err):
-		_ = stream.SetWriteDeadline(time.Now())
-		return nil
-	case silent:
-		// As in netcat, the end of input is how a caller ends the connection.
-		return nil
-	}
-	return Explain(err)
-}
 
 // OutputClosed reports whether a relay ended because the reader of its output has
 // gone, as head does. That is the reader's wish, and no failure.

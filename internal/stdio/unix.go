@@ -6,9 +6,13 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// hangUpCheck is for systems that cannot wait for stdout's reader to go. It delays our exit.
+const hangUpCheck = 50 * time.Millisecond
 
 // released is closed once the outputs have been let go of.
 var released = make(chan struct{})

@@ -28,8 +28,8 @@ type Transport interface {
 	Dial(ctx context.Context, to target.Target, port int) (Stream, error)
 }
 
-// A Stream is a connection that has no half-close. Read returns io.EOF only if nothing
-// was lost, and Close first delivers what was written.
+// A Stream is a connection that has no half-close. Read returns io.EOF only if there is no
+// sign of loss, and Close first delivers what was written.
 type Stream interface {
 	net.Conn
 

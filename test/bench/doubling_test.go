@@ -10,6 +10,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
 )
 
 const agentBreaks = 100
@@ -17,7 +18,7 @@ const agentBreaks = 100
 // BenchmarkDoubledFrames measures what breaks in the agent's websocket add to a plain
 // upload, with a destination that reads 3 MB/s.
 func BenchmarkDoubledFrames(b *testing.B) {
-	f := newField(b, sandbox.Options{})
+	f := newField(b, sandbox.Options{Channel: channel.Options{SendBuffer: -1}})
 	received := make(chan int)
 	f.Instance.Serve(9, func(conn net.Conn) { received <- readSlowlyToMark(conn) })
 	doubled := func(command *rig.Command) float64 {

@@ -55,7 +55,7 @@ func TestEveryEndTerminatesTheSession(t *testing.T) {
 			proxy, _ := connected(r)
 			proxy.Signal(signal)
 			r.AwaitNoSessions(terminationLimit)
-			proxy.OK()
+			wantStatus(t, proxy.Wait(), 128+int(signal))
 			if rig.Exists(r.Identity) {
 				t.Error("the key is still in place")
 			}

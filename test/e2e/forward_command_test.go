@@ -10,6 +10,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
 )
 
 // forwardFor runs a bash script, which can open connections by itself, with a forward to port 7.
@@ -48,15 +49,22 @@ func TestForwardDeliversWhatACommandSentBeforeItExited(t *testing.T) {
 }
 
 func TestForwardFailsIfTheSessionEndsBeforeDelivery(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	r.Instance.Serve(7, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
-	// The second connection outlives the script, and is reset only once its exit has been noticed.
-	script := openForward + `echo unanswered >&3; exec 3>&-; ` + openForward + `(cat <&3; echo noticed) &`
-	command := forwardFor(r, script, "--reply-wait", "1h").Start()
-	command.Out.Await(t, "noticed")
+	r := parallel(t, sandbox.Options{Channel: channel.Options{SendBuffer: -1}})
+	r.Instance.Serve(7, func(net.Conn) { <-t.Context().Done() })
+	command := forwardFor(r, openForward+"cat >&3; echo sent").Input(rig.Noise(200 << 10)).Start()
+	command.Out.Await(t, "sent")
+	rig.Await(t, "the upload", func() bool { return r.Sessions()[0].Stats().Up.Bytes > 200<<10 })
 	r.Sessions()[0].Close("the administrator said so")
 	wantStatus(t, command.Wait(), 1)
-	rig.Contains(t, command.Err.String(), "the administrator said so", "a connection failed after it had exited")
+	rig.Contains(t, command.Err.String(), "the administrator said so", "may not have reached the server")
+}
+
+func TestForwardResetsAConnectionThatACommandLeftBehind(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	serveEcho(r.Instance)
+	result := forwardFor(r, openForward+"(cat <&3 || echo reset) &").Run()
+	wantStatus(t, result, 0)
+	rig.Same(t, result.Stdout, "reset\n")
 }
 
 func TestForwardPassesSignalsOnAndKeepsTheTunnel(t *testing.T) {

@@ -40,13 +40,15 @@ func TestTwoRefusalsOfLargeFramesAreRemembered(t *testing.T) {
 func TestAServiceThatEndsFastUploadsIsRemembered(t *testing.T) {
 	limit := channel.RateLimit{BytesPerSecond: 1_100_000, Penalty: channel.EndSession, Reason: "no more"}
 	r := rig.New(t, sandbox.Options{Channel: channel.Options{RateLimit: limit}})
-	ended := r.SSH(r.Login, "cat >/dev/null").Input(rig.Noise(20 << 20)).Run()
-	rig.Contains(t, ended.Stderr, "no more", "--frame-size 1024")
+	for range 2 {
+		ended := r.SSH(r.Login, "cat >/dev/null").Input(rig.Noise(20 << 20)).Run()
+		rig.Contains(t, ended.Stderr, "no more", "--frame-size 1024")
+	}
 	r.SSH(r.Login, "cat >/dev/null").Input(rig.Noise(1 << 20)).OK()
-	if got := r.Sessions()[1].Stats().LargestPayload; got != 1024 {
+	if got := r.Sessions()[2].Stats().LargestPayload; got != 1024 {
 		t.Errorf("the next session sent a frame of %d bytes", got)
 	}
-	rig.Contains(t, r.Proxy("doctor").Run().Stdout, "a session ended during a fast upload")
+	rig.Contains(t, r.Proxy("doctor").Run().Stdout, "sessions ended during fast uploads")
 }
 
 func TestCopyCarriesOnAfterAServiceEndsItsFastUpload(t *testing.T) {

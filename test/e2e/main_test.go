@@ -26,11 +26,11 @@ func echo(conn net.Conn) { _, _ = io.Copy(conn, conn) }
 
 func serveEcho(instance *sandbox.Instance) { instance.Serve(7, echo) }
 
-// connected starts `connect` to an echo server, and waits until it works.
+// connected starts `connect` to an echo server, and waits until it works. Closing its stdin ends it cleanly.
 func connected(r *rig.Rig, flags ...string) (*rig.Command, io.WriteCloser) {
 	r.T.Helper()
 	serveEcho(r.Instance)
-	proxy := r.Proxy(append([]string{"connect", r.Login, echoPort}, flags...)...)
+	proxy := r.Proxy(append([]string{"connect", r.Login, echoPort, "--reply-wait=100ms"}, flags...)...)
 	stdin := proxy.StartPiped()
 	echoes(r, proxy, stdin, "ready")
 	return proxy, stdin

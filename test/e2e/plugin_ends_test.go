@@ -82,12 +82,16 @@ func TestACommandThatIsCutShortIsAnError(t *testing.T) {
 		"no exit code":           {plain, []string{script, separate}, closeWith(""), "before the command's exit code"},
 		"timed out":              {plain, []string{script}, closeWith("timed out"), "timed out"},
 		"signalled":              {plain, []string{script}, terminate, "a signal"},
+		"a script, terminated":   {"", nil, closeWith(""), "not been told to exit"},
+		"a script, timed out":    {"", nil, closeWith("timed out"), "timed out"},
+		"a script, signalled":    {"", nil, terminate, "a signal"},
 		"interactive, timed out": {interactive, []string{script}, closeWith("timed out"), "timed out"},
 		"interactive, signalled": {interactive, []string{script}, terminate, "a signal"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := parallel(t, sandbox.Options{})
-			command := callPlugin(r, usePlugin(r), c.document, c.parameters...).Start()
+			command := callPlugin(r, usePlugin(r), c.document, c.parameters...)
+			_, _ = io.WriteString(command.StartPiped(), "echo be''gun; sleep 60\n")
 			command.Out.Await(t, "begun")
 			c.cut(r, command)
 			expectFailure(t, command, c.want)

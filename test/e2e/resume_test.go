@@ -92,7 +92,7 @@ func TestAnOutageIsNotTakenForTheEndOfAReply(t *testing.T) {
 		_, _ = io.Copy(io.Discard, conn)
 	})
 	r.Inject(sandbox.ResumeSession, sandbox.Fault{Delay: 2 * time.Second})
-	proxy := r.Proxy("connect", r.Instance.ID(), "80").Start()
+	proxy := r.Proxy("connect", "--reply-wait=700ms", r.Instance.ID(), "80").Start()
 	awaitTraffic(r, 100<<10).Bye()
 	rig.Same(t, proxy.OK(), reply)
 }

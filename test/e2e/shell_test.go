@@ -53,8 +53,9 @@ func TestShellServesATerminal(t *testing.T) {
 func TestShellSaysWhyItWasCutShort(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
 	for want, end := range map[string]func(*rig.Command){
-		"a signal ended": func(c *rig.Command) { c.Signal(syscall.SIGTERM) },
-		"idle too long":  func(*rig.Command) { r.OpenSessions()[0].Close("idle too long") },
+		"a signal ended":        func(c *rig.Command) { c.Signal(syscall.SIGTERM) },
+		"not been told to exit": func(*rig.Command) { r.OpenSessions()[0].Close("") },
+		"idle too long":         func(*rig.Command) { r.OpenSessions()[0].Close("idle too long") },
 	} {
 		command := r.Proxy("shell", r.Instance.ID())
 		command.StartPiped()
@@ -68,7 +69,7 @@ func TestShellSaysWhyItWasCutShort(t *testing.T) {
 func TestShellRunsADocument(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
 	result := r.Proxy("shell", r.Instance.ID(), "--document", sandbox.NonInteractiveCommandDocument,
-		"--parameter", `command=sh -c "echo a=b,c; echo err >&2; exit 5"`, "--parameter", separate).Run()
+		"--parameter", `command=sh -c "echo a=b,c; echo err >&2; exit 5"`).Run()
 	rig.Same(t, result.Stdout, "a=b,c\n")
 	rig.Same(t, result.Stderr, "err\n")
 	wantStatus(t, result, 5)

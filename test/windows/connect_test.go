@@ -51,7 +51,7 @@ func testBytesArriveWhole(t *testing.T, w *wine) {
 	rig.Same(t, l.ssh(l.Login, "exit 7").Run().Code, 7)
 
 	l.Instance.Serve(echoPort, echo)
-	rig.Same(t, l.proxy("connect", l.Instance.ID(), "7").Input(data[:1000]).OK(), data[:1000])
+	rig.Same(t, l.proxy("connect", "--reply-wait=700ms", l.Instance.ID(), "7").Input(data[:1000]).OK(), data[:1000])
 }
 
 func testAFailureIsExplained(t *testing.T, w *wine) {

@@ -6,14 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/knownhosts"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/sshuser"
@@ -21,7 +19,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
 // Request says what to connect to.
@@ -45,7 +42,7 @@ func Run(ctx context.Context, env *cli.Env, request Request) error {
 	}
 	ctx, streams := stdio.Claim(ctx)
 	streams.ReplyWait = env.Options.ReplyWait
-	c := &connection{env: env, destination: destination, query: request.Query, port: port}
+	c := &connection{env: env, destination: destination, query: request.Query, port: port, streams: streams}
 
 	// Before anything slow: ssh may have seen a key that another login is about to retire.
 	key, err := holdKey(ctx, env.Options, destination.User)
@@ -83,32 +80,15 @@ func Run(ctx context.Context, env *cli.Env, request Request) error {
 	}
 	defer removeRecord()
 
-	lastWords := sync.OnceFunc(func() { c.suggestUser(context.WithoutCancel(ctx), to, tunnel) })
-	streams.BeforeLettingGo(lastWords)
-	err = streams.Relay(ctx, tunnel)
-	if errors.Is(err, wsstream.ErrIncomplete) && c.isSSH.Load() {
-		_ = backoff.Sleep(ctx, sshExitTime)
-	}
-	if err = c.failed(ctx, "the connection to %s port %d failed", err); err != nil {
-		cli.Report(err)
-		err = cli.ErrReported
-		_ = tunnel.SetWriteDeadline(time.Now())
-	}
-	lastWords()
-	c.close(tunnel, key)
-	return err
+	return c.relay(ctx, to, tunnel, key)
 }
-
-// sshExitTime is how long a doubtful end waits for ssh to go. sshd hangs up once ssh has said
-// goodbye, and that may reach us before ssh has exited. An ssh that leaves by itself had all that
-// it wanted, and one that lacks something goes on waiting.
-const sshExitTime = 2 * time.Second
 
 type connection struct {
 	env         *cli.Env
 	destination target.Destination
 	query       target.Query
 	port        int
+	streams     *stdio.Streams
 
 	isSSH atomic.Bool // the client has been seen to log in
 }
@@ -150,26 +130,4 @@ func (c *connection) suggestUser(ctx context.Context, to target.Target, tunnel *
 	if suggestion := c.env.LikelyUser(ctx, to, c.destination.User); suggestion != "" {
 		cli.Tell(fmt.Sprintf("it seems that %q was denied. %s", c.destination.User, suggestion))
 	}
-}
-
-// close first lets go of the output, so that whoever reads it need not wait for the clean-up.
-func (c *connection) close(tunnel *login.Tunnel, key heldKey) {
-	c.env.Logger.Info("closing the session", zap.String("session", tunnel.ID()))
-	stdio.LetGo()
-	go key.release()
-	if err := tunnel.Close(); err != nil && !errors.Is(err, wsstream.ErrIncomplete) {
-		c.env.Warn("cannot end session "+tunnel.ID(), c.query.Scope, err) // By now this reaches the log alone.
-	}
-}
-
-func (c *connection) cannotConnect(ctx context.Context, err error) error {
-	return c.failed(ctx, "cannot connect to %s port %d", err)
-}
-
-// failed is nil once ssh has gone, since ssh has then said why.
-func (c *connection) failed(ctx context.Context, format string, err error) error {
-	if ctx.Err() != nil {
-		return nil
-	}
-	return c.env.FailedOn(fmt.Sprintf(format, c.destination.Host, c.port), c.query, err)
 }

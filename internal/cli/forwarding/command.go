@@ -60,10 +60,11 @@ func RunCommand(ctx context.Context, env *cli.Env, request Request, words []stri
 	close(all.clientExited)
 	awaitOrStop(served, signals, stop)
 
-	if status == 0 && slices.ContainsFunc(all.sessions, (*forward.Reconnecting).FailedUnseen) {
+	// Many programs exit with 0 after a reset, and none hears of a failure that follows its last write.
+	if status == 0 && slices.ContainsFunc(all.sessions, (*forward.Reconnecting).Failed) {
 		return &hint.Error{
-			Problem: "the command succeeded, but a connection failed after it had exited",
-			Hint:    "Check whether the server got all that the command sent.",
+			Problem: "the command exited with 0, but one of its connections failed",
+			Hint:    "Check whether the command and the server got all of each other's data.",
 		}
 	}
 	return cli.Exit(status)

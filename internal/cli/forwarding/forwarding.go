@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,6 +45,9 @@ func Run(ctx context.Context, env *cli.Env, out io.Writer, request Request) erro
 		return err
 	}
 	all.serve(ctx)
+	if slices.ContainsFunc(all.sessions, (*forward.Reconnecting).Undelivered) {
+		return forward.ErrLostUpload
+	}
 	return nil
 }
 

@@ -68,8 +68,11 @@ func parseArguments(args []string) (invocation, error) {
 // Only the agent's handshake settles the kind of session, but AWS's own documents foretell it.
 
 func (i invocation) surelyPort() bool {
-	document := i.request.DocumentName
-	return document == "AWS-StartSSHSession" || strings.HasPrefix(document, "AWS-StartPortForwardingSession")
+	return i.request.DocumentName == "AWS-StartSSHSession" || i.surelyForward()
+}
+
+func (i invocation) surelyForward() bool {
+	return strings.HasPrefix(i.request.DocumentName, "AWS-StartPortForwardingSession")
 }
 
 func (i invocation) surelyNotStdio() bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -13,6 +14,14 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
+)
+
+const (
+	// credentialsWait is all that a search for credentials may cost: there may be none.
+	credentialsWait = time.Second
+
+	// portHandshakeTimeout is the agent's own limit for its handshake.
+	portHandshakeTimeout = 30 * time.Second
 )
 
 // attach joins the caller's session. Our credentials may be missing, slow to come, or

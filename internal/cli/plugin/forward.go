@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/forward"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -54,7 +55,8 @@ func (s *session) forward(conn *proxy.Conn) error {
 	select {
 	case <-s.life.Done():
 		s.say("Terminate signal received, exiting.\n")
-		_ = tunnel.Close()
+		defer func() { _ = tunnel.Close() }()
+		time.AfterFunc(forward.StopGrace, func() { _ = tunnel.Close() })
 	case <-tunnel.Done():
 		err = tunnel.Err()
 		if errors.Is(err, forward.ErrSessionEnded) {
@@ -73,7 +75,9 @@ func (s *session) carry(tunnel *forward.Tunnel, local forward.Local) {
 		s.warn("a new connection has to wait", forward.ErrClogged)
 	}
 	err := tunnel.Carry(s.life, local)
-	if err == nil || s.life.Err() != nil || tunnel.Err() != nil || errors.Is(err, wsstream.ErrRefused) {
+	if errors.Is(err, forward.ErrUndelivered) {
+		s.lostUpload.Store(true)
+	} else if err == nil || s.life.Err() != nil || tunnel.Err() != nil || errors.Is(err, wsstream.ErrRefused) {
 		return
 	}
 	if _, silent := errors.AsType[*relay.SilenceError](err); silent {

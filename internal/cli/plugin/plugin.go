@@ -23,6 +23,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/console"
 	"github.com/ssm-proxy/ssm-proxy/internal/forward"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/relay"
 	"github.com/ssm-proxy/ssm-proxy/internal/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
@@ -36,6 +38,14 @@ const Name = setup.PluginName
 // reportedVersion is the lowest at which the AWS CLI prints no warning and keeps
 // the token off our command line.
 const reportedVersion = "1.2.764.0"
+
+const (
+	// flushTimeout is short, since the session is over and the caller waits for our exit.
+	flushTimeout = 250 * time.Millisecond
+
+	// failurePause slows Packer, which starts a new session whenever we exit.
+	failurePause = 2 * time.Second
+)
 
 // IsName reports whether a program that was started by this path is to be the plugin.
 func IsName(path string) bool {
@@ -77,6 +87,9 @@ func Main(args []string, options settings.Options, optionsErr error) int {
 	if err == nil {
 		return s.console.ExitCode()
 	}
+	if signal, ok := errors.AsType[*stdio.SignalError](err); ok {
+		return signal.Status()
+	}
 	if !s.attached {
 		err = fmt.Errorf("%s: %w", "Cannot perform start session", err) // callers match these words
 	}
@@ -99,9 +112,10 @@ type session struct {
 	// mayAsk is set once the session cannot go on without credentials.
 	mayAsk atomic.Bool
 
-	announce sync.Once
-	attached bool
-	refusals forward.Refusals
+	announce   sync.Once
+	attached   bool
+	refusals   forward.Refusals
+	lostUpload atomic.Bool // A forwarded connection has failed with forward.ErrUndelivered.
 }
 
 func (s *session) say(format string, values ...any) { _, _ = fmt.Fprintf(s.status, format, values...) }
@@ -119,7 +133,10 @@ func (s *session) run() error {
 	}
 	conn, err := s.attach()
 	if s.life.Err() != nil && err != nil {
-		return nil
+		if s.surelyForward() {
+			return nil // A signal is how a forward ends.
+		}
+		return context.Cause(s.life)
 	}
 	if err != nil {
 		return s.failed("session "+s.sessionID, err)
@@ -150,18 +167,26 @@ func (s *session) run() error {
 		})
 	}
 
+	// The AWS CLI prints our arguments after a failure, so a shell fails only if it cuts a script short.
+	unscripted := !onStdio && !agent.Forwarding && s.isShell(agent) && !s.console.Scripted()
+	if unscripted && (errors.Is(err, console.ErrShellSignalled) || errors.Is(err, console.ErrShellEnded)) {
+		err = nil
+	}
 	closed, byAWS := errors.AsType[*wsstream.ClosedError](err)
 	switch {
 	case byAWS:
 		s.say("\n\nSessionId: %s : %s\n\n", s.sessionID, closed.Reason)
 		// A timeout is a normal end for a forward or a shell, but it cuts a stream or a command short.
-		if (agent.Forwarding || !onStdio && s.isShell(agent)) && !errors.Is(err, wsstream.ErrIncomplete) {
+		if (agent.Forwarding || unscripted) && !errors.Is(err, wsstream.ErrIncomplete) {
 			err = nil
 		}
 	case errors.Is(err, proxy.ErrSessionGone):
 		s.say("Session: %s timed out.\n", s.sessionID)
 	case err == nil:
 		s.say("\n\nExiting session with sessionId: %s.\n\n", s.sessionID)
+	}
+	if err == nil && s.lostUpload.Load() {
+		err = forward.ErrLostUpload
 	}
 	if err == nil && onStdio {
 		stdio.LetGo()
@@ -177,7 +202,12 @@ func (s *session) relayStdio(conn *proxy.Conn) error {
 	}
 	ctx, streams := stdio.Claim(s.life)
 	streams.ReplyWait = s.env.Options.ReplyWait
-	return streams.Relay(ctx, conn)
+	err := streams.Relay(ctx, conn)
+	if silence, ok := errors.AsType[*relay.SilenceError](err); ok {
+		fix := "If a pause ends this server's reply, or the server is slower, set SSM_PROXY_REPLY_WAIT."
+		return &hint.Error{Problem: silence.Error(), Hint: fix}
+	}
+	return err
 }
 
 func (s *session) failed(action string, err error) error {

@@ -4,6 +4,8 @@ package shell
 import (
 	"context"
 	"errors"
+	"maps"
+	"path"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -17,8 +19,14 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
-// defaultDocument holds an account's Session Manager preferences.
-const defaultDocument = "SSM-SessionManagerRunShell"
+const (
+	// defaultDocument holds an account's Session Manager preferences.
+	defaultDocument = "SSM-SessionManagerRunShell"
+
+	// commandDocument sends an exit code only if exitCodeParameter is true.
+	commandDocument   = "AWS-StartNonInteractiveCommand"
+	exitCodeParameter = "separateOutputStream"
+)
 
 // Request says which shell to open.
 type Request struct {
@@ -27,11 +35,24 @@ type Request struct {
 	Parameters map[string][]string
 }
 
+// askingForExitCode has AWS's document for commands report how its command ends, unless the user has chosen.
+func (r Request) askingForExitCode() Request {
+	_, chosen := r.Parameters[exitCodeParameter]
+	if chosen || path.Base(r.Document) != commandDocument { // The document may be given by its ARN.
+		return r
+	}
+	parameters := map[string][]string{exitCodeParameter: {"true"}}
+	maps.Copy(parameters, r.Parameters)
+	r.Parameters = parameters
+	return r
+}
+
 // Run joins the terminal to a shell, until that ends or a signal comes.
 func Run(env *cli.Env, request Request) error {
 	if err := env.Options.NeedSessions("shell"); err != nil {
 		return err
 	}
+	request = request.askingForExitCode()
 	local, stop := console.Open()
 	defer stop()
 	local.ReplyWait = env.Options.ReplyWait
@@ -105,13 +126,9 @@ func relay(
 		// To the agent, ECS Exec's shell is one more command.
 		isShell = len(request.Parameters) == 0
 	}
-	err := local.Relay(conn, console.Session{
+	return local.Relay(conn, console.Session{
 		IsShell:              isShell,
-		SeparateOutputStream: request.Parameters["separateOutputStream"],
+		SeparateOutputStream: request.Parameters[exitCodeParameter],
 		Warn:                 warn,
 	})
-	if err == nil && local.Life.Err() != nil {
-		return &hint.Error{Problem: "a signal ended the session", Hint: "Open the shell again."}
-	}
-	return err
 }

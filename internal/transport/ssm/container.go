@@ -3,6 +3,7 @@ package ssm
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -10,6 +11,10 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
+
+// promptTimeout bounds the wait for a container's shell. The agent starts a worker first, which a
+// task with little CPU does slowly.
+const promptTimeout = time.Minute
 
 // CommandParameter is the parameter that replaces a container's shell.
 const CommandParameter = "command"

@@ -2,6 +2,7 @@ package ssm
 
 import (
 	"cmp"
+	"os"
 	"strconv"
 	"time"
 
@@ -13,12 +14,55 @@ const (
 	smallFrames = 1024
 	largeFrames = 16384
 
-	day = 24 * time.Hour
-	// firstSlowDown is short, since a reboot in mid-upload looks just like the service's doing.
-	firstSlowDown = time.Hour
+	// markLife is how soon a second setback must follow the first, and how long uploads then stay slow.
+	markLife = time.Hour
 	// oneFault is how far apart the sessions that one fault hits may notice it.
 	oneFault = 30 * time.Second
 )
+
+// A setback is a sign that the service objects to large frames. One proves nothing, since a reboot
+// or a lost connection looks the same.
+type setback string
+
+const (
+	framesRefused setback = "AWS refused large frames"
+	uploadsEnded  setback = "sessions ended during fast uploads"
+)
+
+// mark is the stored record of the latest setback.
+type mark struct {
+	Cause    setback   `json:"cause"`
+	At       time.Time `json:"at"`
+	Repeated bool      `json:"repeated"`
+}
+
+// markFile holds the mark of one user, endpoint and frame size.
+type markFile struct {
+	dir  store.Dir
+	name string
+}
+
+func (t Transport) markFile(region string) markFile {
+	size := strconv.Itoa(cmp.Or(t.Settings.FrameSize, largeFrames))
+	return markFile{t.State.Sub("upload-setbacks"), store.Name(t.User, region, t.Settings.MessagesEndpoint, size)}
+}
+
+func (f markFile) load() (mark, bool) {
+	latest, err := store.Load[mark](f.dir, f.name)
+	age := time.Since(latest.At)
+	return latest, err == nil && age >= 0 && age < markLife
+}
+
+// record notes a setback of a session that began at the given time.
+func (f markFile) record(cause setback, began time.Time) {
+	earlier, found := f.load()
+	if found && (earlier.Repeated || !earlier.At.Before(began) && time.Since(earlier.At) <= oneFault) {
+		return
+	}
+	// A mark that cannot be saved costs only another setback.
+	_ = store.Save(f.dir, f.name, mark{Cause: cause, At: time.Now(), Repeated: found && earlier.Cause == cause})
+	f.dir.Sweep(markLife)
+}
 
 // A SlowDown keeps uploads to an endpoint in small frames for a while.
 type SlowDown struct {
@@ -27,78 +71,25 @@ type SlowDown struct {
 	File  string // removing it ends the slow-down
 }
 
-// frameMarks is what is remembered of an endpoint. It takes two strikes to lose a day.
-type frameMarks struct {
-	refusedOnce, refusedTwice store.Marker
-	endedOnce, endedTwice     store.Marker
-	// refusedAtDefault is refusedTwice under the name that some versions give the default size.
-	refusedAtDefault store.Marker
-}
-
-func marksFor(dialer *proxy.Dialer, dir store.Dir) frameMarks {
-	marker := func(folder string, size int) store.Marker {
-		name := store.Name(dialer.Config.Region, dialer.MessagesEndpoint, strconv.Itoa(size))
-		return store.Marker{Dir: dir.Sub(folder), Name: name, Life: day}
-	}
-	size := cmp.Or(dialer.FrameSize, largeFrames)
-	return frameMarks{
-		refusedOnce:      marker("large-frames-doubted", size),
-		refusedTwice:     marker("large-frames-refused", size),
-		refusedAtDefault: marker("large-frames-refused", dialer.FrameSize),
-		endedOnce:        marker("fast-upload-ended", size),
-		endedTwice:       marker("fast-upload-ended-again", size),
-	}
-}
-
-// SlowDowns returns what is in force in a region.
-func (t Transport) SlowDowns(region string) []SlowDown {
-	dialer := t.Settings
-	dialer.Config.Region = region
-	return slowDowns(&dialer, t.State)
-}
-
-// slowDowns takes a dialer that has the user's own frame size.
-func slowDowns(dialer *proxy.Dialer, dir store.Dir) []SlowDown {
-	marks := marksFor(dialer, dir)
-	var found []SlowDown
-	add := func(marker store.Marker, length time.Duration, cause string) {
-		if at, ok := marker.Get(); ok && time.Since(at) < length {
-			found = append(found, SlowDown{cause, at.Add(length), marker.Dir.Path(marker.Name)})
-		}
-	}
-	add(marks.refusedTwice, day, "AWS refused large frames")
-	if marks.refusedAtDefault != marks.refusedTwice {
-		add(marks.refusedAtDefault, day, "AWS refused large frames")
-	}
-	add(marks.endedTwice, day, "two sessions ended during fast uploads")
-	add(marks.endedOnce, firstSlowDown, "a session ended during a fast upload")
-	return found
+// SlowDown returns what is in force in a region, if anything.
+func (t Transport) SlowDown(region string) (SlowDown, bool) {
+	file := t.markFile(region)
+	latest, found := file.load()
+	return SlowDown{string(latest.Cause), latest.At.Add(markLife), file.dir.Path(file.name)}, found && latest.Repeated
 }
 
 // rememberFrameSize keeps a dialer to small frames while a [SlowDown] is in force,
 // and has it record what leads to one.
-func rememberFrameSize(dialer *proxy.Dialer, dir store.Dir) {
-	marks := marksFor(dialer, dir)
-	if len(slowDowns(dialer, dir)) > 0 {
+func (t Transport) rememberFrameSize(dialer *proxy.Dialer) {
+	if _, slow := t.SlowDown(dialer.Config.Region); slow {
 		dialer.FrameSize = smallFrames
 	}
-	began := time.Now()
-	dialer.OnFrameSizeRefused = func() {
-		switch first, struck := marks.refusedOnce.Get(); {
-		case !struck:
-			marks.refusedOnce.Set()
-		case first.Before(began) || time.Since(first) > oneFault:
-			marks.refusedTwice.Set()
-			marks.refusedOnce.Unset()
-		}
-	}
-	dialer.OnFrameSizeAccepted = marks.refusedOnce.Unset
-	dialer.OnFastUploadEnded = func() {
-		switch first, struck := marks.endedOnce.Get(); {
-		case !struck:
-			marks.endedOnce.Set()
-		case time.Since(first) >= firstSlowDown:
-			marks.endedTwice.Set()
+	file, began := t.markFile(dialer.Config.Region), time.Now()
+	dialer.OnFrameSizeRefused = func() { file.record(framesRefused, began) }
+	dialer.OnFastUploadEnded = func() { file.record(uploadsEnded, began) }
+	dialer.OnFrameSizeAccepted = func() {
+		if latest, found := file.load(); found && latest.Cause == framesRefused {
+			_ = os.Remove(file.dir.Path(file.name)) // Otherwise it expires.
 		}
 	}
 }

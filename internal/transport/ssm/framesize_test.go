@@ -1,7 +1,6 @@
 package ssm
 
 import (
-	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,11 +11,13 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
-// nextDialer returns the dialer of a session that starts a second from now.
-func nextDialer(dir store.Dir) *proxy.Dialer {
+func nextDialer(dir store.Dir) *proxy.Dialer { return dialerOf("", dir) }
+
+// dialerOf returns the dialer of a session that starts a second from now.
+func dialerOf(user string, dir store.Dir) *proxy.Dialer {
 	time.Sleep(time.Second)
 	dialer := &proxy.Dialer{Config: aws.Config{Region: "eu-west-1"}}
-	rememberFrameSize(dialer, dir)
+	Transport{State: dir, User: user}.rememberFrameSize(dialer)
 	return dialer
 }
 
@@ -29,7 +30,7 @@ func TestWhatSlowsUploadsAndForHowLong(t *testing.T) {
 		"two refusals": {func(dir store.Dir) {
 			nextDialer(dir).OnFrameSizeRefused()
 			nextDialer(dir).OnFrameSizeRefused()
-		}, day},
+		}, time.Hour},
 		"a success between them": {func(dir store.Dir) {
 			nextDialer(dir).OnFrameSizeRefused()
 			nextDialer(dir).OnFrameSizeAccepted()
@@ -44,12 +45,17 @@ func TestWhatSlowsUploadsAndForHowLong(t *testing.T) {
 			first, second := nextDialer(dir), nextDialer(dir)
 			first.OnFastUploadEnded()
 			second.OnFastUploadEnded()
+		}, 0},
+		"one that is ended after another": {func(dir store.Dir) {
+			nextDialer(dir).OnFastUploadEnded()
+			nextDialer(dir).OnFrameSizeAccepted()
+			nextDialer(dir).OnFastUploadEnded()
 		}, time.Hour},
 		"another that is ended later": {func(dir store.Dir) {
 			nextDialer(dir).OnFastUploadEnded()
 			time.Sleep(2 * time.Hour)
 			nextDialer(dir).OnFastUploadEnded()
-		}, day},
+		}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -68,22 +74,14 @@ func TestWhatSlowsUploadsAndForHowLong(t *testing.T) {
 	}
 }
 
-func TestAMarkFromTheFirstReleaseStillCounts(t *testing.T) {
-	// The command named the default size 16384, and the gateway named it 0.
-	for _, size := range []string{"16384", "0"} {
-		synctest.Test(t, func(t *testing.T) {
-			dir := store.Dir(t.TempDir())
-			folder := dir.Sub("large-frames-refused")
-			if err := os.Mkdir(string(folder), 0o700); err != nil {
-				t.Fatal(err)
-			}
-			record := `{"version":1,"record":"1999-12-31T23:00:00Z"}` + "\n"
-			if err := os.WriteFile(folder.Path(store.Name("eu-west-1", "", size)), []byte(record), 0o600); err != nil {
-				t.Fatal(err)
-			}
-			if nextDialer(dir).FrameSize != smallFrames {
-				t.Errorf("the mark for size %s is ignored", size)
-			}
-		})
-	}
+func TestOneUsersSetbacksSlowNobodyElse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := store.Dir(t.TempDir())
+		dialerOf("ann", dir).OnFastUploadEnded()
+		dialerOf("ann", dir).OnFastUploadEnded()
+		dialerOf("bob", dir).OnFastUploadEnded()
+		if ann, bob := dialerOf("ann", dir).FrameSize, dialerOf("bob", dir).FrameSize; ann != smallFrames || bob != 0 {
+			t.Errorf("the frame sizes are %d and %d", ann, bob)
+		}
+	})
 }

@@ -23,6 +23,8 @@ type Transport struct {
 	Settings proxy.Dialer
 	// State remembers where large frames have failed.
 	State store.Dir
+	// User keeps apart the records of those who share State. It may be empty.
+	User string
 	// ShowWaiting returns a function that shows why a dial is taking time, and one that
 	// clears that away. It may be nil.
 	ShowWaiting func(to target.Target) (show func(status string), erase func())
@@ -36,7 +38,7 @@ func (t Transport) Dialer(ctx context.Context, scope target.Scope) (*proxy.Diale
 	}
 	dialer := t.Settings
 	dialer.Config = config
-	rememberFrameSize(&dialer, t.State)
+	t.rememberFrameSize(&dialer)
 	return &dialer, nil
 }
 

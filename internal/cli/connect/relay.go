@@ -1,0 +1,67 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/stdio"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/wsstream"
+)
+
+// sshExitTime is how long a doubtful end waits for ssh to go. sshd hangs up once ssh has said
+// goodbye, and that may reach us before ssh has exited. An ssh that leaves by itself had all that
+// it wanted, and one that lacks something goes on waiting.
+const sshExitTime = 2 * time.Second
+
+// relay carries the stream to its end, and closes it.
+func (c *connection) relay(ctx context.Context, to target.Target, tunnel *login.Tunnel, key heldKey) error {
+	lastWords := sync.OnceFunc(func() { c.suggestUser(context.WithoutCancel(ctx), to, tunnel) })
+	c.streams.BeforeLettingGo(lastWords)
+	err := c.streams.Relay(ctx, tunnel)
+	if errors.Is(err, wsstream.ErrIncomplete) && c.isSSH.Load() && backoff.Sleep(ctx, sshExitTime) != nil {
+		err = c.streams.Stopped(ctx)
+	}
+	err = c.failed("the connection to %s port %d failed", err)
+	if err != nil && !errors.Is(err, cli.ErrReported) {
+		cli.Report(err)
+		err = cli.ErrReported
+		_ = tunnel.SetWriteDeadline(time.Now())
+	}
+	lastWords()
+	c.close(tunnel, key)
+	return err
+}
+
+// close first lets go of the output, so that whoever reads it need not wait for the clean-up.
+func (c *connection) close(tunnel *login.Tunnel, key heldKey) {
+	c.env.Logger.Info("closing the session", zap.String("session", tunnel.ID()))
+	stdio.LetGo()
+	go key.release()
+	if err := tunnel.Close(); err != nil && !errors.Is(err, wsstream.ErrIncomplete) {
+		c.env.Warn("cannot end session "+tunnel.ID(), c.query.Scope, err) // By now this reaches the log alone.
+	}
+}
+
+// cannotConnect is nil once ssh has gone, since ssh has then said why.
+func (c *connection) cannotConnect(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		err = c.streams.Stopped(ctx)
+	}
+	return c.failed("cannot connect to %s port %d", err)
+}
+
+func (c *connection) failed(format string, err error) error {
+	if signal, ok := errors.AsType[*stdio.SignalError](err); ok {
+		return cli.Exit(signal.Status())
+	}
+	return c.env.FailedOn(fmt.Sprintf(format, c.destination.Host, c.port), c.query, err)
+}
