@@ -107,11 +107,11 @@ func (f *fakeAWS) cloud() *cloud {
 	}
 }
 
-// noConsole keeps the check of host keys from calling the real SDK, so that it pins at first use.
+// noConsole denies the reading of consoles without calling the real SDK, so that a first use pins its key.
 type noConsole struct{}
 
 func (noConsole) Config(context.Context, target.Scope) (aws.Config, error) {
-	return aws.Config{}, errors.New("no console")
+	return aws.Config{}, &smithy.GenericAPIError{Code: "UnauthorizedOperation"}
 }
 
 func (f *fakeAWS) record(change func(*calls)) {
