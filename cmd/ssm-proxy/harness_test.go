@@ -37,6 +37,8 @@ type harness struct {
 	// sshConfig keeps ssh from the real home folder. Pass it to setup as --ssh-config, and to ssh as -F.
 	sshConfig string
 	stateDir  string
+	// awaitsChildren makes an outcome include the calls of processes that outlive the command.
+	awaitsChildren bool
 }
 
 // newHarness sets the environment for the rest of the test. Change it further with t.Setenv and unsetenv.
@@ -162,6 +164,14 @@ func (h *harness) runProgram(program string, args ...string) outcome {
 	})
 }
 
+// awaitChildren waits for the copies of the program that outlive a command, such as ssh's ProxyCommand.
+func awaitChildren(ctx context.Context) {
+	for running := true; running && ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		running = false
+		process.Each(func(p process.Process) { running = running || p.Runs(filepath.Base(os.Args[0])) })
+	}
+}
+
 func (h *harness) observe(command func(ctx context.Context, stdout, stderr *os.File) (status int)) outcome {
 	h.t.Helper()
 	ctx, cancel := context.WithTimeout(h.t.Context(), commandTimeout)
@@ -170,6 +180,9 @@ func (h *harness) observe(command func(ctx context.Context, stdout, stderr *os.F
 	stderr, readStderr := h.capture()
 	before := len(h.Calls())
 	result := outcome{status: command(ctx, stdout, stderr)}
+	if h.awaitsChildren {
+		awaitChildren(ctx)
+	}
 	result.stdout, result.stderr, result.calls = readStdout(), readStderr(), h.Calls()[before:]
 	for _, call := range result.calls {
 		if slices.Contains(workCalls, call.Operation) {

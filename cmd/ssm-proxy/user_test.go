@@ -40,6 +40,12 @@ func TestTheLocalUserIsNeverGuessedButMayBeStated(t *testing.T) {
 	loggedIn(h.run("ssh", "-F", h.sshConfig, "-o", "ControlPath=none", stated, "true"))
 	loggedIn(h.runProgram("sftp", "-F", h.sshConfig, "-o", "ControlPath=none", "-b", os.DevNull, stated))
 
+	entries := filepath.Join(t.TempDir(), "entries")
+	h.must(os.WriteFile(entries, []byte(h.succeed("hosts").stdout+"Include "+h.sshConfig+"\n"), 0o600))
+	const entry = "odd.us-east-1." + sandbox.Account + ".ssm-host"
+	refused(h.ssh("-F", entries, entry, "true"), "names no user")
+	loggedIn(h.ssh("-F", entries, "-l", local.Username, entry, "true"))
+
 	// With no ssh on PATH to ask, the lookup cannot tell that a user is stated.
 	ssh, path := tools.Need(t, "ssh"), os.Getenv("PATH")
 	t.Setenv("PATH", t.TempDir())

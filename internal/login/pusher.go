@@ -5,11 +5,8 @@ import (
 	"crypto/rsa"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ssm"
-	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 	"github.com/aws/smithy-go"
 	"golang.org/x/crypto/ssh"
 
@@ -51,7 +48,7 @@ func (p AWSPusher) Push(ctx context.Context, to target.Target, user string, key 
 	}
 	facts := to.Known()
 	if facts.Platform == "" && p.Way != keys.ByInstanceConnect {
-		if facts, err = p.findFacts(ctx, config, to); err != nil {
+		if facts, err = p.findFacts(ctx, to); err != nil {
 			return err
 		}
 	}
@@ -115,22 +112,11 @@ func explainKeySize(key ssh.PublicKey, err error) error {
 	}
 }
 
-// findFacts makes do with either permission, or with neither. Only EC2 tells the tags, and
-// under auto they may forbid a delivery, so there no other failure of EC2 is passed over.
-func (p AWSPusher) findFacts(ctx context.Context, config aws.Config, to target.Target) (target.Facts, error) {
+// findFacts fails only for auto, where a tag may forbid a delivery. Run Command finds out the platform by trying.
+func (p AWSPusher) findFacts(ctx context.Context, to target.Target) (target.Facts, error) {
 	described, err := p.Describe(ctx, to)
-	if err == nil {
-		return described.Known(), nil
-	}
-	if p.Way == keys.Auto && to.Kind == target.Instance && !isDenied(err, "DescribeInstances") {
+	if err != nil && p.Way == keys.Auto {
 		return target.Facts{}, fmt.Errorf("cannot read its tag %s: %w", target.KeyDeliveryTag, err)
 	}
-	byID := types.InstanceInformationStringFilter{Key: aws.String("InstanceIds"), Values: []string{to.ID}}
-	reply, err := ssm.NewFromConfig(config).DescribeInstanceInformation(ctx, &ssm.DescribeInstanceInformationInput{
-		Filters: []types.InstanceInformationStringFilter{byID},
-	})
-	if err != nil || len(reply.InstanceInformationList) == 0 {
-		return target.Facts{}, nil //nolint:nilerr // A way that does not suit the platform fails by itself.
-	}
-	return target.Facts{Platform: strings.ToLower(string(reply.InstanceInformationList[0].PlatformType))}, nil
+	return described.Known(), nil
 }

@@ -15,15 +15,21 @@ import (
 // ParentSettings returns the settings of the ssh that runs us. ssh passes none of them on,
 // so it is asked again with the same arguments. They are nil if they cannot be had.
 func ParentSettings(ctx context.Context) Settings {
+	ssh, line, found := Parent(ctx)
+	if !found {
+		return nil
+	}
+	return ssh.SettingsIfKnown(ctx, line)
+}
+
+// Parent returns the ssh that runs us, if there is one whose arguments can be read.
+func Parent(ctx context.Context) (ssh Installation, line CommandLine, found bool) {
 	parent, _ := ancestry.Parent(ctx)
 	if len(parent.Arguments) == 0 || filepath.Base(parent.Arguments[0]) != "ssh" {
-		return nil
+		return ssh, line, false
 	}
 	line, err := ParseCommandLine(parent.Arguments[1:], func([]string) int { return 0 })
-	if err != nil {
-		return nil
-	}
-	return Installation{Path: parent.Arguments[0]}.SettingsIfKnown(ctx, line)
+	return Installation{Path: parent.Arguments[0]}, line, err == nil
 }
 
 // ParentOrPath returns the ssh that runs us, or else the one on PATH. It can only be asked for settings.

@@ -20,7 +20,7 @@ import (
 type reading struct {
 	query  target.Query
 	source Source
-	// mayBeDenied marks the Name tag that looks like a group or a container. Their users need no access to EC2.
+	// mayBeDenied marks the Name tag that looks like a container, whose users need no access to EC2.
 	mayBeDenied bool
 
 	matches []target.Target
@@ -70,10 +70,11 @@ func (r Resolver) readingsOf(queries ...target.Query) (readings []*reading) {
 	for _, query := range queries {
 		rest, isAny := target.CutAny(query.Name)
 		kind := r.kindOf(rest)
-		readings = append(readings, &reading{query: query, source: r.Catalog, mayBeDenied: kind != nil})
+		_, mayBeDenied := kind.(Containers)
+		readings = append(readings, &reading{query: query, source: r.Catalog, mayBeDenied: mayBeDenied})
 		if isAny {
 			query.Name, query.Any = rest, true
-			readings = append(readings, &reading{query: query, source: r.Catalog, mayBeDenied: kind != nil})
+			readings = append(readings, &reading{query: query, source: r.Catalog, mayBeDenied: mayBeDenied})
 		}
 		if kind != nil {
 			readings = append(readings, &reading{query: query, source: kind})

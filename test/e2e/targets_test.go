@@ -109,4 +109,9 @@ func TestTheSSHCommandTakesAnyNameOrOffersAList(t *testing.T) {
 	screen.Await(t, "2 of 3")
 	_, _ = io.WriteString(keyboard, "\x1b[B\r")
 	rig.Same(t, picker.OK(), home(2))
+
+	r.Deny("ssm:DescribeInstanceInformation")
+	picker = r.Proxy("ssh", "ubuntu@", "pwd")
+	picker.StartOnTerminal(new(rig.Output))
+	picker.Fails("the list is incomplete")
 }

@@ -33,7 +33,10 @@ type Request struct {
 func Make(ctx context.Context, env *cli.Env, request Request) (ansibletext.Inventory, error) {
 	instances := slices.DeleteFunc(slices.Clone(request.Instances), fleet.Instance.IsStopped)
 	names := nameHosts(instances, request.LongNames)
-	users := usersOf(ctx, env, request.SSH, instances)
+	users, err := usersOf(ctx, env, request.SSH, instances)
+	if err != nil {
+		return ansibletext.Inventory{}, err
+	}
 	routes := routes{Places: map[string][]openssh.Option{}, Hosts: map[string]hostRoute{}}
 	hosts := make([]ansibletext.Host, len(instances))
 	for n, instance := range instances {

@@ -55,14 +55,18 @@ func withRoute(ctx context.Context, folder store.Dir, arguments []string) ([]str
 		}
 	}
 	line.Before = slices.Concat(first, line.Before)
-	if saved.User != "" {
-		stated, err := statedSettings(ctx, line)
-		if err != nil {
-			return nil, err
+	stated, err := statedSettings(ctx, line)
+	if err != nil {
+		return nil, err
+	}
+	if stated.Get("user") == "" {
+		if saved.User == "" {
+			return nil, &hint.Error{
+				Problem: "neither the tags nor the system of " + id + " give a user to log in as",
+				Hint:    "Set ansible_user, or put a user's name in the tag " + target.UserTag + ".",
+			}
 		}
-		if stated.Get("user") == "" {
-			last = append(last, "-l", saved.User)
-		}
+		last = append(last, "-l", saved.User)
 	}
 	return slices.Concat(line.Before, line.After, last, []string{"--", line.Destination}, line.Command), nil
 }

@@ -3,17 +3,16 @@ package ansible
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/fleet"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
@@ -24,7 +23,9 @@ import (
 const usersAtOnce = 8
 
 // usersOf returns each instance's default user, or "" if it has none or ssh's configuration states one.
-func usersOf(ctx context.Context, env *cli.Env, ssh openssh.Installation, instances []fleet.Instance) []string {
+func usersOf(
+	ctx context.Context, env *cli.Env, ssh openssh.Installation, instances []fleet.Instance,
+) ([]string, error) {
 	isStated := statedUsers(ctx, ssh)
 	taggedNodes := map[target.Scope]func() ([]string, error){}
 	users := make([]string, len(instances))
@@ -37,30 +38,33 @@ func usersOf(ctx context.Context, env *cli.Env, ssh openssh.Installation, instan
 			})
 		}
 		tagged := taggedNodes[instance.Scope]
-		lookups.Go(func() error {
+		lookups.Go(func() (err error) {
 			if !isStated(instance.ID) {
-				users[n] = userOf(ctx, env, instance.Target, tagged)
+				users[n], err = userOf(ctx, env, instance.Target, tagged)
 			}
-			return nil
+			return env.Failed("cannot list "+instance.ID, instance.Scope, err)
 		})
 	}
-	_ = lookups.Wait()
-	return users
+	return users, lookups.Wait()
 }
 
 // userOf asks AWS only about a node that has the tag, since a listing has no node's tags.
-func userOf(ctx context.Context, env *cli.Env, to target.Target, taggedNodes func() ([]string, error)) string {
+func userOf(ctx context.Context, env *cli.Env, to target.Target, taggedNodes func() ([]string, error)) (string, error) {
 	user, err := to.Known().DefaultUser()
 	if to.Kind == target.Node {
 		tagged, listErr := taggedNodes()
-		if listErr != nil || slices.Contains(tagged, to.ID) {
+		if listErr != nil {
+			return "", listErr
+		}
+		if slices.Contains(tagged, to.ID) {
 			user, err = env.DefaultUser(ctx, to)
 		}
 	}
-	if err != nil && !errors.Is(err, target.ErrNoDefaultUser) {
-		cli.Warn(fmt.Errorf("%s gets no user: %w", to.ID, err))
+	// Such a host stays in the inventory. A login to it fails, unless the project states a user.
+	if errors.Is(err, target.ErrNoDefaultUser) || errors.Is(err, target.ErrBadUserTag) {
+		return "", nil
 	}
-	return user
+	return user, err
 }
 
 func nodesWithUserTag(ctx context.Context, env *cli.Env, scope target.Scope) (ids []string, err error) {
@@ -69,20 +73,11 @@ func nodesWithUserTag(ctx context.Context, env *cli.Env, scope target.Scope) (id
 		return nil, err
 	}
 	byKey := types.InstanceInformationStringFilter{Key: aws.String("tag-key"), Values: []string{target.UserTag}}
-	pages := ssm.NewDescribeInstanceInformationPaginator(ssm.NewFromConfig(config), &ssm.DescribeInstanceInformationInput{
-		Filters:    []types.InstanceInformationStringFilter{byKey},
-		MaxResults: aws.Int32(50),
-	})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for _, node := range page.InstanceInformationList {
-			ids = append(ids, aws.ToString(node.InstanceId))
-		}
+	nodes, err := awsreply.Nodes(ctx, config, byKey)
+	for _, node := range nodes {
+		ids = append(ids, aws.ToString(node.InstanceId))
 	}
-	return ids, nil
+	return ids, err
 }
 
 // statedUsers returns a test of whether ssh's configuration states a user for an id. One run of

@@ -34,6 +34,9 @@ type Request struct {
 func Run(ctx context.Context, env *cli.Env, request Request) error {
 	destination, port := target.Destination{User: request.User, Host: request.Query.Word}, request.Port
 	choice, err := sshuser.Take(env.Options, destination)
+	if err == nil {
+		err = sshuser.CheckEntry(ctx, destination)
+	}
 	if err != nil {
 		return err
 	}

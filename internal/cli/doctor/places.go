@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -59,8 +60,8 @@ func (d *examination) searchAll(ctx context.Context, places []target.Place) (str
 	for _, place := range unanswered {
 		names = append(names, place.String())
 	}
-	return "", warning{
-		problem: "ids cannot be looked for in " + strings.Join(slices.Compact(names), "; "),
-		hint:    "`ssm-proxy list --all` says why.",
+	return "", &hint.Error{
+		Problem: "ids cannot be looked for in " + strings.Join(slices.Compact(names), "; "),
+		Hint:    "`ssm-proxy list --all` says why.",
 	}
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
@@ -31,11 +30,11 @@ func (d *examination) checkTarget(ctx context.Context) (string, error) {
 	}
 	if d.instance.Facts == nil {
 		described, err := d.env.Resolver.Describe(ctx, d.instance)
-		if errors.Is(err, proxy.ErrNotFound) {
-			return "", d.env.FailedOn("cannot find it", d.query, err)
+		if denied(err) {
+			return "", skipped(cli.Explain(err).Problem) // An id works without the lookup.
 		}
 		if err != nil {
-			return "", skipped(cli.Explain(err).Problem) // An id works without the lookup.
+			return "", d.env.FailedOn("cannot find it", d.query, err)
 		}
 		d.instance = described
 	}
