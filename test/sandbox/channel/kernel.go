@@ -2,6 +2,7 @@ package channel
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"sync/atomic"
@@ -40,7 +41,7 @@ func (k *kernelSocket) send() {
 	buffer := make([]byte, 8<<10)
 	for {
 		n, err := k.out.Read(buffer)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			_ = k.Conn.Close() // It may have been reset.
 		}
 		if err != nil {
