@@ -82,27 +82,28 @@ func (f *testForward) finish() {
 }
 
 func TestTheUploadOfAClientThatHasLeftIsDeliveredOrReported(t *testing.T) {
-	const size = 3 << 20 // which is more than the agent's kernel takes
+	// The upload is more than the agent's kernel takes, and the server reads it for half a minute.
+	const size, sendBuffer = 300 << 10, 32 << 10
 	exit := func(f *testForward) { close(f.exited) }
 	for name, c := range map[string]struct {
 		rate      int
 		then      func(*testForward)
 		delivered bool
 	}{
-		"the client exits": {50_000, exit, true},
-		"it only closes":   {50_000, func(*testForward) {}, true},
-		"a signal":         {50_000, func(f *testForward) { f.stop() }, false},
-		"a termination": {50_000, func(f *testForward) {
+		"the client exits": {10_000, exit, true},
+		"it only closes":   {10_000, func(*testForward) {}, true},
+		"a signal":         {10_000, func(f *testForward) { f.stop() }, false},
+		"a termination": {10_000, func(f *testForward) {
 			exit(f)
 			time.Sleep(3 * time.Second) // By then all is acknowledged.
 			f.session.Close("")
 		}, false},
-		"a server that is too slow": {1000, exit, false},
+		"a server that is too slow": {100, exit, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := make(chan int, 1)
 			serve := func(conn net.Conn) { got <- memsession.ReadSlowly(conn, size, c.rate, false) }
-			onFakeTime(t, channel.Options{}, serve, func(t *testing.T, f *testForward) {
+			onFakeTime(t, channel.Options{SendBuffer: sendBuffer}, serve, func(t *testing.T, f *testForward) {
 				client := f.dial()
 				_, err := client.Write(make([]byte, size))
 				must(t, errors.Join(err, client.Close()))

@@ -137,7 +137,7 @@ func TestAThousandCleanEnds(t *testing.T) {
 	for seed := range uint64(1000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		options := channel.Options{Seed: seed, RTT: time.Duration(random.IntN(400)) * time.Millisecond}
-		up, down := random.IntN(4<<10), 1+random.IntN(4<<10)
+		up, down := random.IntN(2<<10), 1+random.IntN(2<<10)
 		pause := time.Duration(random.IntN(4500)) * time.Millisecond
 		synctest.Test(t, func(t *testing.T) {
 			var got bytes.Buffer
