@@ -58,7 +58,7 @@ var (
 	errClientLeft = errors.New("the client has left")
 	errClientCut  = &hint.Error{
 		Problem: "the client's connection was reset in mid-upload",
-		Hint:    "A client must read what the server sends before it closes.",
+		Hint:    "Let the upload finish, and have the client read what the server sends before it closes.",
 	}
 )
 
@@ -88,7 +88,8 @@ func (t *Tunnel) carry(ctx context.Context, local Local, clientExited <-chan str
 	}
 	defer server.release()
 	left := errors.Is(err, errClientLeft)
-	unseen := server.sent.Load() > 0 && (left || isClosed(copying.InputDone())) || server.holdsInput()
+	inputEnded := left || isClosed(copying.InputDone())
+	unseen := inputEnded && server.sent.Load() > 0 || server.holdsInput()
 	_, silent := errors.AsType[*relay.SilenceError](err)
 	var cutReply error
 	if silent && !peerClosed(local) {
@@ -100,7 +101,8 @@ func (t *Tunnel) carry(ctx context.Context, local Local, clientExited <-chan str
 		err = server.deliver(copying, deliveryLimit)
 	}
 	switch {
-	case err == nil && client.cut.Load():
+	case err == nil && (client.cut.Load() || unseen && !inputEnded && isClosed(client.gone)):
+		// In the second case the reset was ours, and dropped the input that we had not read yet.
 		return fmt.Errorf("%w: %w", ErrUndelivered, errClientCut)
 	case err != nil && unseen:
 		return fmt.Errorf("%w: %w", ErrUndelivered, t.explain(err))

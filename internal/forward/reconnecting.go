@@ -58,6 +58,7 @@ func (r *Reconnecting) Carry(ctx context.Context, local Local) {
 
 	err := s.err
 	if err != nil {
+		r.undelivered.Store(true) // The client may have sent all that it had while it waited.
 		reset(local)
 	} else {
 		err = s.tunnel.carry(ctx, local, r.ClientExited)
@@ -77,7 +78,7 @@ func (r *Reconnecting) Carry(ctx context.Context, local Local) {
 // Failed reports whether a connection has failed.
 func (r *Reconnecting) Failed() bool { return r.failed.Load() }
 
-// Undelivered reports whether a connection has failed with [ErrUndelivered].
+// Undelivered reports whether a connection has failed with [ErrUndelivered], or got no session.
 func (r *Reconnecting) Undelivered() bool { return r.undelivered.Load() }
 
 // Wait waits until the sessions have ended, which they do with their context.
