@@ -134,7 +134,10 @@ func merge(found [][]target.Target) []Match {
 	type machine struct{ region, id string } // A short id is unique only within its region.
 	positions := map[machine]int{}
 	for _, seen := range slices.Concat(found...) {
-		key := machine{cmp.Or(seen.Known().Region, seen.Scope.Region), seen.ID}
+		key := machine{id: seen.ID}
+		if !target.IsUniqueID(seen.ID) {
+			key.region = cmp.Or(seen.Known().Region, seen.Scope.Region)
+		}
 		position, known := positions[key]
 		if !known {
 			position = len(matches)

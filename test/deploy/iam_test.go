@@ -25,7 +25,9 @@ func TestUserPoliciesMatchTheCalls(t *testing.T) {
 
 func TestGatewayPoliciesMatchTheCalls(t *testing.T) {
 	policies := allowedByFiles(t, "gateway*.json", "user-run-command.json", "user-endpoint.json")
-	sameActions(t, policies, needed(t, "./cmd/ssm-gatewayd"))
+	calls := needed(t, "./cmd/ssm-gatewayd")
+	calls["autoscaling:DescribeAutoScalingGroups"] = true
+	sameActions(t, policies, calls)
 }
 
 func sameActions(t *testing.T, allowed, needed actions) {
@@ -97,7 +99,7 @@ func needed(t *testing.T, program string) actions {
 	return calls
 }
 
-// callsWithoutSDK are those of package awsapi. The gateway takes no name that leads to one.
+// callsWithoutSDK are those of package awsapi. Of the names that lead to one, the gateway takes only asg:NAME.
 func callsWithoutSDK(t *testing.T) actions {
 	call := regexp.MustCompile(`\.call(?:Query|JSON)\(ctx, (\w+), "(\w+)"`)
 	calls := actions{}

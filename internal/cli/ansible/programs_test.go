@@ -2,12 +2,14 @@ package ansible
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	testtools "github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
 func TestOnlyOurHostsGetARoute(t *testing.T) {
@@ -33,6 +35,18 @@ func TestOnlyOurHostsGetARoute(t *testing.T) {
 	}
 	if got, err := withRoute(t.Context(), store.Dir(t.TempDir()), []string{id}); err == nil {
 		t.Errorf("a route that is gone gave %q", got)
+	}
+}
+
+func TestAHostWithNoUserNeedsAStatedOne(t *testing.T) {
+	t.Setenv("PATH", filepath.Dir(testtools.Need(t, "ssh")))
+	line := openssh.CommandLine{Before: []string{"-F", os.DevNull}, Destination: "i-0123456789abcdef0"}
+	if got, err := userOption(t.Context(), line, ""); err == nil || !strings.Contains(err.Error(), "give a user") {
+		t.Errorf("got %q, %v", got, err)
+	}
+	line.Before = append(line.Before, "-o", "User=ann")
+	if got, err := userOption(t.Context(), line, ""); got != nil || err != nil {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 

@@ -55,20 +55,29 @@ func withRoute(ctx context.Context, folder store.Dir, arguments []string) ([]str
 		}
 	}
 	line.Before = slices.Concat(first, line.Before)
-	stated, err := statedSettings(ctx, line)
-	if err != nil {
-		return nil, err
-	}
-	if stated.Get("user") == "" {
-		if saved.User == "" {
-			return nil, &hint.Error{
-				Problem: "neither the tags nor the system of " + id + " give a user to log in as",
-				Hint:    "Set ansible_user, or put a user's name in the tag " + target.UserTag + ".",
-			}
+	if line.Destination == id {
+		user, err := userOption(ctx, line, saved.User)
+		if err != nil {
+			return nil, err
 		}
-		last = append(last, "-l", saved.User)
+		last = append(last, user...)
 	}
 	return slices.Concat(line.Before, line.After, last, []string{"--", line.Destination}, line.Command), nil
+}
+
+// userOption gives ssh the machine's user, unless one is stated. Left to itself, ssh would try the local name.
+func userOption(ctx context.Context, line openssh.CommandLine, user string) ([]string, error) {
+	stated, err := statedSettings(ctx, line)
+	switch {
+	case err != nil || stated.Get("user") != "":
+		return nil, err
+	case user == "":
+		return nil, &hint.Error{
+			Problem: "neither the tags nor the system of " + line.Destination + " give a user to log in as",
+			Hint:    "Set ansible_user, or put a user's name in the tag " + target.UserTag + ".",
+		}
+	}
+	return []string{"-l", user}, nil
 }
 
 const hintListAgain = "Run `ssm-proxy inventory` again on this machine."
