@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 // A plan is all the files as they should be, and what the user should know about them.
@@ -22,6 +24,8 @@ type plan struct {
 
 	defaults openssh.Settings // what ssh does with no configuration
 	notes    []string
+	// lostProfile is set if a name would leave the account that the user's own ProxyCommand gave it.
+	lostProfile error
 }
 
 // plan works out the files for a set of blocks, and has ssh check them. It writes nothing.
@@ -41,7 +45,9 @@ func (s *Setup) plan(ctx context.Context, blocks []Block) (*plan, error) {
 		return nil, err
 	}
 	defer before.close()
-	p.found = s.survey(ctx, p.config, blocks, before)
+	if p.found, err = s.survey(ctx, p.config, blocks, before); err != nil {
+		return nil, err
+	}
 	if p.routes, err = s.renderRoutes(blocks, p.found); err != nil {
 		return nil, err
 	}
@@ -104,8 +110,15 @@ func (p *plan) compare(host string, earlier, now openssh.Settings) {
 	if way := wayOf(earlier); way != "" && way == wayOf(now) {
 		p.note("For %s, your own proxy comes first and stays in use.", p.describe(host))
 	} else if match := profileInCommand.FindStringSubmatch(way); match != nil {
-		if flag := "--profile=" + match[1]; !slices.Contains(blockFor(p.blocks, host).Route.Flags, flag) {
-			p.note("That ProxyCommand used the AWS profile %s. To keep it, run `ssm-proxy setup %s`.", match[1], flag)
+		switch profile := blockFor(p.blocks, host).Flag("profile"); {
+		case profile == "" && !target.IsID(host):
+			p.lostProfile = &hint.Error{
+				Problem: fmt.Sprintf("your own ProxyCommand for %s uses the AWS profile %s, and ours would follow AWS_PROFILE",
+					p.describe(host), match[1]),
+				Hint: fmt.Sprintf("Give setup --profile=%s, or take that ProxyCommand out.", match[1]),
+			}
+		case profile != match[1]:
+			p.note("That ProxyCommand used the AWS profile %s. To keep it, run `ssm-proxy setup --profile=%[1]s`.", match[1])
 		}
 	}
 }

@@ -70,7 +70,4 @@ func (s *Setup) sayLimits(p *plan) {
 			s.say("Connections to %s are not reused: %s is too long a path for them.", hosts, s.SSH.Expand(s.sshDir))
 		}
 	}
-	if p.found.rejection != nil {
-		s.say("Warning: even without ssm-proxy, %v\nCorrect that, then run `ssm-proxy setup --refresh`.", p.found.rejection)
-	}
 }

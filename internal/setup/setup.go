@@ -149,7 +149,12 @@ func (s *Setup) Apply(ctx context.Context, change Change, general Block) error {
 	if err != nil {
 		return err
 	}
-	s.remember(ctx)
+	if len(earlier) == 0 && p.lostProfile != nil {
+		return p.lostProfile
+	}
+	if err := s.remember(ctx); err != nil {
+		return err
+	}
 	if s.isInForce(p) {
 		s.say("Already set up; nothing changed.")
 		s.sayLimits(p)

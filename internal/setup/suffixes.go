@@ -2,11 +2,13 @@ package setup
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
@@ -15,15 +17,20 @@ import (
 const placesRecord = "setups.json"
 
 // remember lets other commands find our file, even if it is not beside ssh's own.
-func (s *Setup) remember(ctx context.Context) {
+func (s *Setup) remember(ctx context.Context) error {
 	unlock := s.State.Lock(ctx, placesRecord)
 	defer unlock()
 	places, _ := store.Load[[]string](s.State, placesRecord)
 	if slices.Contains(places, s.routesPath()) {
-		return
+		return nil
 	}
-	if err := store.Save(s.State, placesRecord, append(places, s.routesPath())); err != nil && !s.isDefault {
-		s.say("Only ssh will know of these suffixes: %v.", err)
+	err := store.Save(s.State, placesRecord, append(places, s.routesPath()))
+	if err == nil || slices.Contains(routesFiles(s.State), s.routesPath()) {
+		return nil
+	}
+	return &hint.Error{
+		Problem: fmt.Sprintf("nothing was set up, since the other commands would not learn where ssh goes: %v", err),
+		Hint:    "Set SSM_PROXY_STATE_DIR to a folder that you can write.",
 	}
 }
 

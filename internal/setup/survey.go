@@ -2,18 +2,18 @@ package setup
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 // A survey is what the user's own configuration holds that bears on ours.
 type survey struct {
-	// rejection is why ssh refuses it even without our files.
-	rejection error
 	// other are the settings of a host that no block names.
 	other openssh.Settings
 
@@ -31,9 +31,13 @@ const systemConfig = "Include /etc/ssh/ssh_config /etc/ssh/ssh_config.d/*.conf\n
 // plainPattern is a Host pattern that can be repeated in our files as it is.
 var plainPattern = regexp.MustCompile(`^!?[\w*?][\w*?.@:+/-]*$`)
 
-func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, before trial) survey {
-	var found survey
-	found.other, found.rejection = before.settings(ctx, otherHost)
+func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, before trial) (found survey, err error) {
+	if found.other, err = before.settings(ctx, otherHost); err != nil {
+		return found, &hint.Error{
+			Problem: fmt.Sprintf("nothing was set up: even without ssm-proxy, %v", err),
+			Hint:    "Correct that, and run setup again.",
+		}
+	}
 
 	own := config.redirected(s.head, "").redirected(s.tail, "").text()
 	for _, directive := range openssh.Directives(own + "\n" + systemConfig) {
@@ -65,7 +69,7 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 			found.aliases = append(found.aliases, family{patterns, options})
 		}
 	}
-	return found
+	return found, nil
 }
 
 // hostLines returns every name on a Host line, and the patterns that may be aliases of

@@ -58,12 +58,7 @@ func (t trial) settings(ctx context.Context, host string) (openssh.Settings, err
 
 // verify has ssh read a plan before any of it is written, and notes what the plan overrides.
 func (s *Setup) verify(ctx context.Context, p *plan, before trial) error {
-	config := p.config
-	if p.found.rejection != nil {
-		// The user's own lines are at fault already, so ours are tried alone.
-		config = userConfig{ending: "\n"}.withHead(s.head).withTail(s.tail)
-	}
-	after, err := s.newTrial(config, p.routes, p.aliases)
+	after, err := s.newTrial(p.config, p.routes, p.aliases)
 	if err != nil {
 		return err
 	}
@@ -73,7 +68,7 @@ func (s *Setup) verify(ctx context.Context, p *plan, before trial) error {
 	if err != nil {
 		return notKept(err.Error())
 	}
-	if p.found.rejection == nil && !slices.Equal(other, p.found.other) {
+	if !slices.Equal(other, p.found.other) {
 		return notKept("it would change ssh's settings for other hosts")
 	}
 	for _, host := range p.hostsToCheck() {

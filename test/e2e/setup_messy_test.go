@@ -139,7 +139,21 @@ func TestSetupSaysWhatItOverrides(t *testing.T) {
 	rig.Lacks(t, said, "secret", "*.ssm, this overrides your own ProxyCommand")
 	rig.Lacks(t, setUpAgain(r, "--profile", "legacy"), "To keep it")
 	rig.Contains(t, setUpAgain(r), "no longer uses --profile=legacy")
-	rig.Contains(t, setUp(r, "Compresion yes\n"), "even without ssm-proxy", r.SSHConfig+": line 4")
+}
+
+func TestSetupChangesNothingIfItWouldNotWorkOrWouldMoveAName(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	for config, cause := range map[string]string{
+		"Compresion yes\n": "even without ssm-proxy, ssh rejects its configuration: " + r.SSHConfig + ": line 4",
+		"Host *.ssm\n  ProxyCommand ssm-proxy connect --profile legacy %h\n": "--profile=legacy",
+	} {
+		r.Write("config", config)
+		r.Proxy("setup", "--ssh-config", r.SSHConfig).Fails(cause)
+		rig.Same(t, rig.ReadFile(t, r.SSHConfig), config)
+	}
+	r.Write("config", "")
+	r.Proxy("setup", "--ssh-config", r.SSHConfig).With("SSM_PROXY_STATE_DIR=/dev/null/state").Fails("would not learn")
+	rig.Same(t, rig.ReadFile(t, r.SSHConfig), "")
 }
 
 func TestAnOverrideLasts(t *testing.T) {
