@@ -83,6 +83,12 @@ func (s *Sources) Settings(
 	if err != nil {
 		return settings.Settings{}, err
 	}
+	if use == settings.ForSSH {
+		isSet := func(name string) bool { return in.Environment[name] != "" }
+		if slices.ContainsFunc(settings.PlaceVariables(), isSet) {
+			_, _, in.FromConfig = openssh.Parent(ctx)
+		}
+	}
 	// What ssh gives its ProxyCommand has been through the configuration already.
 	if use != settings.ForSSH || !openssh.IsOurs(strings.ToLower(destination.Host)) {
 		if in.SSH, err = s.askSSH(ctx, destination.Host); err != nil {

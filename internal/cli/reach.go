@@ -244,7 +244,8 @@ func (e *Env) checkOnlyBearer(found resolve.Sighting, unanswered []target.Place)
 
 // notSearchedElsewhere says so where the user's own words have kept the search from other accounts and regions.
 func (e *Env) notSearchedElsewhere(failure error) error {
-	if places, _ := e.Places(); len(places) < 2 || !e.Options.FixesProfile && !e.Options.FixesRegion {
+	isStated := e.Options.FixesProfile || e.Options.FixesRegion
+	if places, _ := e.Places(); len(places) < 2 || !isStated || errors.Is(failure, proxy.ErrDenied) {
 		return failure
 	}
 	return &notedError{failure: failure, hint: Explain(failure).Hint + " " + noteStayed}

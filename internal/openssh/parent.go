@@ -32,14 +32,6 @@ func Parent(ctx context.Context) (ssh Installation, line CommandLine, found bool
 	return Installation{Path: parent.Arguments[0]}, line, err == nil
 }
 
-// ParentOrPath returns the ssh that runs us, or else the one on PATH. It can only be asked for settings.
-func ParentOrPath(ctx context.Context) Installation {
-	if parent, _ := ancestry.Parent(ctx); len(parent.Arguments) > 0 && filepath.Base(parent.Arguments[0]) == "ssh" {
-		return Installation{Path: parent.Arguments[0]}
-	}
-	return Installation{Path: "ssh"}
-}
-
 // SettingsIfKnown returns what ssh would use with a command line, or nil if it cannot be asked.
 func (ssh Installation) SettingsIfKnown(ctx context.Context, line CommandLine) Settings {
 	if line.hasPipedConfig() {

@@ -1,10 +1,14 @@
 package resolve
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -93,12 +97,22 @@ func TestAGroupIsItsMembersInService(t *testing.T) {
 	l.fails("asg:web", "access denied to autoscaling:DescribeAutoScalingGroups")
 }
 
+// regional is one configuration, in whichever region a scope names.
+type regional struct{ config aws.Config }
+
+func (r regional) Config(_ context.Context, scope target.Scope) (aws.Config, error) {
+	r.config.Region = cmp.Or(scope.Region, r.config.Region)
+	return r.config, nil
+}
+
 func TestAWordWithTwoReadingsNeedsThemToAgree(t *testing.T) {
 	l := newLookups(t,
 		sandbox.InstanceSpec{Name: "asg:web"}, sandbox.InstanceSpec{Group: "web"},
 		sandbox.InstanceSpec{Name: "asg:alone"}, sandbox.InstanceSpec{Name: "ecs: not a task"},
 		sandbox.InstanceSpec{Name: "vpn"}, sandbox.InstanceSpec{Name: "vpn.east"},
-		sandbox.InstanceSpec{ID: "mi-0123456789abcdef0", Name: "node.east"})
+		sandbox.InstanceSpec{ID: "mi-0123456789abcdef0", Name: "node.east"},
+		sandbox.InstanceSpec{Name: "vpn", Region: "eu-west-1"})
+	l.resolver = New(regional{l.AWSConfig()})
 	l.fails("asg:web", "two meanings", l.id(0), l.id(1))
 	l.finds("asg:alone", l.id(2))
 	l.finds("ecs: not a task", l.id(3))
@@ -113,6 +127,10 @@ func TestAWordWithTwoReadingsNeedsThemToAgree(t *testing.T) {
 	}{
 		{query: target.Query{Name: "vpn", Others: []target.Query{{Name: "vpn.east"}}}, refusal: "two meanings"},
 		{query: target.Query{Name: "vpn", Others: []target.Query{{Name: "vpn.west"}}}, want: l.id(4)},
+		{
+			query:   target.Query{Name: "vpn", Others: []target.Query{{Name: "vpn", Regions: []string{"eu-west-1"}}}},
+			refusal: "--region",
+		},
 		{query: target.Query{Name: "node", Others: []target.Query{{Name: "node.east"}}}, want: l.id(6)},
 		{query: target.Query{Name: l.id(4), Namesakes: []target.Query{{Name: "vpn"}}}, want: l.id(4)},
 		{query: target.Query{Name: l.id(5), Namesakes: []target.Query{{Name: "vpn"}}}, refusal: "Name=vpn"},

@@ -151,7 +151,7 @@ func errTwoMeanings(query target.Query, one, other *reading, isNamesake bool) er
 	case isNamesake:
 		first, second = "ssh's alias for "+first, "the name "+second
 		fix = fmt.Sprintf("Name the one that you mean by its id, or the second as Name=%s.", other.query.Name)
-	case one.query.Name == other.query.Name && one.source == other.source:
+	case one.query.Name == other.query.Name && !slices.Equal(one.query.Scopes(), other.query.Scopes()):
 		second += ", where ssh is set up to look"
 		fix = "Say where to look, with --region or --regions."
 	case other.query.Any && !one.query.Any:

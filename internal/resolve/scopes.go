@@ -1,7 +1,6 @@
 package resolve
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -131,13 +130,9 @@ func search(
 // merge returns each target once.
 func merge(found [][]target.Target) []Match {
 	var matches []Match
-	type machine struct{ region, id string } // A short id is unique only within its region.
-	positions := map[machine]int{}
+	positions := map[target.Identity]int{}
 	for _, seen := range slices.Concat(found...) {
-		key := machine{id: seen.ID}
-		if !target.IsUniqueID(seen.ID) {
-			key.region = cmp.Or(seen.Known().Region, seen.Scope.Region)
-		}
+		key := seen.Identity()
 		position, known := positions[key]
 		if !known {
 			position = len(matches)

@@ -84,6 +84,17 @@ func ByID(id string, scope Scope) Target {
 	return Target{Kind: kind, ID: id, Scope: scope}
 }
 
+// An Identity tells one machine from all others.
+type Identity struct{ id, region string }
+
+// Identity adds the region to an id of the old, short kind, which is unique only there.
+func (t Target) Identity() Identity {
+	if IsUniqueID(t.ID) {
+		return Identity{id: t.ID}
+	}
+	return Identity{t.ID, cmp.Or(t.Known().Region, t.Scope.Region)}
+}
+
 // Known returns the facts, which are all empty if there has been no lookup.
 func (t Target) Known() Facts {
 	if t.Facts == nil {

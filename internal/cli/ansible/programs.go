@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/ansibletext"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
@@ -83,17 +84,25 @@ func Become(ctx context.Context, link string, arguments []string) error {
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return fmt.Errorf("cannot run %s for Ansible: %w", tool, err)
 	}
+	isRouted := false
 	switch tool {
 	case "ssh":
-		if arguments, err = withRoute(ctx, store.Dir(installed), arguments); err != nil {
+		given := arguments
+		if arguments, err = withRoute(ctx, store.Dir(installed), given); err != nil {
 			return err
 		}
+		isRouted = !slices.Equal(arguments, given)
 	case "rsync":
 		arguments = withRemoteShell(installed.link("ssh"), arguments)
 	default:
 		arguments = append([]string{"-S", installed.link("ssh")}, arguments...)
 	}
-	return openssh.Become(path, arguments, os.Environ())
+	// The inventory has chosen each host's account and region, and with --all not by these variables.
+	environment := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return isRouted && slices.Contains(settings.PlaceVariables(), name)
+	})
+	return openssh.Become(path, arguments, environment)
 }
 
 // withRemoteShell replaces the ssh that synchronize names for rsync, and keeps its options.

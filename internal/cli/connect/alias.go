@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -44,7 +45,9 @@ func CheckSSH(ctx context.Context, chosen settings.Settings, alias Alias, severa
 	if alias.SSHConfig != "" {
 		line.Before = []string{"-F", alias.SSHConfig}
 	}
-	configured := openssh.ParentOrPath(ctx).SettingsIfKnown(ctx, line)
+	ssh, _, _ := openssh.Parent(ctx)
+	ssh.Path = cmp.Or(ssh.Path, "ssh")
+	configured := ssh.SettingsIfKnown(ctx, line)
 	if configured.AddsKeysToAgent() && chosen.UsesEphemeralKey() {
 		return &hint.Error{
 			Problem: "for " + alias.Name + ", ssh's AddKeysToAgent would fill the agent with spent keys",

@@ -30,19 +30,9 @@ type coverage struct {
 	searched, stopped []string
 }
 
-// A machine is a target's identity. An id of the old, short kind is unique only within its region.
-type machine struct{ id, region string }
-
-func machineOf(t target.Target) machine {
-	if target.IsUniqueID(t.ID) {
-		return machine{id: t.ID}
-	}
-	return machine{t.ID, cmp.Or(t.Known().Region, t.Scope.Region)}
-}
-
 // plan finds every machine before anything runs, and gives each to one job.
 func plan(ctx context.Context, selections []Selection) (jobs []*job, covered coverage, err error) {
-	byMachine := map[machine]*job{}
+	byMachine := map[target.Identity]*job{}
 	var stopped []target.Target
 	for _, selection := range selections {
 		found, err := selection.find(ctx)
@@ -55,8 +45,8 @@ func plan(ctx context.Context, selections []Selection) (jobs []*job, covered cov
 		stopped = append(stopped, found.Stopped...)
 		for _, candidates := range found.Machines {
 			next := &job{env: selection.Env, user: selection.User, port: selection.Port, candidates: candidates}
-			if earlier := byMachine[machineOf(candidates[0])]; earlier == nil {
-				byMachine[machineOf(candidates[0])] = next
+			if earlier := byMachine[candidates[0].Identity()]; earlier == nil {
+				byMachine[candidates[0].Identity()] = next
 				jobs = append(jobs, next)
 			} else if err := earlier.merge(next); err != nil {
 				return nil, covered, err
@@ -64,7 +54,7 @@ func plan(ctx context.Context, selections []Selection) (jobs []*job, covered cov
 		}
 	}
 	for _, t := range stopped {
-		if byMachine[machineOf(t)] == nil {
+		if byMachine[t.Identity()] == nil {
 			covered.stopped = append(covered.stopped, t.ID)
 		}
 	}
@@ -75,10 +65,10 @@ func plan(ctx context.Context, selections []Selection) (jobs []*job, covered cov
 	for _, job := range jobs {
 		// A stand-in must not be a machine that another job may use.
 		standIns := slices.DeleteFunc(slices.Clone(job.candidates[1:]), func(t target.Target) bool {
-			return byMachine[machineOf(t)] != nil
+			return byMachine[t.Identity()] != nil
 		})
 		for _, standIn := range standIns {
-			byMachine[machineOf(standIn)] = job
+			byMachine[standIn.Identity()] = job
 		}
 		job.candidates = append(job.candidates[:1:1], standIns...)
 		all = append(all, job.candidates...)

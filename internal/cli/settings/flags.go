@@ -74,6 +74,14 @@ func IsVariable(name string) bool {
 	return isOurs && NewFlagSet().Lookup(strings.ToLower(strings.ReplaceAll(flag, "_", "-"))) != nil
 }
 
+// PlaceVariables are those that choose an account or a region.
+func PlaceVariables() (names []string) {
+	for _, flag := range placeFlags {
+		names = append(names, Variable(flag))
+	}
+	return names
+}
+
 // Has reports whether any of the flags is given.
 func (f Flags) Has(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool {

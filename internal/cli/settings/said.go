@@ -146,7 +146,11 @@ func (s *said) readStated() (err error) {
 		}
 	}
 	s.variables.isVariables = true
-	if s.variables.flags, err = variablesIn(s.Environment, s.typed.flags); err != nil {
+	overriding := s.typed.flags
+	if s.FromConfig {
+		overriding = overriding.Without(placeFlags...)
+	}
+	if s.variables.flags, err = variablesIn(s.Environment, overriding); err != nil {
 		return err
 	}
 	if _, err := s.stated().Options(); err != nil {

@@ -23,6 +23,9 @@ type Input struct {
 	Use Use
 	// Flags are those on the command line.
 	Flags Flags
+	// FromConfig says that the flags are those of a ProxyCommand that ssh has run. They then stand for an alias,
+	// which a variable may not contradict.
+	FromConfig bool
 	// Destination is the target as it was typed. It may have no host.
 	Destination target.Destination
 	// Environment has the variables that are set.

@@ -21,11 +21,12 @@ type laptop struct {
 	line    string // variables, flags and then the word
 	setups  []string
 	ssh     *SSHHost
+	bySSH   bool
 	keysOut bool // It has no profile at all.
 }
 
 func (l laptop) input(t *testing.T) Input {
-	in := Input{Use: l.use, Flags: Flags{}, Environment: map[string]string{}, SSH: l.ssh}
+	in := Input{Use: l.use, FromConfig: l.bySSH, Flags: Flags{}, Environment: map[string]string{}, SSH: l.ssh}
 	for word := range strings.FieldsSeq(l.line) {
 		name, value, _ := strings.Cut(word, "=")
 		switch {
@@ -77,6 +78,7 @@ func TestWhereAWordLeads(t *testing.T) {
 	}{
 		{laptop{line: "web"}, "web//"},
 		{laptop{line: "SSM_PROXY_PROFILE=prod --profile=staging web"}, "web/staging/"},
+		{laptop{use: ForSSH, line: "SSM_PROXY_PROFILE=prod --profile=staging web"}, "web/staging/"},
 		{laptop{line: "SSM_PROXY_REGION=us-east-1 --regions=eu-west-1,eu-west-2 web"}, "web//eu-west-1,eu-west-2"},
 		{
 			laptop{line: "AWS_PROFILE=prod AWS_REGION=eu-west-2 web.staging.ssm", setups: suffixes},
@@ -166,6 +168,7 @@ func TestWhatIsRefused(t *testing.T) {
 		{laptop{use: ForSSH, line: "--region=us-east-1 web.eu-west-1"}, "contradicts the region eu-west-1"},
 		{laptop{line: "SSM_PROXY_REGION=us-east-1 ip-10-0-0-1.eu-west-1.compute.internal"}, "contradicts the region"},
 		{laptop{line: "--region=us-east-1 --regions=eu-west-1 web"}, "--region=us-east-1 contradicts --regions=eu-west-1"},
+		{laptop{use: ForSSH, bySSH: true, line: "SSM_PROXY_PROFILE=staging --profile=prod " + anID}, "contradicts --profile"},
 		{laptop{line: "--profile=prod box", setups: suffixes, ssh: alias}, "contradicts ssh's alias box"},
 		{laptop{line: "--profile=prod web.eu-west-1.staging.ssm-host"}, "contradicts the name"},
 
