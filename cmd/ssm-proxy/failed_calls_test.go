@@ -65,7 +65,7 @@ func (c callCheck) failEachCall() {
 	runs := 0
 	for _, id := range slices.Sorted(maps.Keys(calls)) {
 		operation := calls[id].Operation
-		for _, failure := range failuresOf(calls[id]) {
+		for _, failure := range c.failuresOf(calls[id]) {
 			var reached atomic.Bool
 			c.Inject(operation, sandbox.Fault{Failure: failure, When: func(call sandbox.Call) bool {
 				chosen := identify(call) == id
@@ -102,7 +102,11 @@ func identify(call sandbox.Call) string {
 	return id
 }
 
-func failuresOf(call sandbox.Call) []sandbox.Failure {
+func (c callCheck) failuresOf(call sandbox.Call) []sandbox.Failure {
+	// The other failures of the websocket are retried after a real delay, by code that all the commands share.
+	if call.Operation == sandbox.OpenDataChannel && c.command() != "connect" {
+		return []sandbox.Failure{sandbox.Denied, sandbox.EmptyReply}
+	}
 	if call.PageToken != "" {
 		return []sandbox.Failure{sandbox.ServerError, sandbox.RepeatedPage}
 	}

@@ -178,12 +178,12 @@ func (h *harness) observe(command func(ctx context.Context, stdout, stderr *os.F
 	defer cancel()
 	stdout, readStdout := h.capture()
 	stderr, readStderr := h.capture()
-	before := len(h.Calls())
+	calls := h.Recording()
 	result := outcome{status: command(ctx, stdout, stderr)}
 	if h.awaitsChildren {
 		awaitChildren(ctx)
 	}
-	result.stdout, result.stderr, result.calls = readStdout(), readStderr(), h.Calls()[before:]
+	result.stdout, result.stderr, result.calls = readStdout(), readStderr(), calls()
 	for _, call := range result.calls {
 		if slices.Contains(workCalls, call.Operation) {
 			result.worked = append(result.worked, strings.Split(call.Target, ",")...)

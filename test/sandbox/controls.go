@@ -137,6 +137,18 @@ func (s *Sandbox) Calls(ops ...Operation) []Call {
 	})
 }
 
+// Recording returns a function that gives the calls that have arrived since Recording was called.
+func (s *Sandbox) Recording() func() []Call {
+	s.controls.mu.Lock()
+	defer s.controls.mu.Unlock()
+	start := len(s.controls.calls)
+	return func() []Call {
+		s.controls.mu.Lock()
+		defer s.controls.mu.Unlock()
+		return slices.Clone(s.controls.calls[start:])
+	}
+}
+
 // Deny refuses an IAM action, such as "ssm:StartSession", to everybody.
 func (s *Sandbox) Deny(iamAction string) {
 	s.controls.mu.Lock()
