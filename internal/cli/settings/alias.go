@@ -131,6 +131,17 @@ func assignedFlags(assignments []string) (flags Flags, isOpaque bool) {
 	return flags.Over(fromAWS.Without(overriddenBy(flags)...)), isOpaque || err != nil
 }
 
+// overriddenBy names the flags that say where to look, and that these flags leave no say.
+func overriddenBy(flags Flags) (names []string) {
+	if flags.Has(profileFlag) {
+		names = append(names, profileFlag)
+	}
+	if flags.Has(regionFlag, regionsFlag) {
+		names = append(names, regionFlag, regionsFlag)
+	}
+	return names
+}
+
 var accountNumber = regexp.MustCompile(`^\d{12}$`)
 
 // readEntryName reads NAME[.ID].REGION.ACCOUNT.ssm-host where ssh has no such entry. It returns nil for any other word.

@@ -39,10 +39,6 @@ func (p place) flags() Flags {
 func (s *said) choosePlace() (place, error) {
 	p := place{suffix: s.suffix, named: s.host.Region}
 	stating := []source{s.typed, s.variables}
-	if s.Use == ForSSH && target.IsUniqueID(s.host.Name) && len(s.general) > 0 {
-		// The id says which machine is meant, so a variable cannot lead ssh to another.
-		stating[1].flags = s.variables.flags.Without(overriddenBy(s.general[0].flags)...)
-	}
 	if err := s.chooseProfile(&p, slices.Concat(s.bound, stating)); err != nil {
 		return p, err
 	}
@@ -62,16 +58,6 @@ func (s *said) choosePlace() (place, error) {
 		_, p.origins.Region = s.ambient.region(p.profile)
 	}
 	return p, nil
-}
-
-func overriddenBy(flags Flags) (names []string) {
-	if flags.Has(profileFlag) {
-		names = append(names, profileFlag)
-	}
-	if flags.Has(regionFlag, regionsFlag) {
-		names = append(names, regionFlag, regionsFlag)
-	}
-	return names
 }
 
 // fixes is false for an alias that has only what ssh has for every id, since ssh then searches other accounts too.
@@ -122,14 +108,17 @@ func (s *said) chooseRegions(p *place, stating []source) error {
 
 // heedGeneral fills in what setup recorded with no suffix, and refuses where ssh and this command would part.
 func (s *said) heedGeneral(p *place, general source, stating []source) error {
-	if s.Use == ToReach && target.IsUniqueID(s.host.Name) {
+	// An id means the same machine from anywhere, so only ssh takes the set-up's place for it, and only as a default.
+	isID := target.IsUniqueID(s.host.Name)
+	if isID && !s.Use.followsSSH() {
 		return nil
 	}
+	mustAgree := s.Use.followsSSH() && !isID
 	profile, regions := general.flags[profileFlag], general.flags.Regions()
 
 	switch current, origin := s.ambient.profile(); {
 	case profile == "" || profile == p.profile:
-	case p.fixesProfile && s.Use.followsSSH():
+	case p.fixesProfile && mustAgree:
 		return contradiction(spellStated(stating, profileFlag), general.spell(profileFlag))
 	case p.fixesProfile:
 		return nil // The user has chosen another account than ssh's.
@@ -150,7 +139,7 @@ func (s *said) heedGeneral(p *place, general source, stating []source) error {
 	case regions == nil || slices.Equal(regions, p.searched):
 	case p.searched != nil && p.origins.Region == general.name:
 		return errParting(theirs, strings.Join(p.searched, ","), general.name, regionsFlag, theirs)
-	case p.searched != nil && s.Use.followsSSH() && !within(p.searched, union(regions, []string{p.named})):
+	case p.searched != nil && mustAgree && !within(p.searched, union(regions, []string{p.named})):
 		return contradiction(spellStated(stating, regionFlag), general.spell(regionFlag))
 	case p.searched != nil:
 	case p.named != "":

@@ -103,7 +103,7 @@ func TestWhereAWordLeads(t *testing.T) {
 		},
 		{
 			laptop{use: ForSSH, line: "SSM_PROXY_PROFILE=prod --profile=staging " + anID, setups: []string{"--profile=staging"}},
-			anID + "/staging/",
+			anID + "/prod/",
 		},
 
 		// A suffix that only a ProxyCommand knows, or that stands for no account where there is just one.
