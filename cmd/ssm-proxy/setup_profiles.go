@@ -15,7 +15,9 @@ import (
 
 // profileBlocks returns a block for each profile that can be used, and tells notes of the others.
 // Each names its regions, so that AWS_REGION cannot change what a host name means.
-func profileBlocks(chosen settings.Settings, existing []setup.Block, reuse bool, notes io.Writer) ([]setup.Block, error) {
+func profileBlocks(
+	chosen settings.Settings, existing []setup.Block, reuse bool, notes io.Writer,
+) ([]setup.Block, error) {
 	profiles, err := awsconfig.Profiles()
 	if err != nil {
 		return nil, err

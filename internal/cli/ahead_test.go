@@ -44,7 +44,8 @@ func TestOnlyHostsThatTheSettingsImplyAreOpenedAhead(t *testing.T) {
 			"ssm.cn-north-1.amazonaws.com.cn ssmmessages.cn-north-1.amazonaws.com.cn "},
 		{"FIPS", settings.Options{}, with(config.SharedConfig{UseFIPSEndpoint: aws.FIPSEndpointStateEnabled}), id,
 			"ssm-fips.us-east-1.amazonaws.com "},
-		{"dual-stack", settings.Options{}, with(config.SharedConfig{UseDualStackEndpoint: aws.DualStackEndpointStateEnabled}), id,
+		{"dual-stack", settings.Options{},
+			with(config.SharedConfig{UseDualStackEndpoint: aws.DualStackEndpointStateEnabled}), id,
 			"ssm.us-east-1.api.aws "},
 		{"one endpoint for all", pushing, aws.Config{Region: "us-east-1", BaseEndpoint: new("https://ssm.test")}, id,
 			"ssm.test ssm.test "},
@@ -52,7 +53,8 @@ func TestOnlyHostsThatTheSettingsImplyAreOpenedAhead(t *testing.T) {
 		{"a messages host", settings.Options{MessagesEndpoint: "vpce.test"}, with(ownSSM), id, "ssm.corp.test vpce.test "},
 		{"a messages URL", settings.Options{MessagesEndpoint: "wss://vpce.test:8443"}, with(ownSSM), id,
 			"ssm.corp.test vpce.test:8443 "},
-		{"a refused messages URL", settings.Options{MessagesEndpoint: "wss://me@vpce.test"}, with(ownSSM), id, "ssm.corp.test "},
+		{"a refused messages URL", settings.Options{MessagesEndpoint: "wss://me@vpce.test"},
+			with(ownSSM), id, "ssm.corp.test "},
 	} {
 		var got strings.Builder
 		for _, endpoint := range endpointsAhead(t.Context(), c.options, c.config, c.name, true) {

@@ -154,7 +154,8 @@ func TestANameSelectsTheMachinesThatSSHWouldChooseAmong(t *testing.T) {
 	if err != nil || len(byName.Machines) != 1 || byName.Machines[0][0].ID != l.id(1) || len(byName.Stopped) != 1 {
 		t.Errorf("got %+v, %v", byName, err)
 	}
-	if byTag, err := l.resolver.Select(t.Context(), target.Query{Name: "Name=db"}); err != nil || len(byTag.Machines) != 2 {
+	byTag, err := l.resolver.Select(t.Context(), target.Query{Name: "Name=db"})
+	if err != nil || len(byTag.Machines) != 2 {
 		t.Errorf("got %+v, %v", byTag, err)
 	}
 	_, err = l.resolver.Select(t.Context(), target.Query{Name: "mixed"})

@@ -157,7 +157,10 @@ func errTwoMeanings(query target.Query, one, other *reading, isNamesake bool) er
 	case other.query.Any && !one.query.Any:
 		fix = "Name the one that you mean by its id, or write --any in place of any."
 	}
-	return &hint.Error{Problem: fmt.Sprintf("%q has two meanings: %s, and %s", cmp.Or(query.Word, query.Name), first, second), Hint: fix}
+	return &hint.Error{
+		Problem: fmt.Sprintf("%q has two meanings: %s, and %s", cmp.Or(query.Word, query.Name), first, second),
+		Hint:    fix,
+	}
 }
 
 // describe gives the name as it was read, and the first few matches.

@@ -56,7 +56,8 @@ func TestAnIDStaysWithinWhatIsStated(t *testing.T) {
 	r.Proxy("exec", "--profile=staging", prodBastion, "--", "true").Fails("the other accounts are searched too")
 	r.Proxy("connect", stagingIreland+".us-east-1").Fails("the other accounts are searched too")
 	r.Proxy("connect", stagingIreland).With("AWS_PROFILE=stagign").Fails(`there is no AWS profile "stagign"`)
-	rig.Same(t, r.Proxy("ssh", "--profile=staging", "ec2-user@"+stagingIreland, "pwd").Run().Stdout, homeOn(r, stagingIreland))
+	rig.Same(t, r.Proxy("ssh", "--profile=staging", "ec2-user@"+stagingIreland, "pwd").Run().Stdout,
+		homeOn(r, stagingIreland))
 }
 
 func TestAConnectionThatAnotherProfileCouldReuseIsRefused(t *testing.T) {

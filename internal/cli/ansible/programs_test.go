@@ -15,8 +15,10 @@ import (
 func TestOnlyOurHostsGetARoute(t *testing.T) {
 	const id = "i-0123456789abcdef0"
 	installed, err := install(store.Dir(t.TempDir()), "/bin/ssm-proxy", routes{
-		Places: map[string][]openssh.Option{"here": {{Name: "ProxyCommand", Value: "ours"}, {Name: "Compression", Value: "yes"}}},
-		Hosts:  map[string]hostRoute{id: {Place: "here"}},
+		Places: map[string][]openssh.Option{
+			"here": {{Name: "ProxyCommand", Value: "ours"}, {Name: "Compression", Value: "yes"}},
+		},
+		Hosts: map[string]hostRoute{id: {Place: "here"}},
 	})
 	if err != nil {
 		t.Fatal(err)

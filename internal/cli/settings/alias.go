@@ -46,7 +46,8 @@ func followSSH(in Input) (*alias, *source, error) {
 		isEntry: strings.HasSuffix(strings.ToLower(word), openssh.EntryEnding),
 	}
 	command, isOurs := openssh.ParseProxyCommand(in.SSH.ProxyCommand, openssh.Tokens{
-		Host: in.SSH.HostName, Alias: word, User: cmp.Or(in.SSH.User, unstatedUser), Port: cmp.Or(in.SSH.Port, target.SSHPort),
+		Host: in.SSH.HostName, Alias: word,
+		User: cmp.Or(in.SSH.User, unstatedUser), Port: cmp.Or(in.SSH.Port, target.SSHPort),
 	})
 	// What a wrapper or another proxy does to the account cannot be known from here.
 	isOpaque := in.SSH.ProxyCommand+in.SSH.ProxyJump != ""

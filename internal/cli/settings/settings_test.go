@@ -109,7 +109,8 @@ func TestWhereAWordLeads(t *testing.T) {
 		// A suffix that only a ProxyCommand knows, or that stands for no account where there is just one.
 		{laptop{use: ForSSH, line: "--suffix=own --profile=prod web.own.ssm"}, "web/prod/ web.own/prod/"},
 		{laptop{line: "web.own.ssm", ssh: proxied("web.own.ssm", "--suffix own --profile prod")}, "web/prod/ web.own/prod/"},
-		{laptop{line: "--suffix=eu web", setups: []string{"--suffix=eu --region=eu-west-1"}, keysOut: true}, "web//eu-west-1"},
+		{laptop{line: "--suffix=eu web", setups: []string{"--suffix=eu --region=eu-west-1"}, keysOut: true},
+			"web//eu-west-1"},
 
 		// Aliases, and the names that hosts prints.
 		{
@@ -205,7 +206,8 @@ func TestWhatIsRefused(t *testing.T) {
 func TestAnAliasBringsItsUserPortAndFlags(t *testing.T) {
 	ssh := proxied(anID, "--profile=staging --key-delivery=auto --reason=alias")
 	ssh.User, ssh.Port = "deploy", 2222
-	got, err := Resolve(laptop{line: "SSM_PROXY_KEY_DELIVERY=none --reason=typed AWS_REGION=eu-west-1 box", ssh: ssh}.input(t))
+	const line = "SSM_PROXY_KEY_DELIVERY=none --reason=typed AWS_REGION=eu-west-1 box"
+	got, err := Resolve(laptop{line: line, ssh: ssh}.input(t))
 	if err != nil || got.User != "deploy" || got.Port != 2222 || got.KeyDelivery != "auto" || got.Reason != "typed" {
 		t.Errorf("got %+v, %v", got, err)
 	}

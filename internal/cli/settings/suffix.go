@@ -104,6 +104,6 @@ func (s Settings) CheckRecordable(profiles []awsconfig.ProfileSummary) error {
 func errNoAccount(suffix string) error {
 	return &hint.Error{
 		Problem: fmt.Sprintf("*.%s.ssm has no profile, so it would mean whichever account is the current one", suffix),
-		Hint:    fmt.Sprintf("Run `ssm-proxy setup --suffix %s --profile PROFILE`, with any other flags that it needs.", suffix),
+		Hint:    "Run `ssm-proxy setup --suffix " + suffix + " --profile PROFILE`, with any other flags that it needs.",
 	}
 }
