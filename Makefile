@@ -6,7 +6,7 @@ PREFIX ?= $(HOME)/.local
 
 DEMO_TOOLS := go ssh sftp ssh-keygen sshd sftp-server
 TEST_TOOLS := $(DEMO_TOOLS) scp ssh-agent ssh-add libnss_wrapper.so git git-receive-pack git-upload-pack \
-	rsync dash tinyproxy aws session-manager-plugin \
+	rsync dash zsh fish nu tinyproxy aws session-manager-plugin \
 	node-oidc-provider dbclient dropbearconvert plink puttygen python-paramiko ansible-playbook-debian \
 	ansible ansible-playbook ansible-inventory ansible-python pwsh curl redis-server redis-cli redis-benchmark packer \
 	haproxy asciinema tofu kustomize systemd-analyze nfpm sshd-recent ssh-recent dropbear dropbearkey setfacl getfacl \

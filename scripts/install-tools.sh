@@ -45,7 +45,8 @@ source_of() {
 	node-oidc-provider) echo npm oidc-provider ;;
 	terraform-provider-aws) echo conda terraform-provider-aws=6 ;;
 	tofu) echo conda opentofu ;;
-	kustomize | asciinema) echo conda "$1" ;;
+	nu) echo conda nushell ;;
+	kustomize | asciinema | fish | zsh) echo conda "$1" ;;
 	apidiff) echo go golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f ;;
 	nfpm) echo go github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0 ;;
 	*) echo system "$1" ;;

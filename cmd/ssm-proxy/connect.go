@@ -22,7 +22,7 @@ func newConnectCommand() *cobra.Command {
 		Args:              arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			sources := sourcesOf(cmd)
-			suggestVariables(sources.Flags)
+			cli.SuggestVariablesFor(sources.Flags)
 			destination, err := target.ParseDestination(args[0])
 			if err != nil {
 				return err

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/sshuser"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -35,16 +34,7 @@ func newDefaultUserCommand() *cobra.Command {
 			if request.Destination, err = target.ParseDestination(args[0]); err != nil {
 				return err
 			}
-			request.Arguments = os.Args[1:]
-			sources := sourcesOf(cmd)
-			suggestVariables(sources.Flags)
-			dialled := target.Destination{Host: openssh.ForProxyCommand(request.Destination.Host)}
-			chosen, err := sources.Settings(cmd.Context(), settings.ForSSH, dialled)
-			if err != nil {
-				return cli.ErrReported // connect fails alike, and says why.
-			}
-			request.Query = chosen.Query
-			return sshuser.Choose(cmd.Context(), cli.New(chosen.Options), request)
+			return sshuser.Choose(cmd.Context(), request)
 		},
 	}
 	flags := cmd.Flags()

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -63,21 +62,6 @@ func extentOf(cmd *cobra.Command, all bool) (fleet.Extent, settings.Use, error) 
 		}
 	}
 	return fleet.Extent{All: true, Regions: flags.Regions()}, settings.ForAccount, nil
-}
-
-// suggestVariables is for a command that ssh runs. A variable cannot override a flag in the ProxyCommand,
-// and whoever has set one needs no telling.
-func suggestVariables(given settings.Flags) {
-	cli.SuggestVariables(func(name string) string {
-		flag, variable := settings.NewFlagSet().Lookup(name), settings.Variable(name)
-		switch {
-		case flag == nil || given.Has(name) || os.Getenv(variable) != "":
-			return ""
-		case flag.Value.Type() == "bool":
-			return variable + "=true"
-		}
-		return variable
-	})
 }
 
 func allFlags(flags *pflag.FlagSet) (all []*pflag.Flag) {

@@ -43,8 +43,10 @@ func TestTheLocalUserIsNeverGuessedButMayBeStated(t *testing.T) {
 	entries := filepath.Join(t.TempDir(), "entries")
 	h.must(os.WriteFile(entries, []byte(h.succeed("hosts").stdout+"Include "+h.sshConfig+"\n"), 0o600))
 	const entry = "odd.us-east-1." + sandbox.Account + ".ssm-host"
-	refused(h.ssh("-F", entries, entry, "true"), "names no user")
+	refused(h.ssh("-F", entries, entry, "true"), "implies no user")
 	loggedIn(h.ssh("-F", entries, "-l", local.Username, entry, "true"))
+	h.must(os.WriteFile(entries, []byte(h.succeed("hosts").stdout), 0o600))
+	refused(h.ssh("-F", entries, entry, "true"), "names no user")
 
 	// With no ssh on PATH to ask, the lookup cannot tell that a user is stated.
 	ssh, path := tools.Need(t, "ssh"), os.Getenv("PATH")

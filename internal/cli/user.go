@@ -140,26 +140,17 @@ func (e *Env) UserOfFirst(ctx context.Context, candidates []target.Target) (stri
 	return user, append([]target.Target{first}, others...), nil
 }
 
-// LikelyUser returns a sentence that suggests a machine's default user, or "" if that is the
-// one that was denied or cannot be found promptly.
-func (e *Env) LikelyUser(ctx context.Context, to target.Target, denied string) string {
-	ctx, cancel := context.WithTimeout(ctx, likelyUserTimeout)
-	defer cancel()
-	user, err := e.DefaultUser(ctx, to)
-	if err != nil || user == denied {
-		return ""
-	}
-	return fmt.Sprintf("The user of %s is probably %s: try %s@%s.", to.ID, user, user, to.ID)
-}
-
 // SuggestUser puts the likely user into the error for a denied login. Other errors pass unchanged.
 func (e *Env) SuggestUser(ctx context.Context, to target.Target, denied string, err error) error {
 	if !errors.Is(err, login.ErrDenied) {
 		return err
 	}
-	suggestion := e.LikelyUser(ctx, to, denied)
-	if suggestion == "" {
+	ctx, cancel := context.WithTimeout(ctx, suggestionTimeout)
+	defer cancel()
+	user, unknown := e.DefaultUser(ctx, to)
+	if unknown != nil || user == denied {
 		return err
 	}
+	suggestion := fmt.Sprintf("The user of %s is probably %s: try %[2]s@%[1]s.", to.ID, user)
 	return &notedError{failure: err, hint: suggestion + " " + Explain(err).Hint}
 }

@@ -1,18 +1,33 @@
 package cli
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 )
 
-// variableInPlaceOf is nil unless ssh runs this process.
+// variableInPlaceOf is nil unless ssh runs this process. It returns "" for a flag whose variable would not help.
 var variableInPlaceOf func(flag string) string
 
-// SuggestVariables makes each hint that names a flag name its variable too, since someone who typed
-// `ssh` has nowhere to put our flags. The function returns "" for a flag whose variable would not help.
+// SuggestVariablesFor makes each hint that names a flag name its variable too, since someone who typed
+// `ssh` has nowhere to put our flags. A variable cannot override a flag that the ProxyCommand gives, and whoever
+// has set one needs no telling.
 // It must be called before anything is reported.
-func SuggestVariables(variableFor func(flag string) string) { variableInPlaceOf = variableFor }
+func SuggestVariablesFor(given settings.Flags) {
+	variableInPlaceOf = func(name string) string {
+		flag, variable := settings.NewFlagSet().Lookup(name), settings.Variable(name)
+		switch {
+		case flag == nil || given.Has(name) || os.Getenv(variable) != "":
+			return ""
+		case flag.Value.Type() == "bool":
+			return variable + "=true"
+		}
+		return variable
+	}
+}
 
 // flagInHint also matches a whole quoted command, so that the flags inside one are passed over.
 const flagInHint = "`[^`]*`|(?:^| )--([a-z][a-z-]*)"

@@ -6,8 +6,8 @@ import (
 )
 
 func TestHintsNameTheVariablesOfTheirFlags(t *testing.T) {
-	SuggestVariables(strings.ToUpper)
-	defer SuggestVariables(nil)
+	variableInPlaceOf = strings.ToUpper
+	defer func() { variableInPlaceOf = nil }()
 	const lead = " Plain ssh takes such flags as variables: "
 	for hint, added := range map[string]string{
 		"--start does both, and --wait 2m waits.":                lead + "START, WAIT.",

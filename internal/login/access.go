@@ -45,6 +45,10 @@ type Request struct {
 	// Signer takes the place of Key when this process is the SSH client.
 	Signer ssh.Signer
 
+	// StandIn returns a key that the client will offer before Key, and that is pushed too in case the server
+	// allows few tries. It and its result may be nil.
+	StandIn func() ssh.PublicKey
+
 	// KeyMayPrompt says that the client may stop to ask for the key's passphrase.
 	KeyMayPrompt bool
 	// OnPushFailed is told of the first failure to push. The connection goes on, since
@@ -71,6 +75,11 @@ func (a *Access) Push(ctx context.Context, r Request) error {
 	key := r.publicKey()
 	if key == nil {
 		return nil
+	}
+	if r.StandIn != nil {
+		var beside sync.WaitGroup
+		defer beside.Wait()
+		beside.Go(func() { _ = a.Push(ctx, Request{To: r.To, User: r.User, Key: r.StandIn()}) }) // Key may yet do.
 	}
 	// One way's push says nothing of another's, since the host may ignore it.
 	name := store.Name(r.To.ID, r.User, string(key.Marshal()), string(a.Pusher.Delivery()))

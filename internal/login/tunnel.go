@@ -32,10 +32,9 @@ type Tunnel struct {
 	pushMu  sync.Mutex
 	pushErr error // once a push has failed, no more are tried
 
-	gate     gate
-	reader   *bufio.Reader
-	traffic  atomic.Int64
-	exchange exchange
+	gate    gate
+	reader  *bufio.Reader
+	traffic atomic.Int64
 }
 
 // task is work in the background.
@@ -84,18 +83,11 @@ func (a *Access) Tunnel(ctx context.Context, r Request) (*Tunnel, error) {
 	}
 	t.Stream = stream
 	t.reader = bufio.NewReaderSize(&greeting{from: stream}, maxVersionLine+1)
-	t.gate = gate{to: stream, prepare: func() { _ = t.AwaitKey(t.life) }, onLogin: t.beginLogin}
+	t.gate = gate{to: stream, prepare: func() { _ = t.AwaitKey(t.life) }, onLogin: r.OnLogin}
 	if r.KeyMayPrompt {
 		t.gate.extraWrites = writesUntilSigned
 	}
 	return t, nil
-}
-
-func (t *Tunnel) beginLogin() {
-	t.exchange.begin()
-	if t.request.OnLogin != nil {
-		t.request.OnLogin()
-	}
 }
 
 // AwaitKey returns once the server knows the key, and will for long enough to log in.
@@ -136,7 +128,6 @@ func (t *Tunnel) Greeting() (string, error) {
 
 func (t *Tunnel) Read(p []byte) (int, error) {
 	n, err := t.reader.Read(p)
-	t.exchange.serverSent(n)
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.end() // A write that waits for a push has nothing left to wait for.
 	}
@@ -146,7 +137,6 @@ func (t *Tunnel) Read(p []byte) (int, error) {
 
 // Write must not be called concurrently.
 func (t *Tunnel) Write(p []byte) (int, error) {
-	t.exchange.clientSent()
 	n, err := t.gate.Write(p)
 	t.traffic.Add(int64(n))
 	return n, err

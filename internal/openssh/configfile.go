@@ -13,7 +13,7 @@ type Directive struct {
 	Words []string
 }
 
-var directivePattern = regexp.MustCompile(`^\s*(\w+)\s*[\s=]\s*(.*)`)
+var directivePattern = regexp.MustCompile(`^\s*"?(\w+)"?\s*[\s=]\s*(.*)`)
 
 // ParseDirective reads one line.
 func ParseDirective(line string) Directive {

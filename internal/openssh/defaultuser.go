@@ -26,7 +26,8 @@ func (ssh Installation) ChoosesUsers() bool { return ssh.OS != "windows" }
 // ChooseUser returns the criterion of Match that takes the first step. Until a user is stated,
 // ssh gives the local one for %r, so a login as any other starts no program of ours.
 func ChooseUser(program string, flags []string) string {
-	return fmt.Sprintf(`exec "test '%%r' = '%%u' && %s '--alias=%%n' '%%r@%%h'"`, defaultUserCommand(program, flags))
+	// Each command goes to the user's own shell. Nushell has no &&, and takes a bare = for an assignment.
+	return fmt.Sprintf(`exec "test '%%r' '=' '%%u'" exec "%s '--alias=%%n' '%%r@%%h'"`, defaultUserCommand(program, flags))
 }
 
 // IsChooseUser reports whether a line takes the first step.
@@ -36,7 +37,7 @@ func IsChooseUser(line Directive) bool {
 
 // UserFile returns the second step for one host. The user's name must be plain.
 func UserFile(program, host, localUser, user string) string {
-	return fmt.Sprintf("Match host %s user %s exec \"%s\"\n    User %s\n",
+	return fmt.Sprintf("%s\n%s host %s user %s exec \"%s\"\n    User %s\n", InertHost, Match,
 		patternFor(host), patternFor(localUser), defaultUserCommand(program, []string{"--chose=" + user}), user)
 }
 

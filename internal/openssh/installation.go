@@ -106,7 +106,9 @@ func (ssh Installation) Settings(ctx context.Context, configFile, host string) (
 // SettingsFor asks ssh what it would use if it were run with these arguments.
 func (ssh Installation) SettingsFor(ctx context.Context, arguments ...string) (Settings, error) {
 	var complaint strings.Builder
-	command := exec.CommandContext(ctx, ssh.Path, append([]string{"-T", "-G"}, arguments...)...)
+	// We ask about names that are in no DNS, which is fatal without the fallback.
+	arguments = append([]string{"-T", "-G", "-o", "CanonicalizeFallbackLocal=yes"}, arguments...)
+	command := exec.CommandContext(ctx, ssh.Path, arguments...)
 	command.Env = append(os.Environ(), OnlyAsking+"=1")
 	command.Stderr = &complaint
 	output, err := command.Output()
@@ -142,17 +144,11 @@ func (s Settings) Get(name string) string { return strings.Join(s.All(name), " "
 func (s Settings) Reuses() bool { return s.Get("controlpath") != "" && s.Get("controlpath") != "none" }
 
 // AddsKeysToAgent reports whether ssh would leave the key that it used in the agent.
-func (s Settings) AddsKeysToAgent() bool {
-	return !slices.Contains([]string{"", "false", "no"}, s.Get("addkeystoagent"))
-}
+func (s Settings) AddsKeysToAgent() bool { return s.isOn("addkeystoagent") }
 
-// MaxAuthTries is how many keys sshd lets a client offer, unless it is set otherwise.
-const MaxAuthTries = 6
+// AsksDNS reports whether ssh would look the host's keys up in DNS.
+func (s Settings) AsksDNS() bool { return s.isOn("verifyhostkeydns") }
 
-// CrowdsOutAKey reports whether a key that came after the configured ones could get no turn.
-func (s Settings) CrowdsOutAKey() bool {
-	files := s.All("identityfile")
-	// With none configured ssh lists its defaults, which the first IdentityFile replaces.
-	defaults := slices.Contains(files, "~/.ssh/id_ecdsa_sk") && slices.Contains(files, "~/.ssh/id_ed25519_sk")
-	return !defaults && len(files) >= MaxAuthTries
+func (s Settings) isOn(name string) bool {
+	return !slices.Contains([]string{"", "false", "no"}, s.Get(name))
 }

@@ -35,7 +35,31 @@ func (r Route) Options(ssh Installation, program string) []Option {
 	if ssh.HasKnownHostsCommand() {
 		options = append(options, ssh.LookUpPins(program))
 	}
-	return slices.Concat(options, r.identities(ssh), tuning(r.ResumeTimeout))
+	return slices.Concat(options, r.identities(ssh), Needed(r.OwnKey), tuning(r.ResumeTimeout))
+}
+
+// Needed are the options that a login cannot do without, and that people turn the other way under `Host *`.
+func Needed(ownKey bool) []Option {
+	// An instance's name is in no DNS, so a lookup could only tell others of it, or take time.
+	needed := []Option{{"ProxyUseFdpass", "no"}, {"CanonicalizeHostname", "no"}, {"VerifyHostKeyDNS", "no"}}
+	if !ownKey {
+		needed = append(needed, Option{"PubkeyAuthentication", "yes"})
+	}
+	return needed
+}
+
+// Defeats reports whether the settings go against one of the [Needed] options so that it matters.
+func (s Settings) Defeats(needed Option) bool {
+	value := s.Get(strings.ToLower(needed.Name))
+	switch needed.Name {
+	case "ProxyUseFdpass":
+		return value == "yes"
+	case "CanonicalizeHostname":
+		return value == "always" // With yes, ssh leaves a host that has a proxy alone.
+	case "PubkeyAuthentication":
+		return value == "no" || value == "false"
+	}
+	return false
 }
 
 // LookUpPins returns the option that has ssh check host keys against our pins.

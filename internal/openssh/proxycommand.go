@@ -1,6 +1,7 @@
 package openssh
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -57,3 +58,14 @@ func (c ProxyCommand) Arguments() []string { return c.Words[max(c.program(), 0)+
 
 // IsWrapped reports whether another program stands between ssh and ours.
 func (c ProxyCommand) IsWrapped() bool { return c.program() > 0 }
+
+// Adopt gives this process the variables that the command sets.
+func (c ProxyCommand) Adopt() error {
+	for _, setting := range c.Environment {
+		name, value, _ := strings.Cut(setting, "=")
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -72,3 +72,6 @@ func Words(line string) []string {
 	}
 	return words
 }
+
+// NushellCannotRead reports whether a word needs quotes that Nushell, as the user's shell, would leave in it.
+func NushellCannotRead(word string) bool { return strings.ContainsAny(word, `'\`) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 )
@@ -44,8 +45,24 @@ type record struct {
 	Blocks  []Block `json:"blocks"`
 }
 
+// recordGoesOn starts each further line of a record, since an old ssh reads only short ones.
+const recordGoesOn = "# "
+
+func recordLines(blocks []Block) ([]string, error) {
+	encoded, err := json.Marshal(record{recordVersion, blocks})
+	const charactersPerLine = (openssh.ShortestLineLimit - len(recordPrefix)) / utf8.UTFMax
+	var lines []string
+	prefix := recordPrefix
+	for part := range slices.Chunk([]rune(string(encoded)), charactersPerLine) {
+		lines = append(lines, prefix+string(part))
+		prefix = recordGoesOn
+	}
+	return lines, err
+}
+
 func parseBlocks(content string) ([]Block, error) {
 	_, last, _ := strings.Cut(content, "\n"+recordPrefix)
+	last = strings.NewReplacer("\r\n"+recordGoesOn, "", "\n"+recordGoesOn, "").Replace(last)
 	var stored record
 	if json.NewDecoder(strings.NewReader(last)).Decode(&stored) != nil || stored.Version != recordVersion {
 		return nil, errors.New("it was not written by this version of ssm-proxy")

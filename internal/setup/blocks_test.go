@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -73,5 +74,23 @@ func TestARecordOfVersionOneOpens(t *testing.T) {
 	route := openssh.Route{Flags: []string{"--profile=p"}, Identity: "~/id", DefaultKeys: true, ResumeTimeout: 5}
 	if err != nil || !reflect.DeepEqual(blocks, []Block{{Suffix: "prod", Route: route, Bound: true}}) {
 		t.Errorf("got %+v, %v", blocks, err)
+	}
+}
+
+func TestTheRecordOfManyBlocksHasOnlyShortLines(t *testing.T) {
+	var blocks []Block
+	for n := range 40 {
+		flags := []string{"--reason=" + strings.Repeat("# 東京 ", n)}
+		blocks = append(blocks, Block{Suffix: fmt.Sprint("account", 99-n), Route: openssh.Route{Flags: flags}})
+	}
+	old := &Setup{SSH: openssh.Installation{Major: 7, Minor: 4}, Program: "/usr/bin/ssm-proxy"}
+	text, err := old.renderRoutes(blocks, survey{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, saved := range []string{text, strings.ReplaceAll(text, "\n", "\r\n")} {
+		if got, err := parseBlocks(saved); err != nil || !reflect.DeepEqual(got, blocks) {
+			t.Errorf("got %d blocks, and %v", len(got), err)
+		}
 	}
 }

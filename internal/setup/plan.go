@@ -3,6 +3,8 @@ package setup
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,6 +32,9 @@ type plan struct {
 
 // plan works out the files for a set of blocks, and has ssh check them. It writes nothing.
 func (s *Setup) plan(ctx context.Context, blocks []Block) (*plan, error) {
+	if err := s.checkShell(blocks); err != nil {
+		return nil, err
+	}
 	original, err := s.readConfig()
 	if err != nil {
 		return nil, err
@@ -56,6 +61,26 @@ func (s *Setup) plan(ctx context.Context, blocks []Block) (*plan, error) {
 	}
 	p.windows = s.renderWindows()
 	return p, s.verify(ctx, p, before)
+}
+
+// checkShell refuses the words that the user's shell would misread, since ssh hands it each of our commands.
+func (s *Setup) checkShell(blocks []Block) error {
+	if filepath.Base(os.Getenv("SHELL")) != "nu" {
+		return nil
+	}
+	words := []string{s.Program, s.config}
+	// Inside Match, a few more characters need quotes of that kind.
+	unfit := slices.IndexFunc(words, func(word string) bool { return strings.ContainsAny(word, `"#`) })
+	for _, block := range blocks {
+		words = append(words, block.Route.Flags...)
+	}
+	if unfit = max(unfit, slices.IndexFunc(words, openssh.NushellCannotRead)); unfit < 0 {
+		return nil
+	}
+	return &hint.Error{
+		Problem: fmt.Sprintf("ssh runs its commands with $SHELL, and Nushell would misread %q", words[unfit]),
+		Hint:    "Leave out its quotes, backslashes and #, or set SHELL to /bin/sh for ssh and for setup.",
+	}
 }
 
 // maxHostsChecked keeps setup quick for someone with a block for each of a thousand instances.
@@ -93,6 +118,7 @@ func (p *plan) compare(host string, earlier, now openssh.Settings) {
 	var shadowed []string
 	for _, name := range []string{
 		"ProxyCommand", "ProxyJump", "KnownHostsCommand", "IdentitiesOnly", "AddKeysToAgent",
+		"ProxyUseFdpass", "CanonicalizeHostname", "VerifyHostKeyDNS", "PubkeyAuthentication",
 		"ControlPath", "ControlPersist", "ServerAliveInterval", "ServerAliveCountMax",
 	} {
 		key := strings.ToLower(name)
@@ -106,6 +132,10 @@ func (p *plan) compare(host string, earlier, now openssh.Settings) {
 	if user := now.Get("user"); host == sampleID && user != p.defaults.Get("user") && user == p.found.other.Get("user") {
 		p.note("Your User %s is for every host, so instances get it too. Write USER@, "+
 			"or change your own `Host *` to `Host * !i-* !mi-* !*.ssm`.", user)
+	}
+	if host == sampleID && now.Get("hostname") != host {
+		p.note("Your HostName is for every host, so no instance can be reached until you change your own `Host *` to " +
+			"`Host * !i-* !mi-* !*.ssm`.")
 	}
 	if way := wayOf(earlier); way != "" && way == wayOf(now) {
 		p.note("For %s, your own proxy comes first and stays in use.", p.describe(host))

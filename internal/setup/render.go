@@ -1,38 +1,14 @@
 package setup
 
 import (
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
 
 const banner = openssh.SetupBanner
-
-// forOlderSSH starts a block that only an ssh without KnownHostsCommand enters. Such an ssh
-// may share the file, and would refuse it for every host.
-const forOlderSSH = `# Before 8.5, ssh knows neither KnownHostsCommand nor comments after a pattern.
-Host older-ssh.invalid # *`
-
-// configText builds a file in ssh's format.
-type configText struct {
-	strings.Builder
-	err error
-}
-
-func (t *configText) block(header string, options []openssh.Option) {
-	_, _ = fmt.Fprintf(t, "\n%s\n", header)
-	for _, option := range options {
-		if strings.ContainsFunc(option.Value, unicode.IsControl) {
-			t.err = fmt.Errorf("%s cannot hold a control character: %q", option.Name, option.Value)
-		}
-		_, _ = fmt.Fprintf(t, "    %s %s\n", option.Name, option.Value)
-	}
-}
 
 // A family is the hosts that get one set of options.
 type family struct {
@@ -86,43 +62,71 @@ func (s *Setup) reuseForNames(block Block) []openssh.Option {
 	return s.SSH.Reuse(s.sshDir, "ssm-"+store.Name(block.Route.Flags...)[:6])
 }
 
+// header starts a block for the hosts as they were typed. A Host line would also be matched against the HostName
+// wherever ssh reads its files twice, as it does under Fedora's system file. Text to paste has no Match, though.
+func (s *Setup) header(patterns []string) string {
+	if s.standsAlone {
+		return "Host " + strings.Join(patterns, " ")
+	}
+	return openssh.Match + " originalhost " + strings.Join(patterns, ",")
+}
+
+func (s *Setup) newFile() *openssh.ConfigWriter {
+	file := &openssh.ConfigWriter{SSH: s.SSH}
+	file.Line(strings.TrimSpace(banner))
+	if !s.standsAlone {
+		file.Block("# The quotes around Match keep it from programs that would give up on your whole configuration.")
+		file.Line(openssh.InertHost)
+	}
+	return file
+}
+
 // renderRoutes writes the file that is included first.
 func (s *Setup) renderRoutes(blocks []Block, found survey) (string, error) {
-	var text configText
-	text.WriteString(banner)
+	file := s.newFile()
 	if s.SSH.HasKnownHostsCommand() {
-		// ssh heeds the first IgnoreUnknown alone, so ours repeats the user's.
+		// Only an ssh without KnownHostsCommand enters this block. Such an ssh may share the file, and would refuse it
+		// for every host. It heeds the first IgnoreUnknown alone, so ours repeats the user's.
 		ignored := append([]string{"KnownHostsCommand"}, found.ignoredOptions...)
-		text.block(forOlderSSH, []openssh.Option{{Name: "IgnoreUnknown", Value: strings.Join(ignored, ",")}})
+		file.Block("# Before 8.5, ssh knows neither KnownHostsCommand nor comments after a pattern.")
+		file.Line("Host older-ssh.invalid # *")
+		file.Line("    IgnoreUnknown " + strings.Join(ignored, ","))
 	}
-	for _, alias := range found.aliases {
-		text.block("Host "+strings.Join(alias.patterns, " "), alias.options)
+	for _, family := range slices.Concat(found.aliases, s.families(blocks, false)) {
+		file.Block(s.header(family.patterns), family.options...)
 	}
-	for _, family := range s.families(blocks, false) {
-		text.block("Host "+strings.Join(family.patterns, " "), family.options)
-	}
-	text.block("Host *", nil) // for those who paste this above options of their own
-
-	encoded, err := json.Marshal(record{recordVersion, generalLast(blocks)})
+	file.Block("Host *") // for those who paste this above options of their own
+	file.Line("")
+	lines, err := recordLines(generalLast(blocks))
 	if err != nil {
 		return "", err
 	}
-	return text.String() + "\n" + recordPrefix + string(encoded) + "\n", text.err
+	for _, line := range lines {
+		file.Line(line)
+	}
+	return file.Text()
 }
 
 // renderAliases writes the file that is included last, where Match sees the HostName
 // that the user's own blocks have set. `Match final` would see it from anywhere, but
 // makes ssh read everything twice for every host, which changes unrelated settings.
 func (s *Setup) renderAliases(blocks []Block, found survey) (string, error) {
-	exceptions := ""
-	if len(found.ownWay) > 0 {
-		exceptions = " !originalhost " + strings.Join(found.ownWay, ",")
+	header := func(patterns []string) string {
+		header := openssh.Match + " host " + strings.Join(patterns, ",")
+		if len(found.ownWay) > 0 {
+			header += " !originalhost " + strings.Join(found.ownWay, ",")
+		}
+		return header
 	}
-	var text configText
-	text.WriteString(banner)
+	file := s.newFile()
 	for _, family := range s.families(blocks, true) {
-		text.block("Match host "+strings.Join(family.patterns, ",")+exceptions, family.options)
+		file.Block(header(family.patterns), family.options...)
 	}
-	s.renderUsers(&text, blocks, exceptions)
-	return text.String(), text.err
+	if s.SSH.ChoosesUsers() {
+		for _, patterns := range [][]string{openssh.NamePatterns(""), openssh.IDPatterns()} {
+			file.Block(header(patterns) + " " + s.chooseUser())
+		}
+		file.Block(openssh.Match+" all", s.includeUserFiles())
+	}
+	return file.Text()
 }

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -29,16 +30,29 @@ func (s *Setup) sayChanges(p *plan, earlier []Block) {
 	for _, note := range p.notes {
 		s.say("%s", note)
 	}
+	byOptions := map[string][]string{}
 	for _, alias := range p.found.aliases {
 		var overridden []string
 		for _, option := range alias.options {
 			overridden = append(overridden, option.Name)
 		}
-		s.say("For the alias %s, this puts our %s before yours.", alias.patterns[0], strings.Join(overridden, ", "))
+		options := strings.Join(overridden, ", ")
+		byOptions[options] = append(byOptions[options], alias.patterns[0])
+	}
+	for _, options := range slices.Sorted(maps.Keys(byOptions)) {
+		s.say("For the alias %s, this puts our %s before yours.", someOf(byOptions[options]), options)
 	}
 	if len(p.found.ownWay) > 0 {
-		s.say("These aliases keep their own proxy: %s.", strings.Join(p.found.ownWay, " "))
+		s.say("These aliases keep their own proxy: %s.", someOf(p.found.ownWay))
 	}
+}
+
+func someOf(names []string) string {
+	const mostNamed = 10
+	if len(names) <= mostNamed {
+		return strings.Join(names, " ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:mostNamed], " "), len(names)-mostNamed)
 }
 
 func namesAKey(flag string) bool {

@@ -197,6 +197,7 @@ func (s *Setup) write(p *plan) error {
 			return cannotEdit(file.path, err)
 		}
 	}
+	s.removeUserFiles() // They name the program, which may have moved.
 	s.say("Wrote %s and %s.", s.routesPath(), s.aliasesPath())
 	if p.config.String() == p.original.String() {
 		return nil

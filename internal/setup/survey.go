@@ -33,10 +33,11 @@ var plainPattern = regexp.MustCompile(`^!?[\w*?][\w*?.@:+/-]*$`)
 
 func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, before trial) (found survey, err error) {
 	if found.other, err = before.settings(ctx, otherHost); err != nil {
-		return found, &hint.Error{
-			Problem: fmt.Sprintf("nothing was set up: even without ssm-proxy, %v", err),
-			Hint:    "Correct that, and run setup again.",
+		fix := "Correct that, and run setup again."
+		if config.mark != "" {
+			fix = "The file starts with a byte-order mark. Save it as UTF-8 without one, and run setup again."
 		}
+		return found, &hint.Error{Problem: fmt.Sprintf("nothing was set up: even without ssm-proxy, %v", err), Hint: fix}
 	}
 
 	own := config.redirected(s.head, "").redirected(s.tail, "").text()
@@ -46,7 +47,9 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 		}
 	}
 
-	allNames, candidates := hostLines(openssh.Directives(own))
+	directives := openssh.Directives(own)
+	allNames, candidates := hostLines(directives)
+	asker := newAsker(before, blocks, directives, found.other)
 	for _, name := range allNames {
 		if openssh.IsOurs(name) {
 			found.namedHosts = append(found.namedHosts, name)
@@ -58,14 +61,14 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 		found.ownWay = append(found.ownWay, "*"+openssh.EntryEnding)
 	}
 	for _, patterns := range slices.DeleteFunc(candidates, isEntry) {
-		settings, err := before.settings(ctx, sampleOf(patterns[0]))
+		settings, err := asker.settings(ctx, sampleOf(patterns[0]))
 		if err != nil || !openssh.IsOurs(settings.Get("hostname")) {
 			continue
 		}
-		patterns = append(patterns, exceptions(ctx, patterns[0], allNames, before)...)
+		patterns = append(patterns, exceptions(ctx, patterns[0], allNames, asker)...)
 		if way := wayOf(settings); way != "" && way != wayOf(found.other) {
 			found.ownWay = append(found.ownWay, patterns...)
-		} else if options := s.preempted(settings, blocks); len(options) > 0 {
+		} else if options := s.preempted(settings, found.other, blocks); len(options) > 0 {
 			found.aliases = append(found.aliases, family{patterns, options})
 		}
 	}
@@ -76,6 +79,7 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 // instances, each followed by the negations on its line.
 func hostLines(directives []openssh.Directive) (allNames []string, candidates [][]string) {
 	var patterns, negations []string
+	seen := map[string]bool{}
 	for _, directive := range directives {
 		if directive.StartsBlock() {
 			patterns, negations = nil, nil
@@ -94,7 +98,8 @@ func hostLines(directives []openssh.Directive) (allNames []string, candidates []
 				negations = append(negations, word)
 			default:
 				patterns = append(patterns, word)
-				if sampleOf(word) == word && !slices.Contains(allNames, word) {
+				if sampleOf(word) == word && !seen[word] {
+					seen[word] = true
 					allNames = append(allNames, word)
 				}
 			}
@@ -104,17 +109,22 @@ func hostLines(directives []openssh.Directive) (allNames []string, candidates []
 }
 
 // sampleOf returns a name that a pattern matches.
-func sampleOf(pattern string) string { return strings.NewReplacer("*", "x", "?", "x").Replace(pattern) }
+func sampleOf(pattern string) string { return wildcardsAsX.Replace(pattern) }
+
+var wildcardsAsX = strings.NewReplacer("*", "x", "?", "x")
 
 // exceptions negates the names that a wildcard alias covers but that lead elsewhere.
-func exceptions(ctx context.Context, pattern string, allNames []string, before trial) (negations []string) {
+func exceptions(ctx context.Context, pattern string, allNames []string, asker *asker) (negations []string) {
+	if sampleOf(pattern) == pattern {
+		return nil
+	}
 	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
 	covers := regexp.MustCompile("^" + wildcards.Replace(regexp.QuoteMeta(pattern)) + "$")
 	for _, name := range allNames {
 		if name == pattern || !covers.MatchString(name) {
 			continue
 		}
-		if settings, err := before.settings(ctx, name); err == nil && !openssh.IsOurs(settings.Get("hostname")) {
+		if settings, err := asker.settings(ctx, name); err == nil && !openssh.IsOurs(settings.Get("hostname")) {
 			negations = append(negations, "!"+name)
 		}
 	}
@@ -129,14 +139,18 @@ func wayOf(settings openssh.Settings) string {
 // preempted returns those of our options that an alias cannot do without, and that the
 // user's settings for it would defeat. It returns no more, because they stay in force if
 // the alias is later pointed elsewhere.
-func (s *Setup) preempted(settings openssh.Settings, blocks []Block) (needed []openssh.Option) {
+func (s *Setup) preempted(settings, otherHosts openssh.Settings, blocks []Block) (needed []openssh.Option) {
 	host := settings.Get("hostname")
 	block := blockFor(blocks, host)
 	crowded := settings.CrowdsOutAKey()
+	hostKeys := settings.Get("knownhostscommand")
 	for _, option := range s.routeOptions(block, true) {
 		switch {
 		case option.Name == "ProxyCommand" && wayOf(settings) != "",
-			option.Name == "AddKeysToAgent" && settings.AddsKeysToAgent():
+			option.Name == "KnownHostsCommand" && hostKeys != "" && hostKeys == otherHosts.Get("knownhostscommand"),
+			option.Name == "AddKeysToAgent" && settings.AddsKeysToAgent(),
+			option.Name == "VerifyHostKeyDNS" && settings.AsksDNS(),
+			settings.Defeats(option):
 			needed = append(needed, option)
 		case option.Name == "IdentityFile" && crowded:
 			needed = append(needed, option)

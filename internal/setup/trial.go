@@ -39,7 +39,7 @@ func (s *Setup) newTrial(config userConfig, routes, aliases string) (trial, erro
 	}
 	config = config.redirected(s.head, includeLine(s.SSH, stage("routes", routes)))
 	config = config.redirected(s.tail, includeLine(s.SSH, stage("aliases", aliases)))
-	t := trial{setup: s, path: stage("config", config.text())}
+	t := trial{setup: s, path: stage("config", config.String())}
 	if err != nil {
 		t.close()
 	}

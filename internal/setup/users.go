@@ -1,10 +1,8 @@
 package setup
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
@@ -21,30 +19,18 @@ func (s *Setup) usersSpelling() string {
 	return filepath.ToSlash(s.usersPath())
 }
 
-// renderUsers writes the lines that give a login with no user its machine's own.
-func (s *Setup) renderUsers(text *configText, blocks []Block, exceptions string) {
-	if !s.SSH.ChoosesUsers() {
-		return
+// chooseUser is the criterion that finds the user for a login with none.
+func (s *Setup) chooseUser() string {
+	flags := []string{"--user-files=" + s.usersSpelling()}
+	if !s.isDefault {
+		flags = append(flags, configFlag+s.config)
 	}
-	// A suffix's hosts must never be looked up in the general block's account.
-	var suffixed []string
-	for _, block := range generalLast(blocks) {
-		flags := append(slices.Clone(block.Route.Flags), "--user-files="+s.usersSpelling())
-		if !s.isDefault {
-			flags = append(flags, configFlag+s.config)
-		}
-		families := [][]string{openssh.NamePatterns(block.Suffix)}
-		if block.Suffix == "" {
-			families = [][]string{slices.Concat(families[0], suffixed), openssh.IDPatterns()}
-		}
-		suffixed = append(suffixed, "!"+families[0][0])
-		for _, patterns := range families {
-			hosts := strings.Join(patterns, ",")
-			text.block(fmt.Sprintf("Match host %s%s %s", hosts, exceptions, openssh.ChooseUser(s.Program, flags)), nil)
-		}
-	}
-	files := openssh.QuoteArgument(includePattern(s.usersSpelling()) + "/*" + openssh.UserFileEnding)
-	text.block("Match all", []openssh.Option{{Name: "Include", Value: files}})
+	return openssh.ChooseUser(s.Program, flags)
+}
+
+func (s *Setup) includeUserFiles() openssh.Option {
+	pattern := includePattern(s.usersSpelling()) + "/*" + openssh.UserFileEnding
+	return openssh.Option{Name: "Include", Value: openssh.QuoteArgument(pattern)}
 }
 
 func (s *Setup) removeUserFiles() {

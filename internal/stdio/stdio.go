@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -23,9 +22,8 @@ type Streams struct {
 	// is the end of the reply.
 	ReplyWait time.Duration
 
-	input     *readAhead
-	output    output
-	lastWords atomic.Pointer[func()]
+	input  *readAhead
+	output output
 }
 
 // SignalError is the cause of a context that a signal has ended.
@@ -45,9 +43,6 @@ func Claim(ctx context.Context) (context.Context, *Streams) {
 	s := &Streams{input: newReadAhead(abandoned), output: output{to: os.Stdout}}
 	stop := func(cause error) {
 		cancel(cause)
-		if lastWords := s.lastWords.Load(); lastWords != nil {
-			(*lastWords)()
-		}
 		LetGo()
 	}
 
@@ -85,10 +80,6 @@ func Claim(ctx context.Context) (context.Context, *Streams) {
 	}()
 	return ctx, s
 }
-
-// BeforeLettingGo has a function called when the process is told to stop, while stderr is
-// still open. It may be called more than once, and concurrently.
-func (s *Streams) BeforeLettingGo(lastWords func()) { s.lastWords.Store(&lastWords) }
 
 // LetGo closes stdout and stderr, so that nobody who reads them waits for our exit.
 var LetGo = sync.OnceFunc(releaseOutputs)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -61,7 +62,8 @@ func TestDoctorFindsEachFault(t *testing.T) {
 			spoil: edit("ProxyCommand ", "ProxyCommand env AWS_REGION=eu-west-1 "), check: "target", fix: "may be wrong",
 		},
 		"keys turned off": {
-			spoil: edit("Compression yes", "PubkeyAuthentication no"), check: "login with ssh", fix: "ssh -v",
+			spoil: edit("PubkeyAuthentication yes", "PubkeyAuthentication no"),
+			check: "ssh configuration", fix: "Keep your PubkeyAuthentication",
 		},
 		"no user":         {spoil: edit("'%r@%h'", "%h"), check: "ssh configuration", fix: "%r@%h"},
 		"key not offered": {spoil: edit("ssm-proxy/id", "other"), check: "ssh configuration", fix: "IdentityFile"},
@@ -159,18 +161,38 @@ func TestTheFirstReleasesFileWorksUntilRefreshed(t *testing.T) {
 	rig.Lacks(t, doctor(r, r.Login).OK(), "warn")
 }
 
+// agentWith starts an ssh agent that holds some of the rig's keys.
+func agentWith(r *rig.Rig, keys string) {
+	r.Command("ssh-agent", "-D", "-a", r.Path("agent")).Start()
+	_ = awaitDial(r.T.(*testing.T), "unix", r.Path("agent"))
+	r.Setenv("SSH_AUTH_SOCK", r.Path("agent"))
+	r.Command("sh", "-c", "ssh-add -q "+keys).OK()
+}
+
+func TestALoginGetsItsTurnBehindTheAgentsKeys(t *testing.T) {
+	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{SSHDConfig: []string{"MaxAuthTries 2"}}}})
+	keys := "Host *\nAddKeysToAgent yes\nIdentityAgent " + r.Path("agent") + "\n" + sixKeys(r)
+	agentWith(r, "key?")
+	setUp(r, keys)
+	plainSSH(r, r.Login, "true").OK()
+	rig.Same(t, r.Command("sh", "-c", "ssh-add -l | wc -l").OK(), "6\n")
+}
+
+// Instance Connect takes no ECDSA key, so none of these can stand in for ours.
 func TestDoctorNamesSixKeysInTheAgent(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
-	r.Command("ssh-agent", "-D", "-a", r.Path("agent")).Start()
-	_ = awaitDial(t, "unix", r.Path("agent"))
-	keys := "IdentityAgent " + r.Path("agent") + "\n" + sixKeys(r)
-	r.Command("sh", "-c", "SSH_AUTH_SOCK=agent ssh-add -q key?").OK()
+	agent, keys := "IdentityAgent "+r.Path("agent")+"\n", ""
+	for n := range 6 {
+		path := r.Path(fmt.Sprint("key", n))
+		r.Command("ssh-keygen", "-q", "-N", "", "-t", "ecdsa", "-f", path).OK()
+		keys += "IdentityFile " + path + "\n"
+	}
+	agentWith(r, "key?")
 
-	setUp(r, "Host *\nAddKeysToAgent yes\n"+keys)
+	setUp(r, "Host *\n"+agent+keys)
 	rig.Contains(t, doctor(r).OK(), "6 keys before ours")
 	rig.Contains(t, doctor(r, r.Login).Run().Stdout, "FAIL  login with ssh", "Host * !i-* !mi-* !*.ssm")
 
-	setUp(r, "Host * !i-* !mi-* !*.ssm\n"+keys+"Host *\nAddKeysToAgent yes\nIdentityAgent "+r.Path("agent")+"\n")
+	setUp(r, "Host * !i-* !mi-* !*.ssm\n"+keys+"Host *\n"+agent)
 	plainSSH(r, r.Login, "true").OK()
-	rig.Same(t, r.Command("sh", "-c", "SSH_AUTH_SOCK=agent ssh-add -l | wc -l").OK(), "6\n")
 }

@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	sshconfig "github.com/kevinburke/ssh_config"
+
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
@@ -75,6 +77,9 @@ var realConfigs = map[string]string{
 	"wildcard alias":  "Host bolt\n  HostName 192.0.2.2\nHost bo*\n  HostName bastion.ssm\nHost *\n" + persistent,
 	"second names":    "Host git\n  HostName git.example.test\nHost *.example.test\n  User twice\n" + aliasBlock,
 	"its own proxy":   "Host old\n  HostName i-0123456789abcdef0\n  ProxyCommand aws ssm %h\n" + aliasBlock,
+	// Its system file has ssh read everything again, and match each Host line against the HostName.
+	"Fedora": "Host old\n  HostName i-0123456789abcdef0\n  ProxyCommand aws ssm %h\n" + aliasBlock +
+		"Match final all\n  ForwardX11Trusted yes\n",
 	"ends in a Match": aliasBlock + "Match user root host git\n  Port 2222\n",
 }
 
@@ -144,6 +149,7 @@ func TestSetupSaysWhatItOverrides(t *testing.T) {
 func TestSetupChangesNothingIfItWouldNotWorkOrWouldMoveAName(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
 	for config, cause := range map[string]string{
+		"\uFEFFUser me\n":  "byte-order mark",
 		"Compresion yes\n": "even without ssm-proxy, ssh rejects its configuration: " + r.SSHConfig + ": line 4",
 		"Host *.ssm\n  ProxyCommand ssm-proxy connect --profile legacy %h\n": "--profile=legacy",
 	} {
@@ -201,6 +207,31 @@ func TestAnOlderSSHReadsTheSameFiles(t *testing.T) {
 	age("ssm-proxy/config")
 	age("ssm-proxy/aliases")
 	plainSSH(r, "-TG", "other").OK()
+}
+
+func TestOtherProgramsStillReadTheConfiguration(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	setUp(r, aliasBlock+"Host forge\n  Port 2222\n")
+	plainSSH(r, r.Instance.ID(), "true").OK() // It leaves a file for its user, which is included too.
+	config, err := sshconfig.Decode(strings.NewReader(rig.ReadFile(t, r.SSHConfig)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for option, want := range map[string]string{"Port": "2222", "ProxyCommand": "", "User": "", "IdentityFile": ""} {
+		got, _ := config.Get("forge", option)
+		rig.Same(t, option+" "+got, option+" "+want)
+	}
+}
+
+func TestARefreshForgetsWhereTheProgramWas(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	r.Write("config", r.Isolation())
+	old := r.Path("old/ssm-proxy")
+	r.Command("install", "-D", rig.BinDir(t)+"/ssm-proxy", old).OK()
+	r.Command(old, "setup", "--ssh-config", r.SSHConfig).OK()
+	plainSSH(r, r.Instance.ID(), "true").OK()
+	setUpAgain(r, "--refresh")
+	rig.Same(t, r.Command("grep", "-rl", old, r.Path("ssm-proxy"), r.SSHConfig).Run(), rig.Result{Code: 1})
 }
 
 func TestSetupsAtOnceKeepEveryBlock(t *testing.T) {

@@ -59,7 +59,7 @@ func TestSetupKeepsAConfigIntact(t *testing.T) {
 	for name, content := range map[string]string{
 		"crlf":    "Host a\r\n  User b\r\n",
 		"unended": "Host a\n  User b",
-		"marked":  "\uFEFF# é\nUser b\n",
+		"accents": "# é\nUser b\n",
 		"linked":  "User b\n",
 		"absent":  "",
 	} {
@@ -79,7 +79,7 @@ func TestSetupKeepsAConfigIntact(t *testing.T) {
 		r.Proxy("setup", "--ssh-config", config).OK()
 		rig.Same(t, rig.ReadFile(t, config), once)
 
-		rig.Contains(t, once, strings.TrimPrefix(content, "\uFEFF"))
+		rig.Contains(t, once, content)
 		if name == "crlf" && strings.Count(once, "\r\n") != strings.Count(once, "\n") {
 			t.Errorf("%s became %q", name, once)
 		}

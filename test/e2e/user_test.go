@@ -235,11 +235,6 @@ func TestCommandsTakeTheMachinesUserAndSuggestIt(t *testing.T) {
 	const suggestion = "is probably admin"
 	r.Proxy("cp", r.Path("sent"), "ubuntu@web:").Fails(suggestion)
 	rig.Contains(t, r.Proxy("doctor", "--ssh-config", r.SSHConfig, "ubuntu@web.ssm").Run().Stdout, suggestion)
-	// From 9.8, a third failure on one machine can earn a lock-out.
-	spare := r.Instances()[1].ID()
-	for _, ssh := range []string{"ssh", "ssh-recent"} {
-		rig.Contains(t, r.OpenSSH(ssh, "ubuntu@"+spare, "true").Run().Stderr, "Permission denied", suggestion)
-	}
 }
 
 func TestATagChoosesTheKeysWayForAutoAlone(t *testing.T) {

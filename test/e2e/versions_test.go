@@ -96,9 +96,10 @@ func TestDoctorQuotesTheCauseAndNotTheWarningOfAnOldServer(t *testing.T) {
 	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{SSHDConfig: []string{"KexAlgorithms curve25519-sha256"}},
 	}})
-	r.Script("bin/ssh", "exec "+openssh.QuoteShell(tools.Need(t, "ssh-recent"))+` "$@"`)
+	// The fault is hidden from `ssh -G`, so that doctor tries the login.
+	r.Script("bin/ssh", `[ "$1" != -v ] || set -- -o PubkeyAuthentication=no "$@"`+"\n"+
+		"exec "+openssh.QuoteShell(tools.Need(t, "ssh-recent"))+` "$@"`)
 	r.Setenv("PATH", r.Path("bin")+":"+r.Getenv("PATH"))
-	r.Write("config", "PubkeyAuthentication no\n"+rig.ReadFile(t, r.SSHConfig))
 	rig.Contains(t, doctor(r, r.Login).Run().Stdout, "ssh says: "+r.Login+": Permission denied")
 }
 

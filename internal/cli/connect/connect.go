@@ -110,6 +110,7 @@ func (c *connection) open(ctx context.Context, to target.Target, key heldKey) (*
 		Port:         c.port,
 		User:         c.destination.User,
 		Key:          key.public,
+		StandIn:      key.standIn,
 		KeyMayPrompt: c.env.Options.PublicKey != "",
 		OnPushFailed: warn,
 		OnLogin: func() {
@@ -123,14 +124,4 @@ func (c *connection) open(ctx context.Context, to target.Target, key heldKey) (*
 		warn(key.unavailable)
 	}
 	return tunnel, err
-}
-
-// suggestUser makes its lookup only once a login has failed, so that a good one costs no call.
-func (c *connection) suggestUser(ctx context.Context, to target.Target, tunnel *login.Tunnel) {
-	if c.destination.User == "" || !tunnel.LooksDenied() {
-		return
-	}
-	if suggestion := c.env.LikelyUser(ctx, to, c.destination.User); suggestion != "" {
-		cli.Tell(fmt.Sprintf("it seems that %q was denied. %s", c.destination.User, suggestion))
-	}
 }

@@ -22,6 +22,7 @@ type heldKey struct {
 	public      ssh.PublicKey // nil if there is nothing to deliver
 	unavailable error         // why, if there should have been
 	release     func()
+	standIn     func() ssh.PublicKey // nil unless the key is ephemeral
 }
 
 // holdKey fails only for a key that the user named. Any other trouble with keys is a
@@ -50,11 +51,26 @@ func holdKey(ctx context.Context, options settings.Options, user string) (heldKe
 		return key, nil
 	}
 	key.public = lease.PublicKey()
+	key.standIn = sync.OnceValue(func() ssh.PublicKey { return standInFor(ctx, options) })
 	key.release = sync.OnceFunc(func() {
 		_ = lease.Release() // The next login retires what this one cannot.
 		retireAbandoned(otherKeyFiles(options))
 	})
 	return key, nil
+}
+
+// standInFor returns a key of the user's own if ssh will offer several of those first. A hardened sshd would hang up
+// before the ephemeral one had its turn.
+func standInFor(ctx context.Context, options settings.Options) ssh.PublicKey {
+	if len(openssh.AgentKeys("")) < openssh.FewestAuthTries {
+		return nil // This spares most logins a run of ssh.
+	}
+	parent, line, found := openssh.Parent(ctx)
+	ours, err := openssh.ExpandHome(options.IdentityFile())
+	if !found || err != nil {
+		return nil
+	}
+	return parent.QueueBefore(ours, parent.SettingsIfKnown(ctx, line)).StandIn
 }
 
 func readOwnKey(file string) (ssh.PublicKey, error) {

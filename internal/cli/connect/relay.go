@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,8 +23,6 @@ const sshExitTime = 2 * time.Second
 
 // relay carries the stream to its end, and closes it.
 func (c *connection) relay(ctx context.Context, to target.Target, tunnel *login.Tunnel, key heldKey) error {
-	lastWords := sync.OnceFunc(func() { c.suggestUser(context.WithoutCancel(ctx), to, tunnel) })
-	c.streams.BeforeLettingGo(lastWords)
 	err := c.streams.Relay(ctx, tunnel)
 	if errors.Is(err, wsstream.ErrIncomplete) && c.isSSH.Load() && backoff.Sleep(ctx, sshExitTime) != nil {
 		err = c.streams.Stopped(ctx)
@@ -36,18 +33,17 @@ func (c *connection) relay(ctx context.Context, to target.Target, tunnel *login.
 		err = cli.ErrReported
 		_ = tunnel.SetWriteDeadline(time.Now())
 	}
-	lastWords()
-	c.close(tunnel, key)
+	c.close(to, tunnel, key)
 	return err
 }
 
 // close first lets go of the output, so that whoever reads it need not wait for the clean-up.
-func (c *connection) close(tunnel *login.Tunnel, key heldKey) {
+func (c *connection) close(to target.Target, tunnel *login.Tunnel, key heldKey) {
 	c.env.Logger.Info("closing the session", zap.String("session", tunnel.ID()))
 	stdio.LetGo()
 	go key.release()
 	if err := tunnel.Close(); err != nil && !errors.Is(err, wsstream.ErrIncomplete) {
-		c.env.Warn("cannot end session "+tunnel.ID(), c.query.Scope, err) // By now this reaches the log alone.
+		c.env.Warn("cannot end session "+tunnel.ID(), to.Scope, err) // By now this reaches the log alone.
 	}
 }
 

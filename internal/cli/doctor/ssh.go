@@ -37,7 +37,8 @@ type sshWay struct {
 	port int
 
 	fallbackUser string // the one that ssh has if it is given no other
-	choosesUser  bool   // whether ssh's configuration has our lines that find the machine's user
+	isUserStated bool
+	choosesUser  bool // whether ssh's configuration has our lines that find the machine's user
 
 	route *sshRoute // nil if ssh would not get as far as ssm-proxy
 	err   error     // why not
@@ -65,8 +66,10 @@ func followSSH(ctx context.Context, request Request) (sshWay, error) {
 		return way, err
 	}
 	way.user = cmp.Or(way.User, way.user)
+	way.isUserStated = way.user != ""
 	if way.err = routeErr; way.err == nil {
-		way.err = cmp.Or(way.route.checkIdentity(way.Options), way.route.checkControlPath())
+		way.err = cmp.Or(way.route.checkOptions(way.Options), way.route.checkIdentity(way.Options),
+			way.route.checkControlPath())
 	}
 	if way.err != nil {
 		way.route = nil
@@ -159,13 +162,7 @@ func (r sshRoute) adopt() error {
 			}
 		}
 	}
-	for _, setting := range r.command.Environment {
-		name, value, _ := strings.Cut(setting, "=")
-		if err := os.Setenv(name, value); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.command.Adopt()
 }
 
 // checkControlPath is needed because the trial login must not leave a connection behind.
@@ -209,8 +206,11 @@ func (d *examination) checkUpkeep(ctx context.Context) (string, error) {
 			"Run `ssm-proxy setup`, or turn that off for these hosts.",
 		}
 	}
-	if count := d.way.route.keysBeforeOurs(d.env.Options); count >= openssh.MaxAuthTries {
-		return "", warning{fmt.Sprintf("ssh offers %d keys before ours, which uses up sshd's tries", count), hintTooManyKeys}
+	ours, _ := openssh.ExpandHome(d.way.IdentityFile())
+	queue := d.way.route.ssh.QueueBefore(ours, configured)
+	if d.way.UsesEphemeralKey() && queue.Length >= openssh.MaxAuthTries && queue.StandIn == nil {
+		problem := fmt.Sprintf("ssh offers %d keys before ours, which uses up sshd's tries", queue.Length)
+		return "", warning{problem, hintTooManyKeys}
 	}
 	return "nothing to mend", nil
 }

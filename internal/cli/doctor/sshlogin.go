@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 )
 
 // loggedIn matches what ssh -v says on success, before and since OpenSSH 8.7.
@@ -74,17 +75,22 @@ func (d *examination) checkSSHLogin(ctx context.Context) (string, error) {
 	if ctx.Err() != nil {
 		said = append(said, fmt.Sprintf("no login within %v", sshLoginTimeout))
 	}
-	return d.explainSSH(said)
+	return d.explainSSH(context.WithoutCancel(ctx), said)
 }
 
-func (d *examination) explainSSH(said []string) (string, error) {
+func (d *examination) explainSSH(ctx context.Context, said []string) (string, error) {
 	all := strings.Join(said, "\n")
 	const linesShown = 3
 	err := &hint.Error{
 		Problem: "ssh says: " + strings.Join(said[max(0, len(said)-linesShown):], " / "),
 		Hint:    fmt.Sprintf("Run `ssh -v %s@%s` for the rest.", d.way.user, d.way.route.host),
 	}
+	defaults, _ := d.way.route.ssh.Settings(ctx, openssh.NoConfig, d.way.route.host)
+	option := d.way.route.blamedOption(all, defaults)
 	switch settings := d.way.route.settings; {
+	case option != "":
+		err.Problem = fmt.Sprintf("ssh's %s stops the login. %s", option, err.Problem)
+		err.Hint = keepAway(option)
 	case strings.Contains(all, "Too many authentication failures"):
 		err.Problem = "ssh offered too many other keys first, and sshd hung up"
 		err.Hint = hintTooManyKeys

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -132,6 +133,14 @@ func (d *examination) prepareLogin() (err error) {
 }
 
 func (d *examination) checkTunnel(ctx context.Context) (string, error) {
+	finding, err := d.greet(ctx)
+	if _, warned := errors.AsType[warning](err); err != nil && !warned && d.way.port != target.SSHPort {
+		err = blameConfigured(err, "Port", strconv.Itoa(d.way.port))
+	}
+	return finding, err
+}
+
+func (d *examination) greet(ctx context.Context) (string, error) {
 	var err error
 	if d.tunnel, err = d.access.Tunnel(ctx, d.login); err != nil {
 		return "", err
@@ -162,7 +171,11 @@ func (d *examination) checkLogin(ctx context.Context) (string, error) {
 	}
 	client, err := d.tunnel.LogIn(ctx)
 	if err != nil {
-		return "", d.env.SuggestUser(ctx, d.instance, d.way.user, err)
+		err = d.env.SuggestUser(ctx, d.instance, d.way.user, err)
+		if errors.Is(err, login.ErrDenied) && d.For == SSH && d.Destination.User == "" && d.way.isUserStated {
+			err = blameConfigured(err, "User", d.way.user)
+		}
+		return "", err
 	}
 	_ = client.Serve().Close()
 	return fmt.Sprintf("logged in as %q; the host key matches its pin", d.way.user), nil

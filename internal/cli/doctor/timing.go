@@ -3,9 +3,6 @@ package doctor
 import "time"
 
 const (
-	// agentTimeout is for an ssh agent that is stuck, as a forwarded one can be.
-	agentTimeout = 3 * time.Second
-
 	// identityTimeout is short, since nothing but the report needs STS.
 	identityTimeout = 5 * time.Second
 

@@ -55,15 +55,10 @@ func (r *run) do(ctx context.Context, job *job, output hostOutput) (res result) 
 	return res
 }
 
-// userOn also refuses a machine that cannot be logged in to, before that costs any call.
 func (j *job) userOn(ctx context.Context, to target.Target) (string, error) {
-	state := to.Known().State
-	mayComeUp := j.env.Options.Start || j.env.Options.Wait > 0
 	switch {
 	case ctx.Err() != nil:
 		return j.user, context.Cause(ctx)
-	case (state == "stopped" || state == "stopping") && !mayComeUp:
-		return j.user, &hint.Error{Problem: "it is " + state, Hint: "--start starts stopped instances."}
 	case j.user != "":
 		return j.user, nil
 	}

@@ -2,11 +2,9 @@ package fleet
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 )
@@ -15,8 +13,8 @@ import (
 func Hosts(
 	instances []Instance, routes map[string]openssh.Route, ssh openssh.Installation, program string,
 ) (string, error) {
-	var text strings.Builder
-	text.WriteString("# Written by `ssm-proxy hosts`. Run it again when instances change.\n")
+	file := openssh.ConfigWriter{SSH: ssh}
+	file.Line("# Written by `ssm-proxy hosts`. Run it again when instances change.")
 	for n, alias := range aliases(instances) {
 		instance := instances[n]
 		options := []openssh.Option{{Name: "HostName", Value: instance.ID}}
@@ -29,16 +27,10 @@ func Hosts(
 			route.Flags = append(route.Flags, "--profile="+instance.Profile)
 		}
 
-		fmt.Fprintf(&text, "\nHost %s\n", alias)
-		for _, option := range append(options, route.Options(ssh, program)...) {
-			if strings.ContainsFunc(option.Value, unicode.IsControl) {
-				return "", fmt.Errorf("%s cannot hold a control character: %q", option.Name, option.Value)
-			}
-			fmt.Fprintf(&text, "    %s %s\n", option.Name, option.Value)
-		}
+		file.Block("Host "+alias, append(options, route.Options(ssh, program)...)...)
 	}
-	// Whatever follows this text in a file must not fall under its last entry.
-	return text.String() + "\nHost *\n", nil
+	file.Block("Host *") // Whatever follows this text in a file must not fall under its last entry.
+	return file.Text()
 }
 
 // aliases are NAME[.ID].REGION.ACCOUNT.ssm-host. The region and the account are always there, so that

@@ -123,11 +123,11 @@ func (f *forwards) close() {
 }
 
 func reconnecting(env *cli.Env, query target.Query, spec forward.Spec) *forward.Reconnecting {
-	warn := func(what string, err error) {
-		env.Warn(spec.Destination(query.Name)+": "+what, query.Scope, explainForward(spec, err))
-	}
 	var current atomic.Pointer[target.Query]
 	current.Store(&query)
+	warn := func(what string, err error) {
+		cli.Warn(env.FailedOn(spec.Destination(query.Name)+": "+what, *current.Load(), explainForward(spec, err)))
+	}
 	dial := func(ctx context.Context) (*forward.Tunnel, error) {
 		var tunnel *forward.Tunnel
 		// Afresh each time: the name may have moved to another instance.

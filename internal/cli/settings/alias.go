@@ -84,8 +84,15 @@ var ErrProxyCommand = errors.New("the ProxyCommand is malformed")
 // unstatedUser stands for %r where ssh would choose the user later.
 const unstatedUser = "unstated"
 
-// readCommand takes an alias's target and flags from a ProxyCommand of ours.
-func (a *alias) readCommand(command openssh.ProxyCommand) (isOpaque bool, err error) {
+// A Connect is what a ProxyCommand asks of connect.
+type Connect struct {
+	Flags       Flags
+	Destination target.Destination
+	Port        int // 0 for sshd's usual one
+}
+
+// ParseConnect reads a ProxyCommand's arguments as connect would.
+func ParseConnect(command openssh.ProxyCommand) (connect Connect, err error) {
 	global := NewFlagSet()
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	all.SetOutput(io.Discard)
@@ -93,25 +100,32 @@ func (a *alias) readCommand(command openssh.ProxyCommand) (isOpaque bool, err er
 	for _, own := range []string{"alias", "ssh-config", "else"} {
 		all.String(own, "", "")
 	}
-	var destination target.Destination
 	if err = all.Parse(command.Arguments()); err == nil {
-		destination, err = target.ParseDestination(all.Arg(1))
+		connect.Destination, err = target.ParseDestination(all.Arg(1))
 	}
 	if err != nil {
-		return false, &hint.Error{
+		return connect, &hint.Error{
 			Problem: "the ProxyCommand cannot run: " + err.Error(),
 			Hint:    "Correct it, or run `ssm-proxy setup`.",
 			Err:     ErrProxyCommand,
 		}
 	}
 	if port, err := strconv.Atoi(all.Arg(2)); err == nil && port != target.SSHPort {
-		a.port = port
+		connect.Port = port
 	}
+	connect.Flags = Given(global)
+	return connect, nil
+}
 
+// readCommand takes an alias's target and flags from a ProxyCommand of ours.
+func (a *alias) readCommand(command openssh.ProxyCommand) (isOpaque bool, err error) {
+	connect, err := ParseConnect(command)
+	if err != nil {
+		return false, err
+	}
 	assigned, isOpaque := assignedFlags(command.Environment)
-	given := Given(global)
-	a.host, a.isRouted = destination.Host, true
-	a.source.flags = given.Over(assigned.Without(overriddenBy(given)...))
+	a.host, a.port, a.isRouted = connect.Destination.Host, cmp.Or(connect.Port, a.port), true
+	a.source.flags = connect.Flags.Over(assigned.Without(overriddenBy(connect.Flags)...))
 	return isOpaque || command.IsWrapped(), nil
 }
 

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/ancestry"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
@@ -24,21 +24,35 @@ import (
 type Request struct {
 	// Destination has the local user, which is ssh's own default.
 	Destination target.Destination
-	Query       target.Query
 	Alias       string // the host as it was typed
 	SSHConfig   string // empty for ssh's own
 	UserFiles   string // the folder that ssh includes next
-	// Arguments are this command's own.
-	Arguments []string
+
+	query   target.Query
+	unasked error // why ssh could not say which ProxyCommand it will run
 }
 
 // Choose finds the user for our parent, ssh, and leaves it where ssh and `connect` will look.
-func Choose(ctx context.Context, env *cli.Env, request Request) error {
+func Choose(ctx context.Context, request Request) error {
 	forgetChoice()
 	lines := request.commandLines(ctx)
-	if !request.needsUser(ctx, lines) {
+	connect, needsUser, err := request.follow(ctx, lines)
+	if !needsUser {
 		return nil
 	}
+	var chosen settings.Settings
+	if err == nil {
+		cli.SuggestVariablesFor(connect.Flags)
+		destination := target.Destination{Host: connect.Destination.Host}
+		if chosen, err = cli.NewSources(connect.Flags).Settings(ctx, settings.ForSSH, destination); err != nil {
+			return cli.ErrReported // connect fails alike, and says why.
+		}
+	} else {
+		chosen.Options = settings.Defaults()
+	}
+	request.query, request.unasked = chosen.Query, err
+	env := cli.New(chosen.Options)
+
 	if lines[0].Has('G') {
 		// No login follows, and whoever asks for settings expects neither questions nor errors.
 		if choice, err := choose(ctx, env.Quiet(), request); err == nil && choice.User != noUser {
@@ -63,10 +77,15 @@ func Choose(ctx context.Context, env *cli.Env, request Request) error {
 // choose finds the machine and its user, and writes the file that gives ssh that user.
 func choose(ctx context.Context, env *cli.Env, request Request) (Choice, error) {
 	local := request.Destination.User
-	query, host := request.Query, request.Query.Word
+	query, host := request.query, request.query.Word
 	choice := Choice{User: local, LocalUser: local, Question: question(env.Options, host)}
 	failed := func(err error) error { return env.FailedOn("cannot connect to "+host, query, err) }
 
+	if request.unasked != nil {
+		choice.User, choice.IsDefault = noUser, true
+		choice.Problem = "cannot tell the user of " + request.Alias + ": " + cli.Explain(request.unasked).Problem
+		return choice, request.writeUserFile(ctx, env.State, noUser)
+	}
 	candidates, err := env.Candidates(ctx, query)
 	if err != nil {
 		return choice, failed(err)
@@ -96,30 +115,36 @@ func stopSSH(ctx context.Context) {
 	}
 }
 
-// needsUser is false if a user is stated after all, or if ssh will go through a proxy of the user's own.
-func (r Request) needsUser(ctx context.Context, lines []openssh.CommandLine) bool {
+// follow asks ssh which ProxyCommand it will run, so that the user is looked up just where connect will look.
+// No user is needed if one is stated after all, or if ssh will go through a proxy or a wrapper of the user's own.
+func (r Request) follow(
+	ctx context.Context, lines []openssh.CommandLine,
+) (connect settings.Connect, needsUser bool, err error) {
 	ssh, err := openssh.Find(ctx)
-	if err != nil {
-		return true // The ssh that runs us is not on PATH, so there is nobody to ask.
+	if parent, _, found := openssh.Parent(ctx); err != nil && found {
+		ssh.Path = parent.Path // It is not on PATH.
+	} else if err != nil {
+		return connect, true, err
 	}
+	var stated openssh.Settings
 	for _, line := range lines {
-		settings, err := ssh.StatedSettings(ctx, line)
-		if err != nil {
-			continue
+		if stated, err = ssh.StatedSettings(ctx, line); err == nil {
+			break
 		}
-		proxy := openssh.Words(strings.ReplaceAll(settings.Get("proxycommand"), "%%", "%"))
-		sameWay := slices.Contains(proxy, "connect") && slices.Equal(scopeWords(proxy), scopeWords(r.Arguments))
-		return sameWay && settings.Get("user") == ""
 	}
-	return true
-}
-
-// scopeWords returns the words of a command that choose an account or a region.
-func scopeWords(words []string) []string {
-	return slices.DeleteFunc(slices.Clone(words), func(word string) bool {
-		return !strings.HasPrefix(word, "--profile") && !strings.HasPrefix(word, "--region") &&
-			!strings.HasPrefix(word, "AWS_")
+	if err != nil {
+		return connect, true, err
+	}
+	command, isOurs := openssh.ParseProxyCommand(stated.Get("proxycommand"), openssh.Tokens{
+		Host: openssh.ForProxyCommand(r.Destination.Host), Alias: r.Alias, User: r.Destination.User, Port: target.SSHPort,
 	})
+	if !isOurs || command.IsWrapped() || stated.Get("user") != "" {
+		return connect, false, nil
+	}
+	if connect, err = settings.ParseConnect(command); err != nil {
+		return connect, false, nil // connect fails alike, and says why.
+	}
+	return connect, true, command.Adopt()
 }
 
 // commandLines returns ssh's own, if that can be read, and then the least that is known of it.
