@@ -1,0 +1,45 @@
+// Package bounded reads a file or a stream whole, up to a limit.
+package bounded
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+// ErrTooLarge is wrapped by the error for input that is over its limit.
+var ErrTooLarge = errors.New("over the size limit")
+
+// ReadFile is os.ReadFile for a file of at most limit bytes, which may be a pipe or a device.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > limit {
+		return nil, tooLarge(path, limit)
+	}
+	return ReadAll(file, path, limit)
+}
+
+// ReadAll is io.ReadAll for a stream of at most limit bytes. Its error calls a longer one by name.
+func ReadAll(from io.Reader, name string, limit int64) ([]byte, error) {
+	content, err := io.ReadAll(io.LimitReader(from, limit+1))
+	if int64(len(content)) > limit {
+		return nil, tooLarge(name, limit)
+	}
+	return content, err
+}
+
+func tooLarge(name string, limit int64) error {
+	unit := "bytes"
+	for _, larger := range []string{"KiB", "MiB"} {
+		if limit < 1024 || limit%1024 != 0 {
+			break
+		}
+		limit, unit = limit/1024, larger
+	}
+	return fmt.Errorf("%s is %w of %d %s", name, ErrTooLarge, limit, unit)
+}
