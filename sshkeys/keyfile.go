@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
@@ -68,7 +69,7 @@ func madeByUs(path string) bool {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	content, err := keys.ReadFile(path)
+	content, err := bounded.ReadFile(path, keys.MaxFileSize)
 	if err != nil {
 		return false
 	}

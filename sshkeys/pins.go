@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/pinfile"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
@@ -34,6 +35,8 @@ type Pin struct {
 	Made     time.Time
 }
 
+const maxPinSize = 1 << 20
+
 func (p Pins) path(host string) string { return filepath.Join(p.Dir, pinfile.Name(host)) }
 
 // Get returns a host's pin. If there is none, the error wraps [fs.ErrNotExist].
@@ -46,7 +49,7 @@ func (p Pins) read(host string) (pinfile.Pin, error) {
 	if p.Dir == "" {
 		return pinfile.Pin{}, fs.ErrNotExist
 	}
-	content, err := os.ReadFile(p.path(host))
+	content, err := bounded.ReadFile(p.path(host), maxPinSize)
 	if errors.Is(err, syscall.ENOTDIR) {
 		return pinfile.Pin{}, fs.ErrNotExist
 	}

@@ -4,11 +4,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
@@ -45,14 +45,9 @@ func newRootCommand() *cobra.Command {
 // configFile is the path of the configuration.
 type configFile string
 
-func (f configFile) read() ([]byte, error) {
-	file, err := os.Open(string(f))
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, policy.MaxSize+1))
-}
+const maxConfigSize = 8 << 20
+
+func (f configFile) read() ([]byte, error) { return bounded.ReadFile(string(f), maxConfigSize) }
 
 func (f configFile) parse(content []byte) (*policy.Config, error) {
 	config, err := policy.Parse(content)

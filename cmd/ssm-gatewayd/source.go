@@ -1,11 +1,11 @@
 package main
 
 import (
-	"os"
-
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 )
 
 // A source is the configuration file, and the files that it names which are renewed apart from it.
@@ -27,9 +27,9 @@ func newSource(file configFile, logger *zap.Logger) *source {
 
 // readRenewable takes a file that cannot be read for an empty one, and leaves the error to a reload.
 func (s *source) readRenewable() ([]byte, error) {
-	content, _ := os.ReadFile(s.current.HostCertificate)
+	content, _ := bounded.ReadFile(s.current.HostCertificate, keys.MaxFileSize)
 	if s.current.SSO != nil {
-		secret, _ := os.ReadFile(s.current.SSO.ClientSecretFile)
+		secret, _ := bounded.ReadFile(s.current.SSO.ClientSecretFile, keys.MaxFileSize)
 		content = append(content, secret...)
 	}
 	return content, nil
@@ -52,7 +52,10 @@ func (s *source) changed() bool {
 
 // parse takes the file as it was last loaded, or as it last settled.
 func (s *source) parse() (*policy.Config, error) {
-	config, err := s.file.parse(s.settings.loaded)
+	if err := s.settings.loaded.err; err != nil {
+		return nil, err
+	}
+	config, err := s.file.parse(s.settings.loaded.content)
 	if err != nil {
 		return nil, err
 	}

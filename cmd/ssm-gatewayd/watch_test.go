@@ -34,6 +34,26 @@ func TestAChangeIsTakenOnceItHasSettled(t *testing.T) {
 	}
 }
 
+func TestAFileThatOutgrowsItsLimitFailsOneReload(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "gateway.yaml")
+	if err := os.WriteFile(path, []byte("{listen: ':22', state_dir: s, audit_log: '-'}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s := newSource(configFile(path), zap.NewNop())
+	if _, err := s.load(); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Truncate(path, maxConfigSize+1); err != nil {
+		t.Fatal(err)
+	}
+	if looks := []bool{s.changed(), s.changed(), s.changed()}; !slices.Equal(looks, []bool{false, true, false}) {
+		t.Errorf("got %v", looks)
+	}
+	if _, err := s.parse(); err == nil || err.Error() != path+" is over the size limit of 8 MiB" {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestARenewedCertificateIsAChange(t *testing.T) {
 	dir := t.TempDir()
 	write := func(name, content string) string {

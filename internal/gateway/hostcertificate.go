@@ -3,14 +3,15 @@ package gateway
 import (
 	"bytes"
 	"fmt"
-	"os"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 )
 
 // A hostCertificate is a CA's word for the gateway's own key.
@@ -24,7 +25,7 @@ func readHostCertificate(path string, hostKey ssh.Signer) (*hostCertificate, err
 	if path == "" {
 		return nil, nil
 	}
-	content, err := os.ReadFile(path)
+	content, err := bounded.ReadFile(path, keys.MaxFileSize)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read host_certificate: %w", err)
 	}

@@ -11,7 +11,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
 
@@ -31,7 +33,7 @@ func loadHostKey(config *policy.Config) (ssh.Signer, error) {
 
 // ReadHostKey reads a private key, and rules SHA-1 out for it.
 func ReadHostKey(path string) (ssh.Signer, error) {
-	content, err := os.ReadFile(path)
+	content, err := bounded.ReadFile(path, keys.MaxFileSize)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the host key: %w", err)
 	}

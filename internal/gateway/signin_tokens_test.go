@@ -63,7 +63,7 @@ func TestBadAnswersSignNobodyIn(t *testing.T) {
 		"a long name":        {claims(object{"email": strings.Repeat("a", 257)}), "too long"},
 		"groups as objects":  {claims(object{"groups": []object{{"name": "Web Team"}}}), "not a list of names"},
 		"too many groups":    {thin(overage, object{"sub": "1"}), "too many groups"},
-		"a huge answer":      {claims(object{"padding": strings.Repeat("a", 1<<20)}), "larger than 1 MiB"},
+		"a huge answer":      {claims(object{"padding": strings.Repeat("a", 1<<20)}), "size limit of 1 MiB"},
 		"declined":           {poll("access_denied"), "declined"},
 		"an unknown client":  {poll("invalid_client"), "invalid_client"},
 		"no device flow":     {discovery(object{"device_authorization_endpoint": nil}), "does not offer"},

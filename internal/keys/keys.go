@@ -5,10 +5,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
 // Type is a kind of ephemeral key. Its values are those of sshkeys.KeyType.
@@ -31,12 +31,13 @@ const (
 	NoDelivery        Delivery = "none"
 )
 
-const maxFileSize = 64 << 10
+// MaxFileSize is the limit on a file with a key, a certificate or a secret.
+const MaxFileSize = 64 << 10
 
 // ReadPublic reads a public key file, or the public half of a private key
 // file, for which it needs no passphrase.
 func ReadPublic(path string) (ssh.PublicKey, error) {
-	content, err := ReadFile(path)
+	content, err := bounded.ReadFile(path, MaxFileSize)
 	if err != nil {
 		return nil, err
 	}
@@ -55,18 +56,4 @@ func ReadPublic(path string) (ssh.PublicKey, error) {
 		return locked.PublicKey, nil
 	}
 	return nil, fmt.Errorf("%s holds no SSH key that can be read", path)
-}
-
-// ReadFile reads a file, unless it is too large to be a key.
-func ReadFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(content) > maxFileSize {
-		return nil, fmt.Errorf("%s is over %d KiB, too large for a key", path, maxFileSize>>10)
-	}
-	return content, err
 }

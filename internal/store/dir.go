@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
 // Dir is a folder of state. The empty Dir holds nothing and refuses writes.
@@ -78,6 +80,9 @@ type envelope[T any] struct {
 	Record  T   `json:"record"`
 }
 
+// maxRecordSize allows for the records that list a fleet, at about 100 bytes for each machine.
+const maxRecordSize = 64 << 20
+
 // Load reads a record that Save wrote.
 func Load[T any](d Dir, name string) (T, error) {
 	var stored envelope[T]
@@ -85,7 +90,7 @@ func Load[T any](d Dir, name string) (T, error) {
 	if d == "" {
 		return none, errNoDir
 	}
-	content, err := os.ReadFile(d.Path(name))
+	content, err := bounded.ReadFile(d.Path(name), maxRecordSize)
 	if err != nil {
 		return none, err
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -45,7 +46,13 @@ func (d Dir) LastLogLines(n int) []string {
 	if d == "" {
 		return nil
 	}
-	content, _ := os.ReadFile(d.LogPath())
+	file, err := os.Open(d.LogPath())
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	_, _ = file.Seek(-maxLogSize, io.SeekEnd) // A shorter log is read from its start.
+	content, _ := io.ReadAll(io.LimitReader(file, maxLogSize))
 	lines := strings.FieldsFunc(string(content), func(r rune) bool { return r == '\n' })
 	return lines[max(0, len(lines)-n):]
 }

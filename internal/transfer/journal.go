@@ -1,7 +1,7 @@
 package transfer
 
 import (
-	"bufio"
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer/plan"
 )
@@ -70,19 +71,21 @@ func openJournal(dir store.Dir, name string) *journal {
 	return j
 }
 
+// maxListSize holds over three million files. Without its list, a run copies them again.
+const maxListSize = 256 << 20
+
 func (j *journal) read() {
 	var err error
 	if j.earlier, err = store.Load[journalHeader](j.dir, j.headerName()); err != nil {
 		return
 	}
-	list, err := os.Open(j.listPath())
+	list, err := bounded.ReadFile(j.listPath(), maxListSize)
 	if err != nil {
 		return
 	}
-	defer func() { _ = list.Close() }()
 	// A line that a crash has torn matches no file.
-	for lines := bufio.NewScanner(list); lines.Scan(); {
-		source, stamp, _ := strings.Cut(lines.Text(), " ")
+	for line := range bytes.Lines(list) {
+		source, stamp, _ := strings.Cut(strings.TrimSuffix(string(line), "\n"), " ")
 		j.finished[source] = stamp
 	}
 }

@@ -109,7 +109,7 @@ func TestBadArgumentsAreRefusedBeforeAnyCall(t *testing.T) {
 		"not one line":           {"connect", r.Instance.ID(), "--reason", "a\nb"},
 		"messages endpoint":      {"connect", r.Instance.ID(), "--messages-endpoint", "ftp://x"},
 		"Give --public-key":      {"connect", r.Login, "--public-key", r.SSHConfig},
-		"too large for a key":    {"connect", r.Login, "--public-key", "/dev/zero"},
+		"size limit of 64 KiB":   {"connect", r.Login, "--public-key", "/dev/zero"},
 		"--wait is negative":     {"connect", r.Login, "--wait=-1s"},
 		"unexpected argument \"": {"connect", r.Login, "22", "x"},
 	} {

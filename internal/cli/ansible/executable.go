@@ -2,23 +2,32 @@ package ansible
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
 // executableFor returns the program that Ansible would run for a tool, if the inventory named none.
-func executableFor(tool string) string {
-	setting := tool + "_executable"
-	chosen := cmp.Or(os.Getenv("ANSIBLE_"+strings.ToUpper(setting)), settingIn(ansibleConfig(), "ssh_connection", setting))
-	if chosen == "" || IsLink(chosen) {
-		return tool
+func executableFor(tool string) (string, error) {
+	config, err := ansibleConfig()
+	if err != nil {
+		return "", err
 	}
-	return chosen
+	setting := tool + "_executable"
+	chosen := cmp.Or(os.Getenv("ANSIBLE_"+strings.ToUpper(setting)), settingIn(config, "ssh_connection", setting))
+	if chosen == "" || IsLink(chosen) {
+		return tool, nil
+	}
+	return chosen, nil
 }
 
+const maxConfigSize = 1 << 20
+
 // ansibleConfig returns the text of the first ansible.cfg in Ansible's order of search.
-func ansibleConfig() string {
+func ansibleConfig() (string, error) {
 	var paths []string
 	if stated := os.Getenv("ANSIBLE_CONFIG"); stated != "" {
 		paths = append(paths, stated, filepath.Join(stated, "ansible.cfg"))
@@ -31,11 +40,11 @@ func ansibleConfig() string {
 		if rest, found := strings.CutPrefix(path, "~/"); found {
 			path = os.Getenv("HOME") + "/" + rest
 		}
-		if text, err := os.ReadFile(path); err == nil {
-			return string(text)
+		if text, err := bounded.ReadFile(path, maxConfigSize); err == nil || errors.Is(err, bounded.ErrTooLarge) {
+			return string(text), err
 		}
 	}
-	return ""
+	return "", nil
 }
 
 func settingIn(config, section, name string) string {

@@ -80,7 +80,10 @@ const StatusUnreachable = 255
 // Become runs the tool that a link stands for, in this process. It returns only on failure.
 func Become(ctx context.Context, link string, arguments []string) error {
 	installed, tool := programs(filepath.Dir(link)), strings.TrimPrefix(filepath.Base(link), linkPrefix)
-	path, err := exec.LookPath(executableFor(tool))
+	path, err := executableFor(tool)
+	if err == nil {
+		path, err = exec.LookPath(path)
+	}
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return fmt.Errorf("cannot run %s for Ansible: %w", tool, err)
 	}

@@ -62,8 +62,8 @@ func TestRsyncKeepsARemoteShellThatIsNotSSH(t *testing.T) {
 func TestTheProjectsExecutableIsFoundAsAnsibleFindsIt(t *testing.T) {
 	expect := func(want string) {
 		t.Helper()
-		if got := executableFor("ssh"); got != want {
-			t.Errorf("got %q, want %q", got, want)
+		if got, err := executableFor("ssh"); err != nil || got != want {
+			t.Errorf("got %q, %v, want %q", got, err, want)
 		}
 	}
 	write := func(path, program string) {

@@ -3,38 +3,48 @@ package knownhosts
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 )
 
+const maxKnownHostsSize = 64 << 20
+
 // hasKnownAuthority reports whether key is a certificate whose signer is a @cert-authority in
 // ssh's own files. Whether the certificate is good for the host is then for ssh to judge.
-func hasKnownAuthority(ctx context.Context, host string, key ssh.PublicKey) bool {
+func hasKnownAuthority(ctx context.Context, host string, key ssh.PublicKey) (bool, error) {
 	certificate, ok := key.(*ssh.Certificate)
 	if !ok {
-		return false
+		return false, nil
 	}
 	installation, err := openssh.Find(ctx)
 	if err != nil {
-		return false
+		return false, nil
 	}
 	settings, _ := installation.SettingsFor(ctx, parentArguments(host)...)
 	for _, path := range strings.Fields(settings.Get("userknownhostsfile") + " " + settings.Get("globalknownhostsfile")) {
-		content, _ := os.ReadFile(installation.Expand(path))
+		content, err := bounded.ReadFile(installation.Expand(path), maxKnownHostsSize)
+		if errors.Is(err, bounded.ErrTooLarge) {
+			return false, err
+		}
 		for line := range bytes.Lines(content) {
+			if !bytes.Contains(line, []byte("@cert-authority")) {
+				continue
+			}
 			marker, _, authority, _, _, err := ssh.ParseKnownHosts(line)
 			if err == nil && marker == "cert-authority" && bytes.Equal(authority.Marshal(), certificate.SignatureKey.Marshal()) {
-				return true
+				return true, nil
 			}
 		}
 	}
-	return false
+	return false, nil
 }
 
 // leaveToSSH is for a key that cannot be pinned. It fails unless ssh will check the key by its own files.

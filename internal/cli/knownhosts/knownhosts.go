@@ -78,8 +78,14 @@ func trustedKeys(
 		return expected, err
 	}
 	err = hostKeys.Verify(offered, expected)
-	if errors.Is(err, sshkeys.ErrHostKeyMismatch) && hasKnownAuthority(ctx, host, offered) {
-		return expected, nil
+	if errors.Is(err, sshkeys.ErrHostKeyMismatch) {
+		known, unread := hasKnownAuthority(ctx, host, offered)
+		if known {
+			return expected, nil
+		}
+		if unread != nil {
+			return nil, fmt.Errorf("cannot check the host's certificate: %w", unread)
+		}
 	}
 	if errors.Is(err, login.ErrNotPinned) {
 		return nil, leaveToSSH(ctx, host, err)

@@ -15,7 +15,9 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 )
 
 // A Refusal is a sign-in that went as designed and ended in a no. The person may read it. Any
@@ -55,10 +57,13 @@ func ReadSecret(settings *policy.SSO) (string, error) {
 	if settings == nil || settings.ClientSecretFile == "" {
 		return "", nil
 	}
-	content, err := os.ReadFile(settings.ClientSecretFile)
+	content, err := bounded.ReadFile(settings.ClientSecretFile, keys.MaxFileSize)
 	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 		// The path is left out, in case it is the secret itself, pasted by mistake.
 		return "", fmt.Errorf("cannot read client_secret_file: %w", pathErr.Err)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot read client_secret_file: %w", err)
 	}
 	secret := strings.TrimSpace(string(content))
 	if secret == "" {

@@ -3,11 +3,11 @@ package auth
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 )
 
@@ -45,12 +45,9 @@ func (t guardedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	}
 	body := response.Body
 	defer func() { _ = body.Close() }()
-	content, err := io.ReadAll(io.LimitReader(body, maxAnswer+1))
+	content, err := bounded.ReadAll(body, "the answer", maxAnswer)
 	if err != nil {
 		return nil, err
-	}
-	if len(content) > maxAnswer {
-		return nil, fmt.Errorf("the answer is larger than %d MiB", maxAnswer>>20)
 	}
 	response.Body = io.NopCloser(bytes.NewReader(content))
 	return response, nil

@@ -87,14 +87,14 @@ func History(ctx context.Context, store objects.Store, filter Filter) ([]Summary
 	for _, replica := range replicas {
 		keep(replica.summaries(), nil)
 	}
-	keys, err := batchKeys(ctx, store, filter.Since)
+	batches, err := listBatches(ctx, store, filter.Since)
 	keep(nil, err)
 	var reads errgroup.Group
 	reads.SetLimit(parallelReads)
-	for _, key := range keys {
+	for _, entry := range batches {
 		reads.Go(func() error {
 			var stored batch
-			if err := read(ctx, store, key, &stored, &stored.Version); err != nil {
+			if err := read(ctx, store, entry, &stored, &stored.Version); err != nil {
 				keep(nil, err)
 			} else {
 				keep(stored.Connections, nil)
@@ -114,7 +114,7 @@ func ByStart(a, b Summary) int {
 // maxDaysListed is where one listing of everything becomes cheaper than one for each day.
 const maxDaysListed = 31
 
-func batchKeys(ctx context.Context, store objects.Store, since time.Time) (keys []string, _ error) {
+func listBatches(ctx context.Context, store objects.Store, since time.Time) (batches []objects.Entry, _ error) {
 	const day = 24 * time.Hour
 	since = since.UTC()
 	prefixes := []string{historyPrefix}
@@ -128,13 +128,13 @@ func batchKeys(ctx context.Context, store objects.Store, since time.Time) (keys 
 	for _, prefix := range prefixes {
 		entries, err := store.List(ctx, prefix)
 		if err != nil {
-			return keys, err
+			return batches, err
 		}
 		for _, entry := range entries {
 			if entry.Key >= earliest {
-				keys = append(keys, entry.Key)
+				batches = append(batches, entry)
 			}
 		}
 	}
-	return keys, nil
+	return batches, nil
 }

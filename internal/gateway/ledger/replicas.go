@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 )
 
@@ -59,7 +61,7 @@ func Replicas(ctx context.Context, store objects.Store) ([]Replica, error) {
 	var replicas []Replica
 	for _, entry := range entries {
 		var replica Replica
-		readErr := read(ctx, store, entry.Key, &replica, &replica.Version)
+		readErr := read(ctx, store, entry, &replica, &replica.Version)
 		if readErr == nil {
 			replicas = append(replicas, replica)
 		} else if !errors.Is(readErr, fs.ErrNotExist) {
@@ -69,14 +71,21 @@ func Replicas(ctx context.Context, store objects.Store) ([]Replica, error) {
 	return replicas, err
 }
 
-// read decodes an object of any size into record, and checks the version that is a field of it.
-func read[T any](ctx context.Context, store objects.Store, key string, record *T, version *int) error {
+// maxRecordSize holds a full batch in which every connection has reached maxListed instances.
+const maxRecordSize = 256 << 20
+
+// read decodes an object into record, and checks the version that is a field of it.
+func read[T any](ctx context.Context, store objects.Store, entry objects.Entry, record *T, version *int) error {
+	key := entry.Key
+	if err := bounded.CheckSize(key, entry.Size, maxRecordSize); err != nil {
+		return err
+	}
 	object, err := store.Open(ctx, key)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = object.Close() }()
-	if err := json.NewDecoder(object).Decode(record); err != nil {
+	if err := json.NewDecoder(io.LimitReader(object, maxRecordSize)).Decode(record); err != nil {
 		return fmt.Errorf("cannot read %s: %w", key, err)
 	}
 	if *version != formatVersion {

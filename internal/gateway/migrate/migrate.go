@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
@@ -140,7 +141,6 @@ func (m migration) copyAll(ctx context.Context, prefix string, report func(Resul
 var (
 	errNewer     = errors.New("the store has another, which stays")
 	errDifferent = errors.New("the store has other content under that name")
-	errTooLarge  = errors.New("it is not a file of the gateway's, and is too large to copy")
 	errVoid      = errors.New("its user has been disconnected since")
 	errInUse     = errors.New("it is still being written; a later run copies it")
 )
@@ -164,7 +164,7 @@ func (m migration) copyOnce(ctx context.Context, key string) (Result, error) {
 	case result.Reason != nil && m.hasChanged(ctx, key, receipt):
 		// Another run may have copied a later state of it, as when two tasks start together.
 		return Result{key, Superseded, errInUse}, nil
-	case is(pins.ErrDifferent, pins.ErrDamaged, recording.ErrDifferent, errDifferent, errTooLarge):
+	case is(pins.ErrDifferent, pins.ErrDamaged, recording.ErrDifferent, errDifferent, bounded.ErrTooLarge):
 		result.Outcome = Refused
 		return result, nil
 	case is(pins.ErrForgotten, errNewer, errVoid):
@@ -202,12 +202,10 @@ func (m migration) copy(ctx context.Context, key string) error {
 	if id := recording.WholeID(key); id != "" {
 		return recording.Import(ctx, m.to, id, file)
 	}
-	content, err := io.ReadAll(io.LimitReader(file, objects.MaxSmall+1))
+	content, err := bounded.ReadAll(file, "it", objects.MaxSmall)
 	switch {
 	case err != nil:
 		return err
-	case len(content) > objects.MaxSmall:
-		return errTooLarge
 	case strings.HasPrefix(key, pins.Prefix):
 		return m.pins.Import(ctx, key, content)
 	case strings.HasPrefix(key, signInsPrefix) && m.orders.voidRecord(content):

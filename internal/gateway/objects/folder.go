@@ -17,6 +17,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
 
@@ -47,7 +48,7 @@ func (f Folder) Get(ctx context.Context, key string) ([]byte, Revision, error) {
 		return nil, Absent, err
 	}
 	defer func() { _ = file.Close() }()
-	content, err := readSmall(key, file)
+	content, err := bounded.ReadAll(file, key, MaxSmall)
 	digest := sha256.Sum256(content)
 	return content, Revision(hex.EncodeToString(digest[:])), err
 }

@@ -59,14 +59,6 @@ func checkKey(key string) error {
 // MaxSmall is the most that Get reads.
 const MaxSmall = 8 << 20
 
-func readSmall(key string, from io.Reader) ([]byte, error) {
-	content, err := io.ReadAll(io.LimitReader(from, MaxSmall+1))
-	if len(content) > MaxSmall {
-		return nil, fmt.Errorf("%s is larger than %d MiB", key, MaxSmall>>20)
-	}
-	return content, err
-}
-
 // Load reads a record of JSON, whose field "version" must have the given value.
 func Load[T any](ctx context.Context, store Store, key string, version int) (record T, _ Revision, _ error) {
 	content, revision, err := store.Get(ctx, key)

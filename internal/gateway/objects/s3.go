@@ -21,6 +21,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -148,7 +149,7 @@ func (s *S3) Get(ctx context.Context, key string) (content []byte, revision Revi
 		if revision == Absent {
 			return errors.New("the reply has no ETag, so it is not from S3")
 		}
-		content, err = readSmall(key, object.Body)
+		content, err = bounded.ReadAll(object.Body, key, MaxSmall)
 		return err
 	})
 	return content, revision, err

@@ -13,14 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// MaxSize is the limit on a configuration file.
-const MaxSize = 8 << 20
-
 // Parse reads a configuration. Its errors name the line at fault.
 func Parse(content []byte) (*Config, error) {
-	if len(content) > MaxSize {
-		return nil, fmt.Errorf("the file is over the limit of %d MiB", MaxSize>>20)
-	}
 	root, err := parseTree(content)
 	if err != nil {
 		return nil, withoutGoTypes(err)

@@ -88,8 +88,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		sample + "limits: {handshakes: 0}\n":              "line 17",
 		sample + "trusted_proxies: [10.0.0.5/8]\n":        "line 17",
 		sample + "user_cas: [BEGIN PRIVATE KEY secret]\n": "line 17: expected a public key",
-		"":                             "line 1",
-		strings.Repeat("#", MaxSize+1): "limit of 8 MiB",
+		"": "line 1",
 	} {
 		_, err := Parse([]byte(content))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {

@@ -3,11 +3,13 @@ package recording
 import (
 	"bufio"
 	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 )
 
@@ -78,7 +80,10 @@ func readPart(ctx context.Context, store objects.Store, key string) ([]byte, err
 	if err != nil {
 		return nil, err
 	}
-	var content bytes.Buffer
-	err = unpack(&content, file)
-	return content.Bytes(), err
+	defer func() { _ = file.Close() }()
+	plain, err := gzip.NewReader(file)
+	if err != nil {
+		return nil, err
+	}
+	return bounded.ReadAll(plain, key, maxPartSize)
 }

@@ -17,6 +17,8 @@ import (
 const (
 	// partSize is where a part ends, unless a flush has ended it before.
 	partSize = 1 << 20
+	// maxPartSize is above both an imported part, and a live one that ends in the longest line.
+	maxPartSize = 16 << 20
 	// fileCost is counted for each part on top of its size, so that tiny ones cannot use up the disk.
 	fileCost = 4 << 10
 )

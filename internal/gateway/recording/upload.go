@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
@@ -103,7 +104,7 @@ func (s *spool) uploadQueue(ctx context.Context) error {
 
 // upload deletes a part only once the store has it. After a crash in between, it is just written again.
 func (s *spool) upload(ctx context.Context, p spooledPart) error {
-	content, err := os.ReadFile(s.path(p))
+	content, err := bounded.ReadFile(s.path(p), maxPartSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		s.count(p.owner, -p.size-fileCost)
 		return fmt.Errorf("part %d of %s has vanished from the spool", p.number, p.id)
