@@ -111,7 +111,11 @@ func (s *Sources) askSSH(ctx context.Context, host string) (*settings.SSHHost, e
 	for _, line := range s.commandLines() {
 		file := line.Value('F')
 		if _, known := s.redirects[file]; !known {
-			s.redirects[file] = openssh.ReadRedirects(file)
+			redirects, err := openssh.ReadRedirects(file)
+			if err != nil {
+				return nil, err
+			}
+			s.redirects[file] = redirects
 		}
 		if !s.redirects[file].MayApplyTo(host) {
 			continue

@@ -1,10 +1,13 @@
 package openssh
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
 // A Directive is a line of a configuration file.
@@ -30,24 +33,29 @@ func (d Directive) StartsBlock() bool { return d.Name == "host" || d.Name == "ma
 // maxIncludes bounds the work on files that include each other.
 const maxIncludes = 10000
 
+// MaxConfigSize is the limit on a configuration file, and on the sum of one and all that it includes.
+const MaxConfigSize = 16 << 20
+
 // Directives lists the lines of a configuration and of all that it includes, whichever
 // hosts they are for. It only finds the names worth asking about: what they mean is
 // for Settings to say.
-func Directives(config string) []Directive { return readDirectives(config, false) }
+func Directives(config string) ([]Directive, error) { return readDirectives(config, false) }
 
 // SetupBanner starts each file that `ssm-proxy setup` writes.
 const SetupBanner = "# Written by `ssm-proxy setup`, which overwrites any change made here.\n"
 
-func readDirectives(config string, skipOurs bool) []Directive {
-	reader := configReader{seen: map[string]bool{}, skipOurs: skipOurs}
+func readDirectives(config string, skipOurs bool) ([]Directive, error) {
+	reader := configReader{seen: map[string]bool{}, skipOurs: skipOurs, size: int64(len(config))}
 	reader.read(config)
-	return reader.directives
+	return reader.directives, reader.err
 }
 
 type configReader struct {
 	directives []Directive
 	seen       map[string]bool
 	skipOurs   bool
+	size       int64 // of all the files so far
+	err        error
 }
 
 func (r *configReader) read(config string) {
@@ -86,7 +94,12 @@ func (r *configReader) include(pattern string) {
 			continue
 		}
 		r.seen[path] = true
-		content, err := os.ReadFile(path)
+		r.size += info.Size()
+		r.err = cmp.Or(r.err, bounded.CheckSize("with "+path+", ssh's configuration", r.size, MaxConfigSize))
+		if r.err != nil {
+			return
+		}
+		content, err := bounded.ReadFile(path, MaxConfigSize)
 		if err == nil && (!r.skipOurs || !strings.HasPrefix(string(content), SetupBanner)) {
 			r.read(string(content))
 		}

@@ -16,8 +16,11 @@ type Redirects []redirect
 type redirect struct{ block, line Directive }
 
 // ReadRedirects reads a configuration, which is ssh's own if file is empty.
-func ReadRedirects(file string) Redirects {
-	text := regularFile(file)
+func ReadRedirects(file string) (Redirects, error) {
+	text, err := regularFile(file)
+	if err != nil {
+		return nil, err
+	}
 	if file == "" {
 		// ssh may know of another home folder than this program does.
 		own, _ := ExpandHome("~/.ssh/config")
@@ -30,7 +33,8 @@ func ReadRedirects(file string) Redirects {
 
 	var redirects Redirects
 	var block Directive
-	for _, line := range readDirectives(text, true) {
+	directives, err := readDirectives(text, true)
+	for _, line := range directives {
 		switch {
 		case line.StartsBlock():
 			block = line
@@ -38,7 +42,7 @@ func ReadRedirects(file string) Redirects {
 			redirects = append(redirects, redirect{block, line})
 		}
 	}
-	return redirects
+	return redirects, err
 }
 
 // MayApplyTo is false only if ssh has nothing to say of a host that bears on which instance it is.

@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
 // nobodyStated is the User at the very end of a trial configuration, so ssh takes it only for want of another.
@@ -21,6 +23,9 @@ func (ssh Installation) StatedSettings(ctx context.Context, line CommandLine) (S
 	options := slices.Concat(line.Before, line.After)
 	unstated := nobodyStated
 	settings, err := ssh.trialSettings(ctx, line)
+	if errors.Is(err, bounded.ErrTooLarge) {
+		return nil, err
+	}
 	if err != nil {
 		// ssh is stricter with a file that is included, or there is no room for a copy.
 		defaults, _ := ssh.Settings(ctx, NoConfig, "host")
@@ -32,9 +37,16 @@ func (ssh Installation) StatedSettings(ctx context.Context, line CommandLine) (S
 
 // trialSettings has ssh read a copy of its configuration that ends in nobodyStated.
 func (ssh Installation) trialSettings(ctx context.Context, line CommandLine) (Settings, error) {
-	config := ssh.ConfigText(ctx, line.Value('F'))
+	config, err := ssh.configText(ctx, line.Value('F'))
+	if err != nil {
+		return nil, err
+	}
+	directives, err := Directives(config)
+	if err != nil {
+		return nil, err
+	}
 	lastBlock := "Host *"
-	if slices.ContainsFunc(Directives(config), isForSecondPass) {
+	if slices.ContainsFunc(directives, isForSecondPass) {
 		lastBlock = "Match canonical all"
 	}
 	trial, err := os.CreateTemp("", "ssm-proxy-user")
@@ -56,10 +68,19 @@ func isForSecondPass(directive Directive) bool {
 	return directive.Name == "match" && slices.Contains(directive.Words, "final")
 }
 
-// ConfigText returns one text for all that ssh reads, given the file of its -F, which may be empty.
-func (ssh Installation) ConfigText(ctx context.Context, file string) string {
+// ConfigDirectives lists all that ssh reads, given the file of its -F, which may be empty.
+func (ssh Installation) ConfigDirectives(ctx context.Context, file string) ([]Directive, error) {
+	config, err := ssh.configText(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	return Directives(config)
+}
+
+// configText returns one text for the same.
+func (ssh Installation) configText(ctx context.Context, file string) (string, error) {
 	if strings.EqualFold(file, "none") {
-		return ""
+		return "", nil
 	}
 	if file != "" {
 		return regularFile(file)
@@ -67,7 +88,8 @@ func (ssh Installation) ConfigText(ctx context.Context, file string) string {
 	if ssh.home == "" {
 		ssh.FindHome(ctx)
 	}
-	return regularFile(ssh.Expand("~/.ssh/config")) + "\nHost *\nInclude " + QuoteArgument(ssh.systemConfig()) + "\n"
+	own, err := regularFile(ssh.Expand("~/.ssh/config"))
+	return own + "\nHost *\nInclude " + QuoteArgument(ssh.systemConfig()) + "\n", err
 }
 
 func (ssh Installation) systemConfig() string {
@@ -78,10 +100,13 @@ func (ssh Installation) systemConfig() string {
 }
 
 // regularFile reads no pipe, since that would take the text away from ssh.
-func regularFile(path string) string {
+func regularFile(path string) (string, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return ""
+		return "", nil
 	}
-	content, _ := os.ReadFile(path)
-	return string(content)
+	content, err := bounded.ReadFile(path, MaxConfigSize)
+	if errors.Is(err, bounded.ErrTooLarge) {
+		return "", err
+	}
+	return string(content), nil
 }

@@ -12,11 +12,13 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
+	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
 
 func readIfAny(path string) (string, error) {
-	content, err := os.ReadFile(path)
+	content, err := bounded.ReadFile(path, openssh.MaxConfigSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}

@@ -61,7 +61,7 @@ func (s *Setup) makeLink(link string) error {
 }
 
 func copyProgram(from, to string) error {
-	content, err := os.ReadFile(from)
+	content, err := os.ReadFile(from) //nolint:forbidigo // It is this very program.
 	if err != nil {
 		return err
 	}

@@ -41,13 +41,19 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 	}
 
 	own := config.redirected(s.head, "").redirected(s.tail, "").text()
-	for _, directive := range openssh.Directives(own + "\n" + systemConfig) {
+	directives, err := openssh.Directives(own + "\n" + systemConfig)
+	if err != nil {
+		return found, err
+	}
+	for _, directive := range directives {
 		if directive.Name == "ignoreunknown" {
 			found.ignoredOptions = append(found.ignoredOptions, directive.Words...)
 		}
 	}
 
-	directives := openssh.Directives(own)
+	if directives, err = openssh.Directives(own); err != nil {
+		return found, err
+	}
 	allNames, candidates := hostLines(directives)
 	asker := newAsker(before, blocks, directives, found.other)
 	for _, name := range allNames {

@@ -26,7 +26,10 @@ const usersAtOnce = 8
 func usersOf(
 	ctx context.Context, env *cli.Env, ssh openssh.Installation, instances []fleet.Instance,
 ) ([]string, error) {
-	isStated := statedUsers(ctx, ssh)
+	isStated, err := statedUsers(ctx, ssh)
+	if err != nil {
+		return nil, err
+	}
 	taggedNodes := map[target.Scope]func() ([]string, error){}
 	users := make([]string, len(instances))
 	var lookups errgroup.Group
@@ -82,11 +85,14 @@ func nodesWithUserTag(ctx context.Context, env *cli.Env, scope target.Scope) (id
 
 // statedUsers returns a test of whether ssh's configuration states a user for an id. One run of
 // ssh answers for all the ids of one form that the configuration does not name.
-func statedUsers(ctx context.Context, ssh openssh.Installation) func(id string) bool {
+func statedUsers(ctx context.Context, ssh openssh.Installation) (func(id string) bool, error) {
 	line, _ := openssh.ParseCommandLine(openssh.Words(os.Getenv("ANSIBLE_SSH_ARGS")), func([]string) int { return 0 })
-	directives := openssh.Directives(ssh.ConfigText(ctx, line.Value('F')))
+	directives, err := ssh.ConfigDirectives(ctx, line.Value('F'))
+	if err != nil {
+		return nil, err
+	}
 	if !slices.ContainsFunc(directives, func(directive openssh.Directive) bool { return directive.Name == "user" }) {
-		return func(string) bool { return false }
+		return func(string) bool { return false }, nil
 	}
 	var patterns strings.Builder
 	for _, directive := range directives {
@@ -105,5 +111,5 @@ func statedUsers(ctx context.Context, ssh openssh.Installation) func(id string) 
 			return settings.Get("user") != ""
 		}))
 		return answer.(func() bool)()
-	}
+	}, nil
 }

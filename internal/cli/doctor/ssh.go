@@ -111,7 +111,11 @@ func (w *sshWay) follow(ctx context.Context, request Request) (*settings.SSHHost
 	}
 	said := cli.HostOf(stated)
 	w.user, w.port = said.User, cmp.Or(said.Port, target.SSHPort)
-	w.choosesUser = slices.ContainsFunc(openssh.Directives(ssh.ConfigText(ctx, request.SSHConfig)), openssh.IsChooseUser)
+	directives, err := ssh.ConfigDirectives(ctx, request.SSHConfig)
+	if err != nil {
+		return nil, err
+	}
+	w.choosesUser = slices.ContainsFunc(directives, openssh.IsChooseUser)
 
 	command, ours := openssh.ParseProxyCommand(said.ProxyCommand, openssh.Tokens{})
 	if !ours {
