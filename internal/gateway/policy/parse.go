@@ -20,9 +20,7 @@ func Parse(content []byte) (*Config, error) {
 		return nil, withoutGoTypes(err)
 	}
 	config := defaults()
-	decoder := yaml.NewDecoder(bytes.NewReader(content))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(&config); err != nil {
+	if err := decodeTree(root, &config); err != nil {
 		return nil, withoutGoTypes(err)
 	}
 	if err := config.validate(place{root}); err != nil {
@@ -32,6 +30,9 @@ func Parse(content []byte) (*Config, error) {
 }
 
 func parseTree(content []byte) (*yaml.Node, error) {
+	if err := checkEntries(content); err != nil {
+		return nil, err
+	}
 	var document yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(content))
 	err := decoder.Decode(&document)
@@ -45,6 +46,9 @@ func parseTree(content []byte) (*yaml.Node, error) {
 		return nil, err
 	}
 	root := document.Content[0]
+	if _, err := measure(root, map[*yaml.Node]extent{}); err != nil {
+		return nil, err
+	}
 	return root, checkTree(root, nil)
 }
 
@@ -85,10 +89,12 @@ var pastingFaults = []struct {
 }
 
 func withLikelyCause(err error, content []byte) error {
-	for i, line := range bytes.Split(content, []byte("\n")) {
+	number := 0
+	for line := range bytes.SplitSeq(content, []byte("\n")) {
+		number++
 		for _, fault := range pastingFaults {
 			if fault.pattern.Match(line) {
-				return fmt.Errorf("%w (line %d %s)", err, i+1, fault.cause)
+				return fmt.Errorf("%w (line %d %s)", err, number, fault.cause)
 			}
 		}
 	}
@@ -97,9 +103,11 @@ func withLikelyCause(err error, content []byte) error {
 
 func firstBadlyEncodedLine(content []byte) int {
 	isControl := func(r rune) bool { return r < ' ' && r != '\t' && r != '\r' }
-	for i, line := range bytes.Split(content, []byte("\n")) {
+	number := 0
+	for line := range bytes.SplitSeq(content, []byte("\n")) {
+		number++
 		if !utf8.Valid(line) || bytes.ContainsFunc(line, isControl) {
-			return i + 1
+			return number
 		}
 	}
 	return 1

@@ -8,7 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxKeys bounds a mapping, because the YAML library compares each of its keys with every other.
+// maxKeys bounds a mapping, and so the users.
 const maxKeys = 50_000
 
 // mayBeEmpty has the places where commenting the last entry out takes access away. An error there
@@ -54,9 +54,7 @@ func checkTree(node *yaml.Node, path []string) error {
 
 func checkNode(node *yaml.Node, path []string) error {
 	at := place{node}
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
+	node = resolved(node)
 	switch {
 	case node.Tag == "!!null" && !isAmong(mayBeEmpty, path):
 		// A forgotten value must not read as "no condition".
@@ -77,17 +75,25 @@ func checkMapping(node *yaml.Node, path []string) error {
 	}
 	lines := map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
-		key := pair[0]
+		key, name := pair[0], resolved(pair[0]).Value
 		if err := checkTree(key, nil); err != nil {
 			return err
 		}
-		if first, repeated := lines[key.Value]; repeated {
-			return fmt.Errorf("line %d: mapping key %.80q already defined at line %d", key.Line, key.Value, first)
+		if first, repeated := lines[name]; repeated {
+			return fmt.Errorf("line %d: mapping key %.80q already defined at line %d", key.Line, name, first)
 		}
-		lines[key.Value] = key.Line
+		lines[name] = key.Line
 		if err := checkTree(pair[1], append(path, key.Value)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// resolved returns the node that an alias stands for, and any other as it is.
+func resolved(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
 }

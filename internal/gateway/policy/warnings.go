@@ -2,8 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"maps"
-	"math/big"
 	"slices"
 	"strings"
 	"time"
@@ -27,14 +25,13 @@ func abridge(warnings []string) []string {
 // undercutLogins warns once of each tunnel rule that may take somebody around a login rule.
 func (c *Config) undercutLogins() []string {
 	var warnings []string
-	subjects := c.subjects()
-	tunnels := c.AllRules().where(func(r *Rule) bool { return r.Tunnel != nil })
+	tunnels := c.indexSubjects(c.AllRules().where(func(r *Rule) bool { return r.Tunnel != nil }))
 	for _, login := range c.AllRules().where(func(r *Rule) bool { return r.Login != nil }) {
-		for _, tunnel := range tunnels {
-			who := subjects.ofBoth(login, tunnel)
-			if who == "" || !tunnel.tunnelsToSSHOf(login) || !login.Targets.mayOverlap(tunnel.Targets) {
+		for _, tunnel := range tunnels.sharing(login) {
+			if !tunnel.tunnelsToSSHOf(login) || !login.Targets.mayOverlap(tunnel.Targets) {
 				continue
 			}
+			who := tunnels.ofBoth(login, tunnel)
 			const format = "rule %s lets %s tunnel to sshd, which may get around %s in rule %s"
 			warnings = append(warnings, fmt.Sprintf(format, tunnel.Name, who, login.Login.restriction(), login.Name))
 			if len(warnings) > maxWarnings {
@@ -43,62 +40,6 @@ func (c *Config) undercutLogins() []string {
 		}
 	}
 	return warnings
-}
-
-// subjects says to whom each rule applies, as a set with a bit for each of the names.
-type subjects struct {
-	names  []string
-	ofRule map[*Rule]*big.Int
-}
-
-func (c *Config) subjects() subjects {
-	all := subjects{ofRule: map[*Rule]*big.Int{}}
-	positions := map[string]int{}
-	add := func(set *big.Int, name string) {
-		if _, known := positions[name]; !known {
-			positions[name] = len(all.names)
-			all.names = append(all.names, name)
-		}
-		set.SetBit(set, positions[name], 1)
-	}
-	members := map[string]*big.Int{}
-	for _, name := range slices.Sorted(maps.Keys(c.Users)) {
-		for _, group := range c.Users[name].Groups {
-			if members[group] == nil {
-				members[group] = new(big.Int)
-			}
-			add(members[group], name)
-		}
-	}
-	for _, rule := range c.AllRules() {
-		set := new(big.Int)
-		for _, user := range rule.Users {
-			add(set, user)
-		}
-		for _, group := range rule.Groups {
-			if members[group] != nil {
-				set.Or(set, members[group])
-			} else {
-				// Its members may come from a sign-in or a certificate.
-				add(set, "the group "+group)
-			}
-		}
-		all.ofRule[rule] = set
-	}
-	return all
-}
-
-// ofBoth names those to whom two rules apply. It is empty if there is nobody.
-func (s subjects) ofBoth(a, b *Rule) string {
-	both := new(big.Int).And(s.ofRule[a], s.ofRule[b])
-	if both.Sign() == 0 {
-		return ""
-	}
-	first := int(both.TrailingZeroBits())
-	if both.BitLen() == first+1 {
-		return s.names[first]
-	}
-	return s.names[first] + " and others"
 }
 
 // unknownSubjects warns of each user or group that a rule names in vain.
