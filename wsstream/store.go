@@ -2,10 +2,10 @@ package wsstream
 
 import (
 	"fmt"
-	"os"
 	"sync/atomic"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/allowance"
+	"github.com/ssm-proxy/ssm-proxy/internal/tempfile"
 )
 
 // A budget is a number of bytes that several streams share.
@@ -97,15 +97,15 @@ func (s *store) releaseSpool(size int64) {
 func (s *store) write(p []byte) (stored, error) {
 	// Space comes back a file at a time, so a reader that never catches up needs several.
 	if s.filling == nil || s.filling.end >= spoolFileSize {
-		file, err := newSpoolFile()
+		file, err := tempfile.New()
 		if err != nil {
 			return stored{}, err
 		}
 		if s.files == nil {
 			s.files = map[*spoolFile]struct{}{}
 		}
-		s.files[file] = struct{}{}
-		s.filling = file
+		s.filling = &spoolFile{File: file}
+		s.files[s.filling] = struct{}{}
 	}
 	receipt := stored{file: s.filling, offset: s.filling.end, size: int64(len(p))}
 	if _, err := s.filling.WriteAt(p, receipt.offset); err != nil {
@@ -137,10 +137,7 @@ func (s *store) take(receipt stored) ([]byte, error) {
 }
 
 func (s *store) discard(file *spoolFile) {
-	_ = file.Close()
-	if !file.unlinked {
-		_ = os.Remove(file.Name())
-	}
+	file.Discard()
 	s.releaseSpool(file.end)
 	delete(s.files, file)
 	if s.filling == file {
@@ -159,17 +156,7 @@ func (s *store) close() {
 }
 
 type spoolFile struct {
-	*os.File
-	unlinked bool
+	*tempfile.File
 	end      int64
 	receipts int
-}
-
-func newSpoolFile() (*spoolFile, error) {
-	file, err := os.CreateTemp("", "ssm-proxy-*")
-	if err != nil {
-		return nil, err
-	}
-	// Windows cannot remove a file that is open.
-	return &spoolFile{File: file, unlinked: os.Remove(file.Name()) == nil}, nil
 }

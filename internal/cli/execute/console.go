@@ -70,12 +70,20 @@ var errStuck = errors.New("nothing is reading it")
 
 // write writes all of text, with nothing in between.
 func (o *outlet) write(text []byte) error {
+	return o.writeFrom(func(to io.Writer) error {
+		_, err := to.Write(text)
+		return err
+	})
+}
+
+// writeFrom is write for a text that is made piece by piece.
+func (o *outlet) writeFrom(produce func(io.Writer) error) error {
 	o.console.mu.Lock()
 	defer o.console.mu.Unlock()
-	if o.err != nil || len(text) == 0 {
+	if o.err != nil {
 		return o.err
 	}
-	err := o.writeOrGiveUp(text)
+	err := produce(heldOutlet{o})
 	if err == nil {
 		return nil
 	}
@@ -88,23 +96,31 @@ func (o *outlet) write(text []byte) error {
 	return o.err
 }
 
-// writeOrGiveUp lets a run that has been stopped end, even if its reader never reads again.
-func (o *outlet) writeOrGiveUp(text []byte) error {
+// A heldOutlet writes for whoever holds the console's lock.
+type heldOutlet struct{ *outlet }
+
+// Write lets a run that has been stopped end, even if its reader never reads again.
+func (o heldOutlet) Write(text []byte) (int, error) {
+	if len(text) == 0 {
+		return 0, nil
+	}
 	text = bytes.Clone(text) // The write may outlive this call.
-	written := make(chan error, 1)
+	var n int
+	var err error
+	written := make(chan struct{})
 	go func() {
-		_, err := o.to.Write(text)
-		written <- err
+		n, err = o.to.Write(text)
+		close(written)
 	}()
 	select {
-	case err := <-written:
-		return err
+	case <-written:
+		return n, err
 	case <-o.console.life.Done():
 	}
 	select {
-	case err := <-written:
-		return err
+	case <-written:
+		return n, err
 	case <-time.After(stuckAfter):
-		return errStuck
+		return 0, errStuck
 	}
 }

@@ -3,29 +3,111 @@ package execute
 import (
 	"bytes"
 	"encoding/json"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 )
 
+// wholeRecord is an element as the JSON library would write it in one piece.
+type wholeRecord struct {
+	record
+	Stdout       string `json:"stdout"`
+	Stderr       string `json:"stderr"`
+	StdoutBase64 []byte `json:"stdout_base64,omitempty"`
+	StderrBase64 []byte `json:"stderr_base64,omitempty"`
+	Truncated    bool   `json:"truncated"`
+}
+
+// jsonOf reports one command's output, which arrives in pieces of an odd size.
+func jsonOf(t *testing.T, res *result, stdout, stderr []byte) []byte {
+	var text bytes.Buffer
+	report := &jsonReport{out: consoleOn(t, &text).stdout}
+	output := report.begin()
+	toStdout, toStderr := output.streams("h")
+	for stream, content := range map[io.Writer][]byte{toStdout: stdout, toStderr: stderr} {
+		for piece := range slices.Chunk(content, 30_001) {
+			if n, err := stream.Write(piece); n != len(piece) || err != nil {
+				t.Fatalf("wrote %d: %v", n, err)
+			}
+		}
+	}
+	output.finish(res)
+	report.end()
+	return text.Bytes()
+}
+
 func TestOutputPastTheJSONLimitIsNoSuccess(t *testing.T) {
 	for size, want := range map[int]outcome{mostKept: succeeded, mostKept + 1: unknown} {
-		var text bytes.Buffer
-		report := &jsonReport{out: consoleOn(t, &text).stdout}
-		output := report.begin()
-		stdout, _ := output.streams("h")
-		if n, err := stdout.Write(bytes.Repeat([]byte("x"), size)); n != size || err != nil {
-			t.Fatalf("wrote %d: %v", n, err)
-		}
 		res := result{outcome: succeeded}
-		output.finish(&res)
-		report.end()
-
-		var records []record
-		if err := json.Unmarshal(text.Bytes(), &records); err != nil {
+		text := jsonOf(t, &res, bytes.Repeat([]byte("x"), size), nil)
+		// Decoding the run of x would take seconds under the race detector.
+		start, end := bytes.Index(text, []byte("xx")), bytes.LastIndexByte(text, 'x')+1
+		var records []wholeRecord
+		if err := json.Unmarshal(slices.Concat(text[:start], text[end:]), &records); err != nil {
 			t.Fatal(err)
 		}
 		got := records[0]
-		if res.outcome != want || got.Status != want || got.Truncated != (size > mostKept) || len(got.Stdout) != mostKept {
-			t.Errorf("%d bytes gave %s with %d, truncated %v", size, got.Status, len(got.Stdout), got.Truncated)
+		if res.outcome != want || got.Status != want || got.Truncated != (size > mostKept) || end-start != mostKept {
+			t.Errorf("%d bytes gave %s with %d, truncated %v", size, got.Status, end-start, got.Truncated)
 		}
+	}
+}
+
+func TestJSONInPiecesIsWhatTheLibraryWritesAtOnce(t *testing.T) {
+	const mixed = "é€😀\u2028<\"\\\x00\n."
+	text := []byte(strings.Repeat(mixed, 3*spillSize/len(mixed)))
+	noise := make([]byte, spillSize+pieceSize+1)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	cutShort := append(bytes.Repeat([]byte("x"), pieceSize-1), "😀"[:3]...)
+	scratch := t.TempDir()
+	for _, folder := range []string{scratch, filepath.Join(scratch, "missing")} {
+		t.Setenv("TMPDIR", folder)
+		for i, want := range []wholeRecord{
+			{},
+			{Stdout: string(text), Stderr: string(noise), StderrBase64: noise},
+			{Stdout: string(cutShort), StdoutBase64: cutShort, Stderr: "\xff", StderrBase64: []byte{0xff}},
+		} {
+			var whole bytes.Buffer
+			encoder := json.NewEncoder(&whole)
+			encoder.SetEscapeHTML(false)
+			if err := encoder.Encode(want); err != nil {
+				t.Fatal(err)
+			}
+			if got := jsonOf(t, &result{}, []byte(want.Stdout), []byte(want.Stderr)); string(got) != "[\n"+whole.String()+"]\n" {
+				t.Errorf("with temporary files in %s, record %d differs: %.300q", folder, i, got)
+			}
+		}
+	}
+	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
+func TestACaptureKeepsInMemoryOnlyWhatItsFileDoesNotTake(t *testing.T) {
+	var c capture
+	defer c.discard()
+	first, second := bytes.Repeat([]byte("a"), spillSize), bytes.Repeat([]byte("b"), spillSize)
+	_, _ = c.Write(first)
+	if len(c.tail) > 0 {
+		t.Fatalf("%d bytes are in memory", len(c.tail))
+	}
+	// A file that is open only for reading stands for a full disk.
+	path := filepath.Join(t.TempDir(), "full")
+	if err := os.WriteFile(path, first, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	full, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.file.Discard()
+	c.file.File = full
+	_, _ = c.Write(second)
+	if got, err := io.ReadAll(c.content()); err != nil || !bytes.Equal(got, slices.Concat(first, second)) {
+		t.Errorf("got %d bytes, %v", len(got), err)
 	}
 }
