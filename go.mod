@@ -2,6 +2,9 @@ module github.com/ssm-proxy/ssm-proxy
 
 go 1.26.0
 
+// Some proxies that inspect TLS issue such certificates, and the AWS CLI accepts them.
+godebug x509negativeserial=1
+
 require (
 	github.com/aws/aws-sdk-go-v2 v1.49.0
 	github.com/aws/aws-sdk-go-v2/config v1.33.26

@@ -4,23 +4,32 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/netdial"
 )
 
 // ambient finds the credentials that belong to no profile.
 func (r *resolver) ambient(withEnvironment bool) (source, error) {
+	if found, err := ec2ToolsKeys(); !errors.Is(err, errNoSource) {
+		return found, err
+	}
 	if found, err := botoKeys(); !errors.Is(err, errNoSource) {
 		return found, err
 	}
@@ -34,6 +43,23 @@ func (r *resolver) ambient(withEnvironment bool) (source, error) {
 		return found, err
 	}
 	return r.instanceRole(), nil
+}
+
+// ec2ToolsKeys reads the file of the first EC2 command-line tools, which has no sections.
+func ec2ToolsKeys() (source, error) {
+	path := expandPath(os.Getenv("AWS_CREDENTIAL_FILE"))
+	if path == "" {
+		return source{}, errNoSource
+	}
+	content, err := bounded.ReadFile(path, maxTokenSize)
+	if err != nil {
+		return source{}, fmt.Errorf("AWS_CREDENTIAL_FILE: %w", err)
+	}
+	s := parseSettings(string(content))
+	if s["AWSAccessKeyId"] == "" {
+		return source{}, errNoSource
+	}
+	return keys("the keys in "+path, s["AWSAccessKeyId"], s["AWSSecretKey"], "")
 }
 
 func botoKeys() (source, error) {
@@ -113,11 +139,10 @@ func (f *files) noCredentials() error {
 }
 
 func (r *resolver) instanceRole() source {
-	// The SDK's own client gives up quickly, as it must on a machine outside EC2.
 	config := r.config.Copy()
-	config.HTTPClient = directClient()
 	config.Retryer = nil
-	provider := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = imds.NewFromConfig(config) })
+	client := imds.NewFromConfig(config, r.selected.metadataOptions)
+	provider := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = client })
 	explained := aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		fetched, err := provider.Retrieve(ctx)
 		// The SDK has no error type for this.
@@ -129,6 +154,21 @@ func (r *resolver) instanceRole() source {
 	return source{
 		provider:    explained,
 		description: "the instance's role",
-		identity:    []string{cmp.Or(os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"), "instance")},
+		identity:    []string{cmp.Or(r.selected.text("ec2_metadata_service_endpoint"), "instance")},
+	}
+}
+
+// metadataOptions leaves the SDK's client to give up quickly, as it must outside EC2, unless the user allows longer.
+func (p profile) metadataOptions(o *imds.Options) {
+	// From a proxy's side, the metadata service is another machine's.
+	direct := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.Proxy = nil })
+	o.HTTPClient = direct
+	if seconds := p.count("metadata_service_timeout"); seconds > 0 {
+		o.HTTPClient = direct.WithTimeout(time.Duration(seconds) * time.Second).Freeze()
+		o.DisableDefaultTimeout = true
+	}
+	if attempts := p.count("metadata_service_num_attempts"); attempts > retry.DefaultMaxAttempts {
+		o.Retryer = retry.AddWithMaxAttempts(retry.NewStandard(), attempts)
+		o.DisableDefaultTimeout = true
 	}
 }

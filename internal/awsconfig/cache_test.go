@@ -122,7 +122,7 @@ func TestThePluginBorrowsTheCLIsCredentialsAndLeavesOurs(t *testing.T) {
 	w := newWorld(t)
 	w.use(roleFromBase + annAsBase)
 	isCalled(t, w.load(Options{}), "ann")
-	arn := w.askCLI([]cliRun{{Env: w.environment(), Args: []string{}}})[0]
+	arn := w.askCLI([]cliRun{{Env: w.environment(), Args: []string{}}})[0].ARN
 	name := arn[strings.LastIndex(arn, "/")+1:]
 
 	isCalled(t, w.load(Options{SessionName: OwnerOf(name + "-0123456789abcdef0")}), name)

@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
@@ -21,14 +24,46 @@ type cliRun struct {
 	Args []string
 }
 
+// cliAnswer is an item of its output.
+type cliAnswer struct {
+	ARN string
+	// Host and Authorization are those of the last request.
+	Host, Authorization string
+}
+
+// place is where the last request went, and the region that it was signed for.
+func (a cliAnswer) place() string { return a.Host + " " + strings.Split(a.Authorization, "/")[2] }
+
+// recorder notes our requests as whoami.py does the CLI's.
+type recorder struct {
+	aws.HTTPClient
+	answer *cliAnswer
+}
+
+func (r recorder) Do(request *http.Request) (*http.Response, error) {
+	r.answer.Host, r.answer.Authorization = request.URL.Host, request.Header.Get("Authorization")
+	return r.HTTPClient.Do(request)
+}
+
+func askUs(t *testing.T, s setup) (answer cliAnswer, err error) {
+	config, err := Load(t.Context(), Options{Profile: s.profile})
+	if err != nil {
+		return answer, err
+	}
+	config.HTTPClient = recorder{config.HTTPClient, &answer}
+	answer.ARN, err = whoAmI(t, config)
+	return answer, err
+}
+
 func TestWeAreWhoeverTheCLIIs(t *testing.T) {
 	w := newWorld(t)
-	setups := slices.Concat(syntaxSetups, precedenceSetups, helperSetups)
+	w.addServers()
+	setups := slices.Concat(syntaxSetups, precedenceSetups, helperSetups, variableSetups, trustSetups)
 	var runs []cliRun
 	for i, s := range setups {
 		runs = append(runs, w.prepare(i, s))
 	}
-	theirARNs := w.askCLI(runs)
+	theirs := w.askCLI(runs)
 	theirCalls := w.Calls()
 
 	for i, s := range setups {
@@ -37,18 +72,19 @@ func TestWeAreWhoeverTheCLIIs(t *testing.T) {
 			if s.lenient {
 				want = ""
 			}
-			if got := identity(i, theirARNs[i], theirCalls); got != want {
+			if got := identity(i, theirs[i].ARN, theirCalls); got != want {
 				t.Errorf("the CLI is %q, not %q", got, want)
 			}
 
 			enter(t, runs[i].Env)
-			var arn string
-			config, err := Load(t.Context(), Options{Profile: s.profile})
-			if err == nil {
-				arn, err = whoAmI(t, config)
-			}
-			if got := identity(i, arn, w.Calls()[len(theirCalls):]); got != s.want {
+			ours, err := askUs(t, s)
+			if s.refusal != "" {
+				failsWith(t, err, s.refusal)
+			} else if got := identity(i, ours.ARN, w.Calls()[len(theirCalls):]); got != s.want {
 				t.Errorf("we are %q, not %q: %v", got, s.want, err)
+			}
+			if ours.ARN != "" && theirs[i].ARN != "" && ours.place() != theirs[i].place() {
+				t.Errorf("we ask %s, and the CLI asks %s", ours.place(), theirs[i].place())
 			}
 		})
 	}
@@ -76,7 +112,7 @@ func (w *world) prepare(i int, s setup) cliRun {
 	return run
 }
 
-func (w *world) askCLI(runs []cliRun) (arns []string) {
+func (w *world) askCLI(runs []cliRun) (answers []cliAnswer) {
 	program, err := filepath.EvalSymlinks(tools.Need(w.t, "aws"))
 	must(w.t, err)
 	input, err := json.Marshal(runs)
@@ -87,11 +123,11 @@ func (w *world) askCLI(runs []cliRun) (arns []string) {
 	cmd.Stdin = bytes.NewReader(input)
 	cmd.Stderr = &complaints
 	output, err := cmd.Output()
-	if err != nil || json.Unmarshal(output, &arns) != nil || len(arns) != len(runs) {
+	if err != nil || json.Unmarshal(output, &answers) != nil || len(answers) != len(runs) {
 		w.t.Fatalf("the CLI failed with %v:\n%s\n%s", err, output, complaints.String())
 	}
 	w.t.Log("The CLI said:", strings.Join(strings.Fields(complaints.String()), " "))
-	return arns
+	return answers
 }
 
 // madeUpName matches a session name that no set-up gave, on which the two differ by design.

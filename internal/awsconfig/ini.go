@@ -13,8 +13,12 @@ import (
 	"unicode/utf16"
 )
 
-// maxFileSize is room for tens of thousands of generated profiles.
-const maxFileSize = 16 << 20
+const (
+	// maxFileSize is room for tens of thousands of generated profiles.
+	maxFileSize = 16 << 20
+	// maxTokenSize is for whatever holds one token or one set of keys, which take a few KiB.
+	maxTokenSize = 1 << 20
+)
 
 // settings are the keys of one section, with their values as written.
 type settings map[string]string
@@ -154,9 +158,12 @@ func (s settings) path(key string) string {
 }
 
 // nested returns the settings that are indented under a key.
-func (s settings) nested(key string) settings {
+func (s settings) nested(key string) settings { return parseSettings(s[key]) }
+
+// parseSettings reads lines of NAME = VALUE.
+func parseSettings(text string) settings {
 	inner := settings{}
-	for line := range strings.SplitSeq(s[key], "\n") {
+	for line := range strings.SplitSeq(text, "\n") {
 		if name, value, ok := strings.Cut(line, "="); ok {
 			inner[strings.TrimSpace(name)] = strings.TrimSpace(value)
 		}

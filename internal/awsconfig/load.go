@@ -10,7 +10,6 @@ import (
 	"os"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/config"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/netdial"
@@ -65,15 +64,11 @@ func Load(_ context.Context, options Options) (aws.Config, error) {
 }
 
 func load(options Options) (aws.Config, error) {
-	env, err := config.NewEnvConfig()
-	if err != nil {
-		return aws.Config{}, err
-	}
 	f, p, err := readProfile(options)
 	if err != nil {
 		return aws.Config{}, err
 	}
-	base, err := configureWithClient(env, f, p, options)
+	base, err := configure(f, p, options)
 	if err != nil {
 		return aws.Config{}, err
 	}
@@ -82,7 +77,7 @@ func load(options Options) (aws.Config, error) {
 	forProviders := base.Copy()
 	forProviders.Region = cmp.Or(base.Region, "us-east-1") // where STS's global endpoint is
 	resolve := func(f *files, p profile) (source, error) {
-		found, err := (&resolver{f, forProviders, options, &provider.naming, provider.askMFA}).resolve(p)
+		found, err := (&resolver{files: f, selected: p, config: forProviders, options: options, owner: provider}).resolve()
 		found.identity = append(found.identity, aws.ToString(base.BaseEndpoint), os.Getenv("AWS_ENDPOINT_URL_STS"))
 		return found, err
 	}
@@ -101,14 +96,6 @@ func load(options Options) (aws.Config, error) {
 		return resolve(f, p)
 	}
 	return provider.install(base), nil
-}
-
-func configureWithClient(env config.EnvConfig, f *files, p profile, options Options) (aws.Config, error) {
-	result := configure(env, f, p, options.Region)
-	caBundle := cmp.Or(env.CustomCABundle, p.path("ca_bundle"))
-	client, err := netdial.NewHTTPClient(options.PostQuantum, options.State, caBundle)
-	result.HTTPClient = client
-	return result, err
 }
 
 func readProfile(options Options) (*files, profile, error) {
@@ -132,7 +119,7 @@ func explainLoad(err error) error {
 	}
 	return &hint.Error{
 		Problem: "cannot load the AWS configuration: " + err.Error(),
-		Hint:    "Check ~/.aws/config, the AWS_* variables, and any file named by AWS_CA_BUNDLE or ca_bundle.",
+		Hint:    "Check ~/.aws/config and the AWS_* variables.",
 		Err:     err,
 	}
 }

@@ -28,11 +28,7 @@ func TestAProfilesSettingsReachTheClients(t *testing.T) {
 	w.write(".aws/config", "[profile 'a b']\nregion = eu-west-1 # Dublin\nuse_fips_endpoint = True\n"+
 		"use_dualstack_endpoint = true\nendpoint_url = http://127.0.0.1:1\nservices = my vpc\n"+
 		"[services 'my vpc']\nssm =\n  endpoint_url = http://127.0.0.1:2\n")
-	environment := w.environment()
-	for _, name := range []string{"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL"} {
-		delete(environment, name)
-	}
-	enter(t, environment)
+	enter(t, w.environment("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL"))
 	config := w.load(Options{Profile: "a b"})
 	forSSM := ssm.NewFromConfig(config).Options()
 	forEC2 := ec2.NewFromConfig(config).Options()
@@ -55,22 +51,6 @@ func TestAFileFromPowerShell(t *testing.T) {
 	wide := "\xff\xfe" + strings.Join(strings.Split(w.expand("[default]\r\n{ann}\r\n"), ""), "\x00") + "\x00"
 	w.use(wide)
 	isCalled(t, w.load(Options{}), "ann")
-}
-
-func TestTheInstancesRole(t *testing.T) {
-	w := newWorld(t)
-	metadata := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
-		out.Header().Set("X-Aws-Ec2-Metadata-Token-Ttl-Seconds", "60")
-		reply := "web"
-		if strings.HasSuffix(in.URL.Path, "/web") {
-			reply = w.expand(`{"Code":"Success","AccessKeyId":"{temp.id}","SecretAccessKey":"{temp.secret}",` +
-				`"Token":"{temp.token}","Expiration":"2099-01-01T00:00:00Z"}`)
-		}
-		_, _ = io.WriteString(out, reply)
-	}))
-	defer metadata.Close()
-	w.use("", "AWS_EC2_METADATA_SERVICE_ENDPOINT="+metadata.URL, "AWS_EC2_METADATA_DISABLED=false")
-	isCalled(t, w.load(Options{}), tempUser)
 }
 
 func TestAContainersTokenGoesOnlyToSafeHosts(t *testing.T) {

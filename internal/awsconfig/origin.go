@@ -2,6 +2,7 @@ package awsconfig
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -42,7 +43,7 @@ func Fingerprint(config aws.Config) string {
 
 func describe(from source, p profile, options Options) Origin {
 	origin := Origin{Description: from.description, Portal: from.portal, FromEnvironment: from.fromEnvironment}
-	fips := p.word("use_fips_endpoint")
+	fips := p.text("use_fips_endpoint")
 	switch {
 	case from.fromEnvironment && options.selectedProfile() != "":
 		origin.Overrides = p.name
@@ -50,9 +51,9 @@ func describe(from source, p profile, options Options) Origin {
 			Problem: fmt.Sprintf("profile %s is selected, but the environment wins, as in the AWS CLI", p.name),
 			Hint:    "Unset AWS_ACCESS_KEY_ID and AWS_WEB_IDENTITY_TOKEN_FILE, or pass --profile.",
 		}
-	case fips != "" && !strings.EqualFold(fips, "true") && !strings.EqualFold(fips, "false"):
+	case !slices.Contains([]string{"", "true", "false", "0"}, strings.ToLower(fips)):
 		origin.Warning = &hint.Error{
-			Problem: fmt.Sprintf("use_fips_endpoint is %q, which does not turn FIPS on", fips),
+			Problem: fmt.Sprintf("AWS_USE_FIPS_ENDPOINT or use_fips_endpoint is %q, which does not turn FIPS on", fips),
 			Hint:    "Write true or false.",
 		}
 	}

@@ -43,14 +43,14 @@ func (r *resolver) assumedRole(p profile, path []string) (source, error) {
 		}
 		name := name
 		if name == "" {
-			name = r.naming.settle(func() string { return personBehind(ctx, client) })
+			name = r.owner.naming.settle(func() string { return personBehind(ctx, client) })
 		}
 		return stscreds.NewAssumeRoleProvider(client, role, func(o *stscreds.AssumeRoleOptions) {
 			o.RoleSessionName = name
 			o.Duration = cmp.Or(time.Duration(seconds)*time.Second, roleDuration)
 			o.ExternalID = optional(externalID)
 			o.SerialNumber = optional(serial)
-			o.TokenProvider = func() (string, error) { return r.askMFA(serial) }
+			o.TokenProvider = func() (string, error) { return r.owner.askMFA(serial) }
 		}).Retrieve(ctx)
 	}
 	return source{
@@ -123,6 +123,11 @@ func (r *resolver) webIdentity(p profile, withEnvironment bool) (source, error) 
 		return source{}, errNoSource
 	case role == "":
 		return source{}, errors.New("a web identity token is set, but neither role_arn nor AWS_ROLE_ARN")
+	case withEnvironment:
+		// The AWS CLI would go on to the next source, which may be of another account.
+		if err := refuseEmpty("AWS_WEB_IDENTITY_TOKEN_FILE", "web_identity_token_file"); err != nil {
+			return source{}, err
+		}
 	}
 	given := cmp.Or(variable("AWS_ROLE_SESSION_NAME"), p.word("role_session_name"))
 	name := cmp.Or(given, r.options.SessionName)
@@ -130,7 +135,7 @@ func (r *resolver) webIdentity(p profile, withEnvironment bool) (source, error) 
 	assume := func(ctx context.Context) (aws.Credentials, error) {
 		name := name
 		if name == "" {
-			name = r.naming.settle(func() string { return subject })
+			name = r.owner.naming.settle(func() string { return subject })
 		}
 		named := func(o *stscreds.WebIdentityRoleOptions) { o.RoleSessionName = name }
 		token := stscreds.IdentityTokenFile(tokenFile)

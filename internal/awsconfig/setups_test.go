@@ -5,12 +5,14 @@ package awsconfig
 type setup struct {
 	name                string
 	config, credentials string
-	env                 []string
-	profile             string // as given to --profile
+	env                 []string // NAME=value, or NAME to unset it
+	profile             string   // as given to --profile
 	// want is the identity, or "" for a refusal.
 	want string
 	// lenient marks what the AWS CLI refuses, and we take.
 	lenient bool
+	// refusal is what our error must name. With a want, the AWS CLI works and we do not.
+	refusal string
 }
 
 const (

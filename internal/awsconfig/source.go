@@ -33,17 +33,18 @@ type source struct {
 // resolver picks the source that the AWS CLI would, and builds it from the SDK's
 // providers. It uses no network.
 type resolver struct {
-	files   *files
-	config  aws.Config // for the providers' own calls
-	options Options
-	naming  *naming
-	askMFA  func(serial string) (string, error)
+	files    *files
+	selected profile
+	config   aws.Config // for the providers' own calls
+	options  Options
+	owner    *credentials // what the source is for
 }
 
 // errNoSource means that one place has no credentials, so the next is to be tried.
 var errNoSource = errors.New("it has no credentials")
 
-func (r *resolver) resolve(p profile) (source, error) {
+func (r *resolver) resolve() (source, error) {
+	p := r.selected
 	// A profile that is named outright overrides the environment; AWS_PROFILE does not.
 	withEnvironment := r.options.Profile == ""
 	if withEnvironment && os.Getenv("AWS_ACCESS_KEY_ID") != "" {

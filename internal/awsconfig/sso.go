@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/config"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/ssologin"
@@ -85,10 +84,6 @@ func FindPortal(options Options) (ssologin.Portal, error) {
 }
 
 func findPortal(options Options) (ssologin.Portal, error) {
-	env, err := config.NewEnvConfig()
-	if err != nil {
-		return ssologin.Portal{}, err
-	}
 	f, selected, err := readProfile(options)
 	if err != nil {
 		return ssologin.Portal{}, err
@@ -105,7 +100,7 @@ func findPortal(options Options) (ssologin.Portal, error) {
 	if err != nil {
 		return ssologin.Portal{}, err
 	}
-	calls, err := configureWithClient(env, f, selected, options)
+	calls, err := configure(f, selected, options)
 	return newPortal(all, session, calls), err
 }
 

@@ -1,8 +1,11 @@
 package awsconfig
 
 import (
+	"context"
 	"crypto/sha1"
+	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -18,6 +21,13 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 )
 
+// Some set-ups use AWS's own host names. If one should miss the sandbox's proxy, its name must lead nowhere.
+func init() {
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New("these tests look up no names")
+	}}
+}
+
 // world is a sandbox with the users ann and bob, and a home folder full of helpers.
 type world struct {
 	*sandbox.Sandbox
@@ -28,7 +38,7 @@ type world struct {
 const startURL = "https://sso.sandbox.test/start"
 
 func newWorld(t *testing.T) *world {
-	w := &world{Sandbox: sandbox.NewWithoutSSHD(t, sandbox.Options{}), t: t}
+	w := &world{Sandbox: sandbox.NewWithoutSSHD(t, sandbox.Options{Intercept: true}), t: t}
 	users := map[string]aws.Credentials{
 		"ann":  w.AddUser("111111111111", "ann"),
 		"bob":  w.AddUser("222222222222", "bob"),
@@ -96,8 +106,11 @@ func (w *world) environment(settings ...string) map[string]string {
 	delete(all, "AWS_ACCESS_KEY_ID")
 	delete(all, "AWS_SECRET_ACCESS_KEY")
 	for _, setting := range settings {
-		name, value, _ := strings.Cut(w.expand(setting), "=")
+		name, value, isSet := strings.Cut(w.expand(setting), "=")
 		all[name] = value
+		if !isSet {
+			delete(all, name)
+		}
 	}
 	return all
 }

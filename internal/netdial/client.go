@@ -5,11 +5,9 @@ package netdial
 import (
 	"cmp"
 	"crypto/x509"
-	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"sync"
 
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -25,20 +23,16 @@ type Client struct {
 	dialer    *tlsDialer
 }
 
-// NewHTTPClient returns a client that trusts caBundle or, if that is empty, the system's authorities.
-func NewHTTPClient(postQuantum PostQuantum, dir store.Dir, caBundle string) (*Client, error) {
+// NewHTTPClient returns a client that trusts the bundle's authorities.
+func NewHTTPClient(postQuantum PostQuantum, dir store.Dir, bundle Bundle) (*Client, error) {
+	trusted, err := bundle.load()
+	if err != nil {
+		return nil, err
+	}
 	dialer := newTLSDialer(postQuantum, dir)
 	transport := awshttp.NewBuildableClient().WithTransportOptions(dialer.install).GetTransport()
-	if caBundle != "" {
-		content, err := os.ReadFile(caBundle)
-		if err != nil {
-			return nil, fmt.Errorf("the CA bundle: %w", err)
-		}
-		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(content) {
-			return nil, fmt.Errorf("the CA bundle %s holds no PEM certificate", caBundle)
-		}
-	}
+	transport.TLSClientConfig.RootCAs = trusted.roots
+	dialer.trust = trusted
 	dialer.config = transport.TLSClientConfig
 	plain := &http.Client{
 		Transport:     transport,

@@ -30,6 +30,7 @@ const (
 // tlsDialer makes every TLS connection to AWS, through a proxy or not.
 type tlsDialer struct {
 	config      *tls.Config // set before the first dial
+	trust       trust
 	postQuantum PostQuantum
 	dialTCP     func(ctx context.Context, address string) (net.Conn, error)
 	spares      spares
@@ -56,7 +57,7 @@ func (d *tlsDialer) install(transport *http.Transport) {
 		if request.URL.Scheme == "https" || local(request.URL.Hostname()) {
 			return nil, nil
 		}
-		return http.ProxyFromEnvironment(request)
+		return proxyFor("http", request.URL.Host)
 	}
 	transport.ForceAttemptHTTP2 = false
 	transport.ResponseHeaderTimeout = responseTimeout
@@ -175,6 +176,9 @@ func (d *tlsDialer) handshake(ctx context.Context, conn net.Conn, address string
 		return secured, nil
 	}
 	_ = conn.Close()
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, d.trust.explain(config.ServerName, err)
+	}
 	if limited.Err() == nil || ctx.Err() != nil {
 		return nil, err
 	}

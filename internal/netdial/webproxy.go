@@ -9,8 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
-	"strings"
 
 	socks "golang.org/x/net/proxy"
 
@@ -22,7 +20,7 @@ import (
 func (d *tlsDialer) dialThroughProxy(ctx context.Context, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	via, err := proxyFor(address)
+	via, err := proxyFor("https", address)
 	if err != nil {
 		return nil, err
 	}
@@ -38,22 +36,6 @@ func (d *tlsDialer) dialThroughProxy(ctx context.Context, address string) (net.C
 		}
 	}
 	return conn, nil
-}
-
-func proxyFor(address string) (*url.URL, error) {
-	// net/http takes a malformed setting for none, or quotes it, password and all.
-	if setting := cmp.Or(os.Getenv("HTTPS_PROXY"), os.Getenv("https_proxy")); setting != "" {
-		if !strings.Contains(setting, "://") {
-			setting = "http://" + setting
-		}
-		if u, err := url.Parse(setting); err != nil || u.Host == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-			return nil, &hint.Error{
-				Problem: "HTTPS_PROXY is not a URL",
-				Hint:    "Write it as http://USER:PASSWORD@HOST:PORT, with special characters in the password %-encoded.",
-			}
-		}
-	}
-	return http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: address}})
 }
 
 func (d *tlsDialer) tunnel(ctx context.Context, via *url.URL, address string) (net.Conn, error) {
@@ -126,7 +108,7 @@ func DescribePath(endpoint url.URL, dir store.Dir) (phrase string) {
 	if endpoint.Scheme != "https" {
 		return ""
 	}
-	if via, _ := proxyFor(endpoint.Host); via != nil {
+	if via, _ := proxyFor("https", endpoint.Host); via != nil {
 		phrase = ", through the proxy " + via.Host
 	}
 	if _, stalled := stallMarker(dir).Get(); stalled {

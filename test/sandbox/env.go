@@ -71,7 +71,7 @@ func Interferes(name string) bool {
 	switch strings.ToUpper(name) {
 	case "HOME", "SSH_AUTH_SOCK", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY":
 		return true
-	case "BROWSER", "DISPLAY", "WAYLAND_DISPLAY":
+	case "BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "REQUESTS_CA_BUNDLE":
 		return true
 	}
 	return strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "SSM_PROXY_") ||

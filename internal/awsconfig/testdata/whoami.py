@@ -1,6 +1,7 @@
 """Runs `aws sts get-caller-identity` for many set-ups in one process, as the CLI is slow to start.
 
-Reads a JSON list of {"Env": {...}, "Args": [...]}, and prints a list of ARNs, with "" for each failure.
+Reads a JSON list of {"Env": {...}, "Args": [...]}, and prints a list of {"ARN", "Host", "Authorization"}.
+The ARN is "" for a failure, and the other two are those of the last request.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import io
 import json
 import os
 import sys
+from urllib.parse import urlsplit
 
 from awscli.clidriver import create_clidriver
 from botocore.loaders import JSONFileLoader
@@ -19,17 +21,26 @@ JSONFileLoader.load_file = staticmethod(functools.cache(JSONFileLoader().load_fi
 gc.disable()
 
 data_path = os.environ["AWS_DATA_PATH"]  # Importing the CLI sets it.
-arns = []
+answers = []
+
+
+def note(request, **_):
+    answers[-1].update(Host=urlsplit(request.url).netloc, Authorization=request.headers["Authorization"].decode())
+
+
 for run in json.load(sys.stdin):
     os.environ.clear()
     os.environ.update(run["Env"], AWS_DATA_PATH=data_path)
     args = ["sts", "get-caller-identity", "--query", "Arn", "--output", "text", *run["Args"]]
     output = io.TextIOWrapper(io.BytesIO(), write_through=True)
+    answers.append({})
     try:
         with contextlib.redirect_stdout(output):
-            failed = create_clidriver(args).main(args)
+            driver = create_clidriver(args)
+            driver.session.register("before-send.sts.GetCallerIdentity", note)
+            failed = driver.main(args)
     except Exception as error:
         print(error, file=sys.stderr)
         failed = True
-    arns.append("" if failed else output.buffer.getvalue().decode().strip())
-print(json.dumps(arns))
+    answers[-1]["ARN"] = "" if failed else output.buffer.getvalue().decode().strip()
+print(json.dumps(answers))
