@@ -127,6 +127,7 @@ var endpoints = map[Operation]endpoint{
 	RegisterClient:           {oidcService, (*Sandbox).registerClient},
 	StartDeviceAuthorization: {oidcService, (*Sandbox).startDeviceAuthorization},
 	CreateToken:              {oidcService, (*Sandbox).createToken},
+	CreateOAuth2Token:        {signInService, (*Sandbox).createOAuth2Token},
 
 	RunInstances:           {ec2Service, (*Sandbox).runInstances},
 	StopInstances:          {ec2Service, (*Sandbox).stopInstances},
@@ -181,6 +182,8 @@ func (r *request) operation() Operation {
 		return OpenTunnel
 	case r.URL.Path == "/federation/credentials":
 		return GetRoleCredentials
+	case r.URL.Path == "/v1/token":
+		return CreateOAuth2Token
 	case oidcPaths[r.URL.Path] != "":
 		return oidcPaths[r.URL.Path]
 	}
@@ -196,7 +199,7 @@ func (s *Sandbox) serveHTTP(w http.ResponseWriter, hr *http.Request) {
 		s.tunnel(w, hr)
 		return
 	}
-	if s.oidc.servePage(w, hr) {
+	if s.oidc.servePage(w, hr) || s.signIn.servePage(w, hr) {
 		return
 	}
 	body, err := io.ReadAll(io.LimitReader(hr.Body, maxBody))
@@ -268,7 +271,8 @@ func (s *Sandbox) perform(r *request) (out reply, failure *apiError) {
 
 func (s *Sandbox) needsSignature(r *request) bool {
 	switch r.call.Operation {
-	case GetRoleCredentials, AssumeRoleWithWebIdentity, RegisterClient, StartDeviceAuthorization, CreateToken:
+	case GetRoleCredentials, AssumeRoleWithWebIdentity, RegisterClient, StartDeviceAuthorization, CreateToken,
+		CreateOAuth2Token:
 		return false
 	case OpenDataChannel:
 		return !s.opts.AllowUnsigned || r.Header.Get("Authorization") != ""

@@ -59,20 +59,27 @@ func (k *keyring) find(accessKey string) (identity, bool) {
 	return id, ok
 }
 
-func (k *keyring) issue(account string, role roleSession, lifetime time.Duration) identity {
-	id := identity{
-		Credentials: aws.Credentials{
-			AccessKeyID:     "TEMP" + rand.Text()[:16],
-			SecretAccessKey: rand.Text(),
-			SessionToken:    rand.Text() + "/+" + rand.Text() + "=",
-			CanExpire:       true,
-			Expires:         time.Now().Add(lifetime),
-		},
-		arn:     "arn:aws:sts::" + account + ":assumed-role/" + role.name + "/" + role.sessionName,
-		userID:  roleID(account, role.name) + ":" + role.sessionName,
-		account: account,
-		role:    role,
+func temporaryKeys(lifetime time.Duration) aws.Credentials {
+	return aws.Credentials{
+		AccessKeyID:     "TEMP" + rand.Text()[:16],
+		SecretAccessKey: rand.Text(),
+		SessionToken:    rand.Text() + "/+" + rand.Text() + "=",
+		CanExpire:       true,
+		Expires:         time.Now().Add(lifetime),
 	}
+}
+
+func (k *keyring) issue(account string, role roleSession, lifetime time.Duration) identity {
+	return k.add(identity{
+		Credentials: temporaryKeys(lifetime),
+		arn:         "arn:aws:sts::" + account + ":assumed-role/" + role.name + "/" + role.sessionName,
+		userID:      roleID(account, role.name) + ":" + role.sessionName,
+		account:     account,
+		role:        role,
+	})
+}
+
+func (k *keyring) add(id identity) identity {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.keys[id.AccessKeyID] = id
@@ -103,10 +110,7 @@ func (s *Sandbox) AddUser(account, name string) aws.Credentials {
 		userID:      "AIDA" + rand.Text()[:17],
 		account:     account,
 	}
-	s.keyring.mu.Lock()
-	defer s.keyring.mu.Unlock()
-	s.keyring.keys[id.AccessKeyID] = id
-	return id.Credentials
+	return s.keyring.add(id).Credentials
 }
 
 // IssueCredentials returns new temporary credentials, as for a

@@ -35,7 +35,7 @@ func (s *Sandbox) serveIntercepted(config *tls.Config) {
 
 // tunnel answers CONNECT. Whatever the host, nothing leaves the process.
 func (s *Sandbox) tunnel(w http.ResponseWriter, r *http.Request) {
-	if !strings.HasSuffix(r.Host, "."+s.awsDomain()+":443") {
+	if !strings.HasSuffix(r.Host, "."+s.awsDomain()+":443") && !strings.HasSuffix(r.Host, signInDomain+":443") {
 		http.Error(w, "the sandbox stands in only for "+s.awsDomain(), http.StatusForbidden)
 		return
 	}

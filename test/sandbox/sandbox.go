@@ -71,7 +71,7 @@ type Options struct {
 	// older official plugins send. A wrong signature is still refused.
 	AllowUnsigned bool
 	// CredentialLifetime, if set, replaces the lifetime of the credentials
-	// from AssumeRole and GetRoleCredentials.
+	// from AssumeRole, GetRoleCredentials and CreateOAuth2Token.
 	CredentialLifetime time.Duration
 	// RealUser makes whoever runs this process the only OS user of every instance, with
 	// a scratch home. That needs no nss_wrapper, but the agent runs no shell or script.
@@ -99,6 +99,7 @@ type Sandbox struct {
 	proxied     proxied
 	keyring     keyring
 	oidc        identityCenter
+	signIn      consoleLogins
 	controls    controls
 	openSSH     func() (openSSH, error)
 	nssWrapper  func() (string, error)

@@ -28,7 +28,7 @@ func (s *Sandbox) makeAuthority() (*tls.Config, error) {
 		Subject:     pkix.Name{CommonName: s.opts.Host},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		DNSNames:    []string{"localhost", "*." + s.awsDomain()},
+		DNSNames:    []string{"localhost", "*." + s.awsDomain(), "*" + signInDomain},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}
 	if net.ParseIP(s.opts.Host) == nil {

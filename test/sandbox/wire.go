@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 
 	"github.com/google/uuid"
 )
@@ -30,7 +31,7 @@ type service struct {
 
 type apiError struct {
 	status  int
-	code    string
+	code    string // For AWS Sign-In, a slash and a finer reason follow.
 	message string
 }
 
@@ -120,10 +121,12 @@ func (svc service) writeError(w http.ResponseWriter, e *apiError) {
 			Message string
 		}{e.code, e.message})
 	case restJSON:
-		w.Header().Set("X-Amzn-Errortype", e.code)
+		code, reason, _ := strings.Cut(e.code, "/")
+		w.Header().Set("X-Amzn-Errortype", code)
 		writeJSON(w, e.status, struct {
+			Reason  string `json:"error,omitempty"`
 			Message string `json:"message"`
-		}{e.message})
+		}{reason, e.message})
 	case queryXML:
 		writeXML(w, e.status, "ErrorResponse", struct{ Error detail }{detail{e.code, e.message}})
 	case ec2XML:
