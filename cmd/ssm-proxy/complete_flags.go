@@ -51,6 +51,9 @@ func valuesOf(flag *pflag.Flag, typed string) []string {
 		return continueList(typed, regionNames())
 	case "suffix":
 		return suffixNames()
+	case "sso-session":
+		names, _ := awsconfig.SSOSessions()
+		return names
 	case "frame-size":
 		return []string{"1024", "4096", "16384"}
 	}

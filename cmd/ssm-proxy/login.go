@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -13,15 +14,20 @@ import (
 
 func newLoginCommand() *cobra.Command {
 	var way cli.SignInWay
+	var session string
 	cmd := &cobra.Command{
 		Use:   "login",
 		Short: "Sign in to IAM Identity Center",
 		Long: "Sign in to IAM Identity Center in a browser. The login serves every profile of the same sso-session, " +
 			"and is shared with the AWS CLI.",
 		Example: "  ssm-proxy login --profile prod\n" +
+			"  ssm-proxy login --sso-session corp\n" +
 			"  ssm-proxy login --use-device-code --no-browser",
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("sso-session") && session == "" {
+				return usageError(cmd, errors.New("--sso-session is empty"))
+			}
 			chosen, err := settingsFor(cmd, settings.ForAccount)
 			if err != nil {
 				return err
@@ -30,7 +36,7 @@ func newLoginCommand() *cobra.Command {
 				Profile:     chosen.Profile,
 				PostQuantum: chosen.PostQuantum,
 				State:       store.Default(),
-			})
+			}, session)
 			if err != nil {
 				return err
 			}
@@ -42,6 +48,7 @@ func newLoginCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
+	flags.StringVar(&session, "sso-session", "", "sign in to the sso-session of this `name`, whichever the profile has")
 	flags.BoolVar(&way.UseDeviceCode, "use-device-code", false, "confirm a code, in a browser on any machine")
 	flags.BoolVar(&way.NoBrowser, "no-browser", false, "print the page's address, and do not open it")
 	return cmd

@@ -102,7 +102,7 @@ func (r *resolver) containerRole() (source, error) {
 		o.AuthorizationToken = os.Getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN")
 		if path := os.Getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"); path != "" {
 			o.AuthorizationTokenProvider = endpointcreds.TokenProviderFunc(func() (string, error) {
-				token, err := os.ReadFile(path)
+				token, err := bounded.ReadFile(path, maxTokenSize)
 				return strings.TrimSpace(string(token)), err
 			})
 		}
@@ -158,10 +158,13 @@ func (r *resolver) instanceRole() source {
 	}
 }
 
+// newMetadataClient is a variable so that tests can keep it from the real service.
+var newMetadataClient = awshttp.NewBuildableClient
+
 // metadataOptions leaves the SDK's client to give up quickly, as it must outside EC2, unless the user allows longer.
 func (p profile) metadataOptions(o *imds.Options) {
 	// From a proxy's side, the metadata service is another machine's.
-	direct := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.Proxy = nil })
+	direct := newMetadataClient().WithTransportOptions(func(t *http.Transport) { t.Proxy = nil })
 	o.HTTPClient = direct
 	if seconds := p.count("metadata_service_timeout"); seconds > 0 {
 		o.HTTPClient = direct.WithTimeout(time.Duration(seconds) * time.Second).Freeze()

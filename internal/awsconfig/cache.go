@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
 
@@ -131,7 +132,7 @@ func (c *credentials) fromCLICache(from source) (aws.Credentials, bool) {
 			AssumedRoleUser struct{ ARN string }
 			Credentials     struct{ AccessKeyID, SecretAccessKey, SessionToken, Expiration string }
 		}
-		content, _ := os.ReadFile(filepath.Join(folder, entry.Name()))
+		content, _ := bounded.ReadFile(filepath.Join(folder, entry.Name()), maxTokenSize)
 		if json.Unmarshal(content, &stored) != nil || stored.AssumedRoleUser.ARN != role.String() {
 			continue
 		}

@@ -50,7 +50,7 @@ func askUs(t *testing.T, s setup) (answer cliAnswer, err error) {
 	if err != nil {
 		return answer, err
 	}
-	config.HTTPClient = recorder{config.HTTPClient, &answer}
+	config.HTTPClient = recorder{guarded(config).HTTPClient, &answer}
 	answer.ARN, err = whoAmI(t, config)
 	return answer, err
 }
@@ -58,7 +58,8 @@ func askUs(t *testing.T, s setup) (answer cliAnswer, err error) {
 func TestWeAreWhoeverTheCLIIs(t *testing.T) {
 	w := newWorld(t)
 	w.addServers()
-	setups := slices.Concat(syntaxSetups, precedenceSetups, helperSetups, variableSetups, trustSetups)
+	w.addConsoleLogins()
+	setups := slices.Concat(syntaxSetups, precedenceSetups, helperSetups, consoleSetups, variableSetups, trustSetups)
 	var runs []cliRun
 	for i, s := range setups {
 		runs = append(runs, w.prepare(i, s))

@@ -147,8 +147,11 @@ func (c *credentials) explain(err error, from source) error {
 	explained := proxy.Explain(err)
 	explained.Problem = strings.ReplaceAll(explained.Problem, "failed to refresh cached credentials, ", "")
 	known, isKnown := errors.AsType[*hint.Error](err)
+	ended, hasEnded := errors.AsType[signInError](err)
 
 	switch {
+	case hasEnded:
+		return ended
 	case errors.Is(err, ErrNoTerminal) && from.borrowsName:
 		return c.loginNeeded("an MFA code is needed, and there is no terminal to ask on",
 			"Start the session again. With role_session_name in the profile, a code given elsewhere can renew it.")
@@ -184,4 +187,23 @@ func (c *credentials) loginNeeded(problem, fix string) error {
 		c.options.OnLoginNeeded(err)
 	}
 	return err
+}
+
+// signInError is the failure of every profile that depends on one login.
+type signInError struct {
+	error
+	login string
+}
+
+func (e signInError) Unwrap() error { return e.error }
+
+func (c *credentials) signInNeeded(login, problem, fix string) error {
+	return signInError{c.loginNeeded(problem, fix), login}
+}
+
+// SameSignIn reports whether one sign-in would mend both failures.
+func SameSignIn(a, b error) bool {
+	first, ok := errors.AsType[signInError](a)
+	second, _ := errors.AsType[signInError](b)
+	return ok && first.login == second.login
 }

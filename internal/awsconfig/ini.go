@@ -2,8 +2,8 @@ package awsconfig
 
 import (
 	"bytes"
-	"fmt"
-	"io"
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"regexp"
@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
 const (
@@ -33,17 +35,12 @@ func readSections(path string) ([]section, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil, nil
 	}
-	file, err := os.Open(path)
-	if err != nil {
+	content, err := bounded.ReadFile(path, maxFileSize)
+	if errors.Is(err, fs.ErrPermission) {
 		return nil, nil
 	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
 	if err != nil {
 		return nil, err
-	}
-	if len(content) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)
 	}
 	return parseSections(decodeText(content)), nil
 }

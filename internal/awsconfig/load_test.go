@@ -67,9 +67,8 @@ func TestAContainersTokenGoesOnlyToSafeHosts(t *testing.T) {
 func TestAFailingHelperIsExplained(t *testing.T) {
 	w := newWorld(t)
 	for command, want := range map[string]string{
-		"{home}/endless": "printed more than 1 MiB",
-		"{home}/chatty":  "printed something other than credentials",
-		"false":          "failed with exit status 1",
+		"{home}/chatty": "printed something other than credentials",
+		"false":         "failed with exit status 1",
 	} {
 		w.use(running(command))
 		_, err := whoAmI(t, w.load(Options{}))

@@ -1,25 +1,24 @@
 package awsconfig
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
-
-const maxHelperOutput = 1 << 20
 
 // helper is a credential_process setting.
 type helper struct {
@@ -28,14 +27,25 @@ type helper struct {
 }
 
 func (h helper) Retrieve(ctx context.Context) (aws.Credentials, error) {
-	var output cappedBuffer
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	printed, stdout := io.Pipe()
+	var output []byte
+	var tooLarge error
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		if output, tooLarge = bounded.ReadAll(printed, "the output", maxTokenSize); tooLarge != nil {
+			stop() // A helper may carry on when its output is closed.
+		}
+		_ = printed.Close()
+	})
 	var cmd *exec.Cmd
 	build := processcreds.NewCommandBuilderFunc(func(ctx context.Context) (_ *exec.Cmd, err error) {
 		cmd, err = h.command(ctx)
 		if err != nil {
 			return nil, err
 		}
-		cmd.Stdout = &output
+		cmd.Stdout = stdout
 		cmd.WaitDelay = helperLinger
 		if h.unattended {
 			cmd.Stdin = nil
@@ -47,15 +57,17 @@ func (h helper) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	// The SDK's minute is too short for a helper that sends the user to a browser.
 	withTimeout := func(o *processcreds.Options) { o.Timeout = fetchTimeout }
 	fetched, err := processcreds.NewProviderCommand(build, withTimeout).Retrieve(ctx)
-	if err == nil {
+	_ = stdout.Close()
+	reading.Wait()
+	if err == nil && tooLarge == nil {
 		return fetched, nil
 	}
 
 	// The SDK's error is dropped, since it may quote the output, which is secret.
 	outcome := "printed something other than credentials"
 	switch {
-	case output.full:
-		outcome = fmt.Sprintf("printed more than %d MiB", maxHelperOutput>>20)
+	case tooLarge != nil:
+		outcome = fmt.Sprintf("printed more than %d MiB", maxTokenSize>>20)
 	case ctx.Err() != nil:
 		outcome = fmt.Sprintf("did not finish in %v", fetchTimeout)
 	case cmd == nil || cmd.ProcessState == nil:
@@ -63,7 +75,7 @@ func (h helper) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	case !cmd.ProcessState.Success():
 		outcome = "failed with " + cmd.ProcessState.String()
 	default:
-		if fetched, ok := readLeniently(output.content.Bytes()); ok {
+		if fetched, ok := readLeniently(output); ok {
 			return fetched, nil
 		}
 	}
@@ -127,18 +139,4 @@ func parseTime(text string) (time.Time, bool) {
 		}
 	}
 	return time.Time{}, false
-}
-
-// cappedBuffer ends a helper's output at maxHelperOutput.
-type cappedBuffer struct {
-	content bytes.Buffer
-	full    bool
-}
-
-func (b *cappedBuffer) Write(p []byte) (int, error) {
-	if b.content.Len()+len(p) > maxHelperOutput {
-		b.full = true
-		return 0, errors.New("too much output")
-	}
-	return b.content.Write(p)
 }

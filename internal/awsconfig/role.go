@@ -13,6 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
 func (p profile) assumesRole() bool {
@@ -131,14 +133,14 @@ func (r *resolver) webIdentity(p profile, withEnvironment bool) (source, error) 
 	}
 	given := cmp.Or(variable("AWS_ROLE_SESSION_NAME"), p.word("role_session_name"))
 	name := cmp.Or(given, r.options.SessionName)
-	subject := subjectOf(tokenFile)
+	subject := subjectOf(identityTokenFile(tokenFile))
 	assume := func(ctx context.Context) (aws.Credentials, error) {
 		name := name
 		if name == "" {
 			name = r.owner.naming.settle(func() string { return subject })
 		}
 		named := func(o *stscreds.WebIdentityRoleOptions) { o.RoleSessionName = name }
-		token := stscreds.IdentityTokenFile(tokenFile)
+		token := identityTokenFile(tokenFile)
 		return stscreds.NewWebIdentityRoleProvider(sts.NewFromConfig(r.config), role, token, named).Retrieve(ctx)
 	}
 	return source{
@@ -151,6 +153,13 @@ func (r *resolver) webIdentity(p profile, withEnvironment bool) (source, error) 
 		sessionName:     name,
 		borrowsName:     name != given,
 	}, nil
+}
+
+// identityTokenFile is read for each use, since its owner rotates the token.
+type identityTokenFile string
+
+func (f identityTokenFile) GetIdentityToken() ([]byte, error) {
+	return bounded.ReadFile(string(f), maxTokenSize)
 }
 
 // assumeRole returns a configuration like base, which came from [Load], that acts

@@ -27,7 +27,6 @@ import (
 
 // addServers starts what the set-ups' variables point to, besides the sandbox.
 func (w *world) addServers() {
-	w.marks = append(w.marks, "{sandbox}", w.URL(), "{ca}", w.CAFile())
 	w.serve("astray", http.NotFoundHandler(), nil)
 	w.serve("metadata", w.metadata(0), nil)
 	w.serve("slow metadata", w.metadata(600*time.Millisecond), nil) // The SDK waits for 500.
@@ -98,7 +97,8 @@ func (w *world) inspect(name string, negativeSerials bool, authorityExtensions .
 	}
 	behind, err := url.Parse(w.URL())
 	must(w.t, err)
-	w.serve(name, httputil.NewSingleHostReverseProxy(behind), &tls.Certificate{Certificate: signed[1:], PrivateKey: key})
+	certificate := &tls.Certificate{Certificate: signed[1:], PrivateKey: key}
+	w.serve(name, httputil.NewSingleHostReverseProxy(behind), certificate)
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed[0]}))
 }
 

@@ -50,8 +50,8 @@ func personBehind(ctx context.Context, client *sts.Client) string {
 }
 
 // subjectOf returns whom a web identity token is for. Checking the token is STS's job.
-func subjectOf(tokenFile string) string {
-	token, _ := os.ReadFile(tokenFile)
+func subjectOf(file identityTokenFile) string {
+	token, _ := file.GetIdentityToken()
 	parts := strings.Split(string(token), ".")
 	if len(parts) != 3 {
 		return ""

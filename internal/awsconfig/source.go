@@ -8,8 +8,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdkcredentials "github.com/aws/aws-sdk-go-v2/credentials"
-	"github.com/aws/aws-sdk-go-v2/credentials/logincreds"
-	"github.com/aws/aws-sdk-go-v2/service/signin"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/ssologin"
 )
@@ -75,7 +73,7 @@ func (r *resolver) own(p profile, withEnvironment bool) (source, error) {
 	case p.inCredentials.word("aws_access_key_id") != "":
 		return fileKeys(p.inCredentials, p.name, r.files.credentialsPath)
 	case p.word("login_session") != "":
-		return r.consoleLogin(p)
+		return r.consoleLogin(p), nil
 	case p.settings["credential_process"] != "":
 		line := p.settings["credential_process"]
 		return source{
@@ -114,20 +112,4 @@ func environmentKeys() (source, error) {
 		cmp.Or(os.Getenv("AWS_SECURITY_TOKEN"), os.Getenv("AWS_SESSION_TOKEN")))
 	found.fromEnvironment = true
 	return found, err
-}
-
-// consoleLogin is what `aws login` leaves. It has a cache of its own.
-func (r *resolver) consoleLogin(p profile) (source, error) {
-	session := p.word("login_session")
-	tokenPath, err := logincreds.StandardCachedTokenFilepath(session, os.Getenv("AWS_LOGIN_CACHE_DIRECTORY"))
-	if err != nil {
-		return source{}, err
-	}
-	private := func(o *logincreds.Options) { o.RestrictPermissions = true }
-	_, statErr := os.Stat(tokenPath)
-	return source{
-		provider:    logincreds.New(signin.NewFromConfig(r.config), tokenPath, private),
-		description: "the console login of profile " + p.name,
-		identity:    []string{session, fmt.Sprint(statErr == nil)},
-	}, nil
 }

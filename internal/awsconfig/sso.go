@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
@@ -27,7 +28,7 @@ func (r *resolver) singleSignOn(p profile) (source, error) {
 		Name:    all.word("sso_role_name"),
 	}
 	// The token makes a logout, or a login as someone else, take effect on our cache.
-	token, _ := os.ReadFile(role.Portal.TokenPath())
+	token, _ := bounded.ReadFile(role.Portal.TokenPath(), maxTokenSize)
 	return source{
 		provider:    role,
 		description: "the SSO login of profile " + p.name,
@@ -37,9 +38,10 @@ func (r *resolver) singleSignOn(p profile) (source, error) {
 	}, nil
 }
 
+var portalKeys = []string{"sso_start_url", "sso_region"}
+
 // ssoSettings returns a profile's settings with those of its sso-session, if it has one.
 func (f *files) ssoSettings(p profile, alsoRequired ...string) (all settings, session string, err error) {
-	portalKeys := []string{"sso_start_url", "sso_region"}
 	session = p.reference("sso_session", func(name string) bool { return f.ssoSessions[name] != nil })
 	shared := f.ssoSessions[session]
 	if session != "" && shared == nil {
@@ -51,7 +53,7 @@ func (f *files) ssoSettings(p profile, alsoRequired ...string) (all settings, se
 		}
 	}
 	all = merge(shared, p.settings)
-	for _, key := range append(portalKeys, alsoRequired...) {
+	for _, key := range slices.Concat(portalKeys, alsoRequired) {
 		if all.word(key) == "" {
 			return nil, "", fmt.Errorf("profile %q uses SSO, but has no %s", p.name, key)
 		}
@@ -73,35 +75,79 @@ func newPortal(all settings, session string, base aws.Config) ssologin.Portal {
 	return portal
 }
 
-// FindPortal returns where the selected profile signs in, whatever keys the environment has.
-// If none is selected and the default does not use SSO, the files' only portal will do.
-func FindPortal(options Options) (ssologin.Portal, error) {
-	portal, err := findPortal(options)
+// FindPortal returns the portal of an sso-session or, if that is empty, where the selected profile signs in,
+// whatever keys the environment has. If no profile is selected and the default does not sign in, the files'
+// only portal will do.
+func FindPortal(options Options, session string) (ssologin.Portal, error) {
+	portal, err := findPortal(options, session)
 	if err != nil {
 		return portal, explainLoad(err)
 	}
 	return portal, nil
 }
 
-func findPortal(options Options) (ssologin.Portal, error) {
+func findPortal(options Options, session string) (ssologin.Portal, error) {
 	f, selected, err := readProfile(options)
 	if err != nil {
 		return ssologin.Portal{}, err
 	}
-	if _, usesSSO := f.ssoBase(selected); !usesSSO {
-		others := f.oneProfileForEachPortal()
-		if options.selectedProfile() != "" || len(others) != 1 {
-			return ssologin.Portal{}, notSSO(selected.name, others)
+	base, usesSSO := f.ssoBase(selected)
+	if session == "" && !usesSSO {
+		profiles, sessions := f.oneProfileForEachPortal(), f.ssoSessionNames()
+		switch {
+		case options.selectedProfile() != "" || len(profiles) > 1 || len(profiles) == 0 && len(sessions) != 1:
+			return ssologin.Portal{}, notSSO(selected.name, base, profiles, sessions)
+		case len(profiles) == 1:
+			selected = f.profile(profiles[0])
+			base, _ = f.ssoBase(selected)
+		default:
+			session = sessions[0]
 		}
-		selected = f.profile(others[0])
 	}
-	base, _ := f.ssoBase(selected)
-	all, session, err := f.ssoSettings(base)
+	var all settings
+	if session != "" {
+		all, err = f.ssoSession(session)
+	} else {
+		all, session, err = f.ssoSettings(base)
+	}
 	if err != nil {
 		return ssologin.Portal{}, err
 	}
 	calls, err := configure(f, selected, options)
 	return newPortal(all, session, calls), err
+}
+
+func (f *files) ssoSession(name string) (settings, error) {
+	found := f.ssoSessions[name]
+	if found == nil {
+		return nil, &hint.Error{
+			Problem: fmt.Sprintf("there is no sso-session %q", name),
+			Hint: hint.DidYouMean(hint.Nearest(name, f.ssoSessionNames())) +
+				"Check --sso-session against the [sso-session NAME] sections of ~/.aws/config.",
+		}
+	}
+	for _, key := range portalKeys {
+		if found.word(key) == "" {
+			return nil, fmt.Errorf("the sso-session %q has no %s", name, key)
+		}
+	}
+	return found, nil
+}
+
+// SSOSessions returns the names of the config file's sso-sessions, sorted.
+func SSOSessions() ([]string, error) {
+	f, err := readFiles()
+	if err != nil {
+		return nil, explainLoad(err)
+	}
+	return f.ssoSessionNames(), nil
+}
+
+func (f *files) ssoSessionNames() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.ssoSessions)), func(name string) bool {
+		unquoted := strings.Trim(name, `"'`)
+		return unquoted != name && f.ssoSessions[unquoted] != nil // It is the SDKs' reading of a quoted header.
+	})
 }
 
 // ssoBase follows source_profile, as baseOf does, to the profile that signs in.
@@ -130,13 +176,25 @@ func (f *files) oneProfileForEachPortal() []string {
 	return names
 }
 
-func notSSO(name string, others []string) error {
+func notSSO(name string, base profile, profiles, sessions []string) error {
+	if base.word("login_session") != "" {
+		return &hint.Error{
+			Problem: fmt.Sprintf("profile %s uses a console login, which only the AWS CLI can make", name),
+			Hint:    runConsoleLogin(base),
+		}
+	}
 	err := &hint.Error{
 		Problem: fmt.Sprintf("profile %s does not use IAM Identity Center", name),
 		Hint:    "Give it an sso_session in ~/.aws/config, as `aws configure sso` does.",
 	}
-	if len(others) > 0 {
-		err.Hint = "Choose one that does with --profile, such as " + strings.Join(others, " or ") + "."
+	if len(profiles) > 0 {
+		err.Hint = "Choose one that does with --profile, such as " + strings.Join(profiles, " or ") + "."
+	} else if len(sessions) > 0 {
+		var quoted []string
+		for _, session := range sessions {
+			quoted = append(quoted, quoteForShell(session))
+		}
+		err.Hint = "Choose a portal with --sso-session, such as " + strings.Join(quoted, " or ") + "."
 	}
 	return err
 }
@@ -148,9 +206,10 @@ func LoginCommand(profile string) string {
 
 // offerSignIn returns nil once there is a new login, and otherwise the error to report.
 func (c *credentials) offerSignIn(expired *ssologin.ExpiredError) error {
+	login := expired.Portal.TokenPath()
 	fix := fmt.Sprintf("Run `%s`.", LoginCommand(c.options.ProfileName()))
 	if c.options.OfferSignIn == nil || c.hasServed() {
-		return c.loginNeeded(expired.Error(), fix)
+		return c.signInNeeded(login, expired.Error(), fix)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), signInTimeout)
 	defer cancel()
@@ -159,7 +218,7 @@ func (c *credentials) offerSignIn(expired *ssologin.ExpiredError) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, ErrNoTerminal) || errors.Is(err, ssologin.ErrDeclined):
-		return c.loginNeeded(expired.Error(), fix)
+		return c.signInNeeded(login, expired.Error(), fix)
 	}
-	return c.loginNeeded(fmt.Sprintf("%v, and %v", expired, err), fix)
+	return c.signInNeeded(login, fmt.Sprintf("%v, and %v", expired, err), fix)
 }

@@ -60,8 +60,9 @@ var variableSetups = []setup{
 
 	{name: "a service's endpoint", config: asAnn, want: "ann",
 		env: []string{"AWS_ENDPOINT_URL={astray}", "AWS_ENDPOINT_URL_STS={sandbox}/"}},
-	{name: "the variable over the services", config: asAnn + "services = s\n[services s]\nsts =\n endpoint_url = {astray}",
-		env: []string{"AWS_ENDPOINT_URL_STS="}, want: "ann"},
+	{name: "the variable over the services",
+		config: asAnn + "services = s\n[services s]\nsts =\n endpoint_url = {astray}",
+		env:    []string{"AWS_ENDPOINT_URL_STS="}, want: "ann"},
 	{name: "the services", config: viaServices, env: []string{"AWS_ENDPOINT_URL"}, want: "ann"},
 	{name: "an empty endpoint", config: asAnn + "endpoint_url = {sandbox}", env: []string{"AWS_ENDPOINT_URL="},
 		want: "ann"},
@@ -82,7 +83,8 @@ func trusting(server string, settings ...string) []string {
 
 var trustSetups = []setup{
 	{name: "AWS_CA_BUNDLE over the rest", config: asAnn + "ca_bundle = {ca}", want: "ann",
-		env: trusting("inspector", "AWS_CA_BUNDLE={home}/inspector.pem", "REQUESTS_CA_BUNDLE={ca}", "SSL_CERT_FILE={ca}")},
+		env: trusting("inspector", "AWS_CA_BUNDLE={home}/inspector.pem",
+			"REQUESTS_CA_BUNDLE={ca}", "SSL_CERT_FILE={ca}")},
 	{name: "ca_bundle over REQUESTS_CA_BUNDLE", config: asAnn + "ca_bundle = {home}/inspector.pem",
 		env: trusting("inspector", "REQUESTS_CA_BUNDLE={ca}"), want: "ann"},
 	{name: "REQUESTS_CA_BUNDLE over SSL_CERT_FILE", config: asAnn, want: "ann",

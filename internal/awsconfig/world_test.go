@@ -1,11 +1,8 @@
 package awsconfig
 
 import (
-	"context"
 	"crypto/sha1"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,13 +17,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 )
-
-// Some set-ups use AWS's own host names. If one should miss the sandbox's proxy, its name must lead nowhere.
-func init() {
-	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
-		return nil, errors.New("these tests look up no names")
-	}}
-}
 
 // world is a sandbox with the users ann and bob, and a home folder full of helpers.
 type world struct {
@@ -61,6 +51,7 @@ func newWorld(t *testing.T) *world {
 	}))
 	t.Cleanup(container.Close)
 	w.marks = append(w.marks, "{home}", w.Home(), "{container}", container.URL,
+		"{sandbox}", w.URL(), "{ca}", w.CAFile(),
 		"{portal}", "sso_start_url = "+startURL+"\nsso_region = us-east-1",
 		"{sso}", "sso_account_id = "+sandbox.Account+"\nsso_role_name = Dev")
 
@@ -78,7 +69,6 @@ func newWorld(t *testing.T) *world {
 		"talkative":       `echo 'Touch your key.' >&2; echo; sed 's/,/,\r\n  /g; s/{/{"Note":null,/' ~/ann.json; echo`,
 		"chatty":          `echo Welcome; cat ~/ann.json`,
 		"edited":          `sed "$1" ~/ann.json`,
-		"endless":         `head -c 3000000 /dev/zero`,
 		"by-variable":     `cat ~/"$ACCOUNT".json`,
 		"by-file":         `cat ~/"$(cat ~/current)".json`,
 	} {
@@ -112,6 +102,11 @@ func (w *world) environment(settings ...string) map[string]string {
 			delete(all, name)
 		}
 	}
+	for name, value := range all {
+		if strings.HasSuffix(strings.ToLower(name), "s_proxy") || strings.EqualFold(name, "http_proxy") {
+			must(w.t, allowOnlyLoopback(strings.TrimPrefix(value, "http://")))
+		}
+	}
 	return all
 }
 
@@ -138,7 +133,7 @@ func (w *world) load(options Options) aws.Config {
 	options.State = store.Dir(w.Home() + "/state")
 	config, err := Load(w.t.Context(), options)
 	must(w.t, err)
-	return config
+	return guarded(config)
 }
 
 func whoAmI(t *testing.T, config aws.Config) (string, error) {

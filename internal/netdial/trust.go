@@ -86,7 +86,8 @@ func systemTrust() (trust, error) {
 			}
 		}
 		for _, path := range paths {
-			if info, err := os.Stat(path); err != nil || info.Size() <= maxBundleSize && info.Mode()&fs.ModeDevice == 0 {
+			info, err := os.Stat(path)
+			if err != nil || info.Size() <= maxBundleSize && info.Mode()&fs.ModeDevice == 0 {
 				continue
 			}
 			if _, err := bounded.ReadFile(path, maxBundleSize); errors.Is(err, bounded.ErrTooLarge) {
@@ -118,7 +119,8 @@ func (t trust) explain(host string, err error) error {
 	}
 	return &hint.Error{
 		Problem: t.withSkipped(fmt.Errorf("cannot verify %s against %s: %w", host, t.origin, err)).Error(),
-		Hint:    "Name a PEM file with the server's CA in AWS_CA_BUNDLE or the profile's ca_bundle, or remove that setting.",
-		Err:     err,
+		Hint: "Name a PEM file with the server's CA in AWS_CA_BUNDLE or the profile's ca_bundle, " +
+			"or remove that setting.",
+		Err: err,
 	}
 }

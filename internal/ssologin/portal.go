@@ -6,7 +6,6 @@ import (
 	"crypto/sha1"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -46,15 +45,10 @@ func (p Portal) CheckWritable() error {
 	if !filepath.IsAbs(p.Folder) {
 		return &hint.Error{Problem: "there is no home folder to store the SSO login in", Hint: "Set HOME."}
 	}
-	cache := filepath.Dir(p.TokenPath())
-	if err := os.MkdirAll(cache, 0o700); err != nil {
+	if err := store.CheckWritable(filepath.Dir(p.TokenPath())); err != nil {
 		return p.cannotStore(err)
 	}
-	trial, err := os.CreateTemp(cache, ".draft-*")
-	if err != nil {
-		return p.cannotStore(err)
-	}
-	return errors.Join(trial.Close(), os.Remove(trial.Name()))
+	return nil
 }
 
 func (p Portal) cannotStore(err error) error {

@@ -6,16 +6,19 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
 )
+
+// maxTokenSize is for a file that takes a few KiB.
+const maxTokenSize = 1 << 20
 
 // token is a login, in the AWS CLI's format.
 type token struct {
@@ -56,7 +59,10 @@ func (t token) renewable() bool {
 
 // load takes a damaged file for no login, since signing in replaces it.
 func (p Portal) load() (token, error) {
-	content, err := os.ReadFile(p.TokenPath())
+	content, err := bounded.ReadFile(p.TokenPath(), maxTokenSize)
+	if errors.Is(err, bounded.ErrTooLarge) {
+		return token{}, &hint.Error{Problem: "cannot read the SSO login: " + err.Error(), Hint: "Remove that file."}
+	}
 	if errors.Is(err, fs.ErrPermission) {
 		return token{}, &hint.Error{
 			Problem: "cannot read the SSO login: " + err.Error(),

@@ -43,6 +43,18 @@ func WriteFile(path string, content []byte, options WriteOptions) error {
 	return nil
 }
 
+// CheckWritable makes a private folder if there is none, and fails if [WriteFile] could not write in it.
+func CheckWritable(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	trial, err := createDraft(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(trial.Close(), os.Remove(trial.Name()))
+}
+
 func fill(draft *os.File, content []byte, options WriteOptions) error {
 	if _, err := draft.Write(content); err != nil {
 		return err

@@ -122,6 +122,17 @@ func TestLogin(t *testing.T) {
 	}
 }
 
+func TestLoginToAnSSOSessionThatNoProfileNames(t *testing.T) {
+	r := ssoRig(t)
+	useProfile(r, ssoSession+"[sso-session other]\n"+ssoPortal)
+	r.Proxy("login").Fails("--sso-session, such as corp or other")
+	rig.Contains(t, r.Proxy("__complete", "login", "--sso-session", "").Run().Stdout, "corp\nother\n")
+	r.Proxy("login", "--sso-session", "corp").OK()
+	useProfile(r, "sso_session = corp\n"+ssoRole+ssoSession)
+	rig.Contains(t, r.Proxy("list").OK(), r.Instance.ID())
+	r.Proxy("login", "--sso-session", "").Fails("--sso-session")
+}
+
 func TestLoginIsSharedWithTheAWSCLI(t *testing.T) {
 	for _, profile := range []string{"work", "legacy"} {
 		t.Run("from it to us, "+profile, func(t *testing.T) {

@@ -8,10 +8,29 @@ import contextlib
 import functools
 import gc
 import io
+import ipaddress
 import json
 import os
 import sys
 from urllib.parse import urlsplit
+
+
+def allow_only_loopback(event, args):
+    """Ends the process before any other lookup or connection. The CLI would swallow an exception."""
+    if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"):
+        host = args[0]
+    elif event in ("socket.connect", "socket.sendto", "socket.sendmsg"):
+        host = args[1][0]
+    else:
+        return
+    with contextlib.suppress(ValueError):
+        if ipaddress.ip_address(host).is_loopback:
+            return
+    print(f"stopped before {event} for {host}, which is not loopback", file=sys.__stderr__, flush=True)
+    os._exit(1)
+
+
+sys.addaudithook(allow_only_loopback)
 
 from awscli.clidriver import create_clidriver
 from botocore.loaders import JSONFileLoader
