@@ -177,36 +177,52 @@ func (l Listing) Failed() bool {
 	return len(l.Failures) == len(l.Places) && !slices.ContainsFunc(l.Failures, func(f Failure) bool { return f.Partial })
 }
 
-// Report tells the user of the failures, and returns what the command should end with. The
-// regions of a profile that failed alike are named together.
+// Report tells the user of the failures, and returns what the command should end with. Those
+// that have one cause are named together.
 func (l Listing) Report(env *cli.Env) error {
 	if len(l.Failures) == 0 {
 		return nil
 	}
 	for rest := slices.Clone(l.Failures); len(rest) > 0; {
 		first := rest[0]
-		var regions []string
+		var regions, profiles []string
 		rest = slices.DeleteFunc(rest, func(other Failure) bool {
-			alike := other.Place.Scope.Profile == first.Place.Scope.Profile && other.Partial == first.Partial &&
-				cli.Explain(other.Err).Problem == cli.Explain(first.Err).Problem
-			if alike {
-				regions = append(regions, other.Place.Scope.Region)
+			if !first.isLike(other) {
+				return false
 			}
-			return alike
+			scope := other.Place.Scope
+			regions = appendNew(regions, scope.Region)
+			profiles = appendNew(profiles, awsconfig.Options{Profile: scope.Profile}.ProfileName())
+			return true
 		})
-		cli.Report(first.describe(env, regions))
+		cli.Report(first.describe(env, regions, profiles))
 	}
 	return cli.ErrReported
 }
 
-func (f Failure) describe(env *cli.Env, regions []string) error {
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+func (f Failure) isLike(other Failure) bool {
+	alike := other.Place.Scope.Profile == f.Place.Scope.Profile &&
+		cli.Explain(other.Err).Problem == cli.Explain(f.Err).Problem
+	return other.Partial == f.Partial && (alike || awsconfig.SameSignIn(f.Err, other.Err))
+}
+
+func (f Failure) describe(env *cli.Env, regions, profiles []string) error {
 	action := "cannot list instances"
 	if f.Partial {
 		action = "the list is incomplete"
 	}
-	if len(regions) == 1 {
-		return env.Failed(action, f.Place.Scope, f.Err)
+	switch {
+	case len(profiles) > 1:
+		return fmt.Errorf("%s (profiles %s, which share one sign-in): %w", action, strings.Join(profiles, ", "), f.Err)
+	case len(regions) > 1:
+		return fmt.Errorf("%s (regions %s, profile %s): %w", action, strings.Join(regions, ","), profiles[0], f.Err)
 	}
-	profile := awsconfig.Options{Profile: f.Place.Scope.Profile}.ProfileName()
-	return fmt.Errorf("%s (regions %s, profile %s): %w", action, strings.Join(regions, ","), profile, f.Err)
+	return env.Failed(action, f.Place.Scope, f.Err)
 }
