@@ -21,9 +21,6 @@ func RawOutput(*os.File) (restore func()) { return func() {} }
 // Keys returns a reader for a terminal in raw mode.
 func Keys(in *os.File) io.Reader { return in }
 
-// endInput ends any read that is under way, and all later ones.
-func endInput(in *os.File) { _ = in.Close() }
-
 // stopJob does what Ctrl-Z does outside raw mode, and returns once the job goes on.
 func stopJob() {
 	continued := make(chan os.Signal, 1)

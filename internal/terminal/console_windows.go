@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"context"
 	"io"
 	"os"
 	"time"
@@ -35,6 +36,24 @@ func addMode(out *os.File, added uint32) (restore func()) {
 	}
 	_ = windows.SetConsoleMode(console, mode|added)
 	return func() { _ = windows.SetConsoleMode(console, mode) }
+}
+
+// lines returns a reader for a question's answer, which fails once ctx has ended.
+func (t *Terminal) lines(ctx context.Context) io.Reader { return consoleLines{ctx, t.In} }
+
+// keys is for a console in raw mode.
+func (t *Terminal) keys(context.Context) io.Reader { return Keys(t.In) }
+
+const keysEndWithContext = false
+
+type consoleLines struct {
+	ctx  context.Context
+	file *os.File
+}
+
+func (in consoleLines) Read(buffer []byte) (int, error) {
+	defer context.AfterFunc(in.ctx, func() { endInput(in.file) })()
+	return in.file.Read(buffer)
 }
 
 // endInput ends any read that is under way, and all later ones. Close alone would wait for a line, and

@@ -26,9 +26,14 @@ const (
 // index of the one chosen. However it ends, it leaves the terminal as it was.
 func (t *Terminal) Pick(ctx context.Context, heading string, choices []Choice) (int, error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	screen := Remote{In: Keys(t.In), Out: t.Out, Size: t.size}
+	screen := Remote{In: t.keys(ctx), Out: t.Out, Size: t.size}
 	p := &picker{ctx: ctx, screen: screen, menu: newMenu(heading, choices), resized: make(chan os.Signal, 1)}
+	defer func() {
+		stop()
+		if p.reading != nil && keysEndWithContext {
+			<-p.reading
+		}
+	}()
 	notifyResize(p.resized)
 	defer signal.Stop(p.resized)
 	for {
@@ -117,6 +122,9 @@ func (p *picker) await(pause <-chan time.Time) (byte, error) {
 		select {
 		case result := <-p.reading:
 			p.reading = nil
+			if p.ctx.Err() != nil {
+				return 0, ErrCancelled
+			}
 			return result.b, result.err
 		case <-p.resized:
 			p.draw()

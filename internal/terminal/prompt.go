@@ -38,12 +38,11 @@ func Open() (*Terminal, error) {
 // Close gives the terminal up.
 func (t *Terminal) Close() error { return errors.Join(t.In.Close(), t.Out.Close()) }
 
-// Ask reads one line. It leaves echo on, so that no exit can leave the terminal broken.
+// Ask reads one line, unless ctx ends first. It leaves echo on, so that no exit can leave the terminal broken.
 func (t *Terminal) Ask(ctx context.Context, prompt string) (string, error) {
 	if _, err := fmt.Fprint(t.Out, prompt); err != nil {
 		return "", err
 	}
-	defer context.AfterFunc(ctx, func() { endInput(t.In) })()
-	line, err := bufio.NewReader(t.In).ReadString('\n')
+	line, err := bufio.NewReader(t.lines(ctx)).ReadString('\n')
 	return strings.TrimSpace(line), err
 }

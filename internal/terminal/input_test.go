@@ -1,0 +1,97 @@
+//go:build unix
+
+package terminal
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/creack/pty"
+)
+
+// A desk is a terminal that Go's poller does not serve, as on macOS, and the person at it.
+type desk struct {
+	*Terminal
+	t        *testing.T
+	keyboard *os.File
+	screen   *bufio.Reader
+	// next is whoever has the terminal afterwards.
+	next *os.File
+}
+
+func newDesk(t *testing.T) desk {
+	keyboard, next, err := pty.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	descriptor, err := syscall.Open(next.Name(), syscall.O_RDWR|syscall.O_NOCTTY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	in := os.NewFile(uintptr(descriptor), next.Name())
+	t.Cleanup(func() { _ = errors.Join(keyboard.Close(), next.Close(), in.Close()) })
+	return desk{&Terminal{In: in, Out: next}, t, keyboard, bufio.NewReader(keyboard), next}
+}
+
+// onSeeing acts once the screen shows a question mark.
+func (d desk) onSeeing(act func()) {
+	go func() {
+		_, _ = d.screen.ReadString('?')
+		act()
+		_, _ = io.Copy(io.Discard, d.screen)
+	}()
+}
+
+func (d desk) press(keys string) { _, _ = io.WriteString(d.keyboard, keys) }
+
+func (d desk) expectNoReadLeft() {
+	d.press("for the shell\n")
+	if line, err := bufio.NewReader(d.next).ReadString('\n'); line != "for the shell\n" {
+		d.t.Errorf("the next program read %q, %v", line, err)
+	}
+}
+
+func TestAskReadsOneLine(t *testing.T) {
+	for keys, want := range map[string]error{" 123456\n": nil, "123456\x04\x04": io.EOF} {
+		d := newDesk(t)
+		d.onSeeing(func() { d.press(keys) })
+		if answer, err := d.Ask(t.Context(), "code?"); answer != "123456" || !errors.Is(err, want) {
+			t.Errorf("%q gave %q, %v", keys, answer, err)
+		}
+		d.expectNoReadLeft()
+	}
+}
+
+func TestAskEndsWithItsContext(t *testing.T) {
+	d := newDesk(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	d.onSeeing(cancel)
+	if answer, err := d.Ask(ctx, "code?"); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %q, %v", answer, err)
+	}
+	d.expectNoReadLeft()
+}
+
+func TestPickLeavesNoReadBehind(t *testing.T) {
+	for _, keys := range []string{"", "\x1b", "b\r"} {
+		d := newDesk(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		d.onSeeing(func() {
+			if d.press(keys); keys == "" {
+				cancel()
+			}
+		})
+		chosen, err := d.Pick(ctx, "which?", []Choice{{Row: "a"}, {Row: "b"}})
+		if chooses := strings.HasSuffix(keys, "\r"); chooses && chosen != 1 || !chooses && !errors.Is(err, ErrCancelled) {
+			t.Errorf("%q gave %d, %v", keys, chosen, err)
+		}
+		d.expectNoReadLeft()
+	}
+}
