@@ -140,6 +140,10 @@ func TestAHostCertificateStandsForItsKey(t *testing.T) {
 	r.Write("known_hosts", "@cert-authority *.ssm "+rig.KeyLine(authority.PublicKey())+"\n")
 	login("ssh", "yes").OK()
 	login("ssh-recent", "yes").OK()
+
+	withSpace := r.Write("Application Support/known_hosts", rig.ReadFile(t, r.Path("known_hosts")))
+	r.Write("known_hosts", "")
+	r.SSH("-o", `UserKnownHostsFile "`+withSpace+`"`, "ec2-user@web.ssm", "true").OK()
 }
 
 // block makes a folder of the state unusable, as a full disk would, even for root.

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/ancestry"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
@@ -28,9 +30,10 @@ func hasKnownAuthority(ctx context.Context, host string, key ssh.PublicKey) (boo
 	if err != nil {
 		return false, nil
 	}
-	settings, _ := installation.SettingsFor(ctx, parentArguments(host)...)
-	for _, path := range strings.Fields(settings.Get("userknownhostsfile") + " " + settings.Get("globalknownhostsfile")) {
-		content, err := bounded.ReadFile(installation.Expand(path), maxKnownHostsSize)
+	settings, _ := installation.SettingsFor(ctx, parentArguments(ctx, host)...)
+	own, global := settings.Get("userknownhostsfile"), settings.Get("globalknownhostsfile")
+	for _, path := range slices.Concat(listedFiles(installation, own), listedFiles(installation, global)) {
+		content, err := bounded.ReadFile(path, maxKnownHostsSize)
 		if errors.Is(err, bounded.ErrTooLarge) {
 			return false, err
 		}
@@ -64,14 +67,14 @@ func checksForItself(ctx context.Context, host string) bool {
 	if err != nil {
 		return false
 	}
-	settings, _ := installation.SettingsFor(ctx, parentArguments(host)...)
+	settings, _ := installation.SettingsFor(ctx, parentArguments(ctx, host)...)
 	switch settings.Get("stricthostkeychecking") {
 	case "true", "ask":
 		return true
 	case "accept-new":
 		// Unless ssh can save the key, each login is a first one.
-		first, _, _ := strings.Cut(settings.Get("userknownhostsfile"), " ")
-		return first != "none" && canAppendTo(installation.Expand(first))
+		first := listedFiles(installation, settings.Get("userknownhostsfile"))[0]
+		return first != "none" && canAppendTo(first)
 	}
 	return false
 }
@@ -87,11 +90,29 @@ func canAppendTo(path string) bool {
 }
 
 // parentArguments returns those of the ssh that runs us, where the system shows them.
-func parentArguments(host string) []string {
-	content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", os.Getppid()))
-	words := strings.Split(strings.TrimSuffix(string(content), "\x00"), "\x00")
-	if len(words) < 2 {
+func parentArguments(ctx context.Context, host string) []string {
+	parent, _ := ancestry.Parent(ctx)
+	if len(parent.Arguments) < 2 {
 		return []string{"--", host}
 	}
-	return words[1:]
+	return parent.Arguments[1:]
+}
+
+var pathStart = regexp.MustCompile(`^([/\\~]|[A-Za-z]:|__PROGRAMDATA__)`)
+
+// listedFiles splits a list from ssh -G, which does not quote a path that has spaces. A word belongs to
+// the path before it, unless it starts as a path does, or that path is a file already.
+func listedFiles(installation openssh.Installation, list string) (paths []string) {
+	isFile := func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && !info.IsDir()
+	}
+	for word := range strings.SplitSeq(list, " ") {
+		if last := len(paths) - 1; last >= 0 && !pathStart.MatchString(word) && !isFile(paths[last]) {
+			paths[last] += " " + word
+		} else {
+			paths = append(paths, installation.Expand(word))
+		}
+	}
+	return paths
 }

@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package ancestry
+
+func argumentsOf(int) []string { return nil }
