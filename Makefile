@@ -68,6 +68,10 @@ fuzz:
 
 # The packages that have code for Windows alone. What only other systems use would count there as unused.
 WINDOWS_PACKAGES = $(sort $(dir $(wildcard ./internal/*/*windows.go ./internal/*/*/*windows.go ./test/windows/*/*.go)))
+# The packages whose code differs on macOS. None may need an AWS client, which takes minutes to compile again.
+DARWIN_PACKAGES = $(sort $(dir $(shell find ./cmd ./internal ./proxy ./sshkeys ./wsstream \
+	-name '*_darwin.go' -o -name '*_linux.go')))
+DARWIN = GOOS=darwin GOARCH=arm64
 # The linter finds a cached result by the files' contents, and then reads its nolint comments at the path where
 # it first saw them. So a checkout, even one that was copied or moved, must not use the results of another.
 LINT_CACHE = $(CURDIR)/.tools/lint-cache$(CURDIR)
@@ -77,6 +81,8 @@ lint:
 	$(RELEASE) go vet -tags aws ./...
 	$(LINT)
 	GOOS=windows $(LINT) --tests=false --disable unused $(WINDOWS_PACKAGES)
+	! $(DARWIN) go list -deps $(DARWIN_PACKAGES) | grep aws-sdk-go-v2/service/
+	$(DARWIN) $(LINT) --tests=false --enable govet $(DARWIN_PACKAGES)
 
 BENCH ?= .
 bench: tools

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/transfer/metadata"
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer/plan"
 )
 
@@ -55,6 +56,6 @@ func describe(info fs.FileInfo, err error) (plan.Info, error) {
 	}
 	described := plan.Info{Size: info.Size(), Mode: info.Mode(), Modified: info.ModTime().UnixNano()}
 	addRemoteDetails(&described, info)
-	addLocalDetails(&described, info)
+	metadata.AddDetails(&described, info)
 	return described, nil
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/transfer/metadata"
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer/plan"
 )
 
@@ -90,6 +91,10 @@ func (local) isWindows() bool                           { return runtime.GOOS ==
 
 func (local) chtimes(name string, accessed, modified time.Time) error {
 	return os.Chtimes(name, accessed, modified)
+}
+
+func (local) sameMetadata(ctx context.Context, a, b string) (bool, error) {
+	return metadata.Same(ctx, a, b), ctx.Err()
 }
 
 func (local) digest(ctx context.Context, name string, size int64) (string, error) {

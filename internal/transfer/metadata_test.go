@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/transfer/metadata"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
@@ -56,30 +57,35 @@ func TestOnlyAFileWithNothingToLoseIsRenamedOver(t *testing.T) {
 	}
 }
 
-// Here each file holds what macOS's ls prints of it, and a stand-in for ls prints that.
+// Here each file, and the folder, holds what macOS's ls prints of it, and a stand-in for ls prints that.
 func TestTheComparisonOnMacOS(t *testing.T) {
 	tools.Need(t, "sftp-server") // -short runs no outside program.
 	const (
+		mac        = `uname() { echo Darwin; }; ls() { cat "$3" || cat "$3/listing"; }; `
 		plain      = "-rw-------  1 501  20  - 9 Jan  2 03:04 draft\n"
 		provenance = "-rw-r--r--@ 1 501  20  - 3 Feb  3  2020 old\n\tcom.apple.provenance\t  11 \n"
 		entry      = " 0: ABCDEFAB-CDEF-ABCD-EFAB-CDEF0000000C deny delete\n"
+		home       = "drwxr-x---+ 9 501  20  - 288 Jan  2 03:04 .\n" + entry
+		inherited  = " 0: ABCDEFAB-CDEF-ABCD-EFAB-CDEF00000014 inherited allow read\n"
 	)
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/draft", []byte(plain), 0o600))
-	for listing, want := range map[string]string{
-		"-rw-r--r--  1 501  20  - 3 Feb  3  2020 old\n": "same",
-		provenance:         "same",
-		provenance + entry: "different",
-		provenance + "\tcom.apple.metadata:_kMDItemUserTags\t  42 \n": "different",
-		"-rw-r--r--  2 501  20  - 3 Feb  3  2020 old\n":               "different",
-		"-rw-r--r--  1 501  20  hidden 3 Feb  3  2020 old\n":          "different",
-		"": "different",
+	must(t, os.WriteFile(dir+"/listing", []byte(home), 0o600))
+	for _, c := range []struct{ old, draft, want string }{
+		{"-rw-r--r--  1 501  20  - 3 Feb  3  2020 old\n", plain, "same"},
+		{provenance, plain, "same"},
+		{provenance + inherited, plain + inherited, "same"},
+		{provenance, plain + inherited, "different"},
+		{provenance + entry, plain, "different"},
+		{provenance + "\tcom.apple.metadata:_kMDItemUserTags\t  42 \n", plain, "different"},
+		{"-rw-r--r--  2 501  20  - 3 Feb  3  2020 old\n", plain, "different"},
+		{"-rw-r--r--  1 501  20  hidden 3 Feb  3  2020 old\n", plain, "different"},
+		{"", plain, "different"},
 	} {
-		must(t, os.WriteFile(dir+"/old", []byte(listing), 0o600))
-		const mac = `uname() { echo Darwin; }; ls() { cat "$3"; }; `
-		got, err := local{}.run(t.Context(), mac+strings.ReplaceAll(comparisonScript, "\n", "; "), dir+"/old", dir+"/draft")
-		if got != want+"\n" {
-			t.Errorf("%q: got %q, %v", listing, got, err)
+		old, draft := dir+"/old", dir+"/draft"
+		must(t, os.WriteFile(old, []byte(c.old), 0o600), os.WriteFile(draft, []byte(c.draft), 0o600))
+		got, err := local{}.run(t.Context(), mac+strings.ReplaceAll(metadata.Comparison, "\n", "; "), old, draft)
+		if got != c.want+"\n" {
+			t.Errorf("%q beside %q: got %q, %v", c.old, c.draft, got, err)
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/transfer/metadata"
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer/plan"
 )
 
@@ -45,7 +46,7 @@ func newRemote(replies io.Reader, requests io.WriteCloser) (remote, error) {
 		commands:    make(chan struct{}, commandsAtOnce),
 		forced:      new(atomic.Bool),
 		digests:     newBatcher(digestScript),
-		comparisons: newBatcher(comparisonScript),
+		comparisons: newBatcher(metadata.Comparison),
 	}
 	var err error
 	r.sftp, err = sftp.NewClientPipe(replies, r.requests, sftp.UseConcurrentWrites(true))
@@ -219,4 +220,12 @@ func executeOver(ctx context.Context, client *ssh.Client, command string) (strin
 		return "", errors.Join(err, io.ErrShortBuffer)
 	}
 	return string(output), channel.Wait()
+}
+
+func (r remote) sameMetadata(ctx context.Context, a, b string) (bool, error) {
+	verdict, err := r.comparisons.ask(ctx, r, a, b)
+	if errors.Is(err, errNoCommands) {
+		return false, nil
+	}
+	return verdict == "same", err
 }

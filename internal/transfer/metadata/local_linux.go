@@ -1,4 +1,4 @@
-package transfer
+package metadata
 
 import (
 	"context"
@@ -13,17 +13,19 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer/plan"
 )
 
-func addLocalDetails(described *plan.Info, info fs.FileInfo) {
+// AddDetails adds what only this system tells of a local file.
+func AddDetails(described *plan.Info, info fs.FileInfo) {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 		described.UID, described.GID = stat.Uid, stat.Gid
 		described.Accessed, described.Changed = stat.Atim.Nano(), stat.Ctim.Nano()
 	}
 }
 
-func (local) sameMetadata(_ context.Context, a, b string) (bool, error) {
+// Same reports whether two local files are known to be alike.
+func Same(_ context.Context, a, b string) bool {
 	ofA, errA := readMetadata(a)
 	ofB, errB := readMetadata(b)
-	return errA == nil && errB == nil && reflect.DeepEqual(ofA, ofB), nil
+	return errA == nil && errB == nil && reflect.DeepEqual(ofA, ofB)
 }
 
 // metadata is what linuxComparison compares on an instance.

@@ -1,17 +1,14 @@
-package transfer
+// Package metadata tells whether a rename over a file would lose anything. SFTP shows a file's owner,
+// group and mode. A rename also discards its ACL, extended attributes (which include its SELinux label),
+// flags and hard links. Only the two files are compared: their folder's ACL counts as far as they inherit it.
+package metadata
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 )
-
-// SFTP shows a file's owner, group and mode. A rename also discards the old file's ACL, extended
-// attributes (which include its SELinux label), flags and hard links. The scripts here compare
-// those, for each pair of files, and print "same" or another word.
 
 // userFlags are the inode flags that chattr sets, without those that describe the layout on disk.
 const userFlags = 0x008380ff
@@ -34,13 +31,6 @@ facts() { ls -ldnqeO@ -- "$1" | awk "$keep"; }
 same() { old=$(facts "$1") && [ -n "$old" ] && [ "$old" = "$(facts "$2")" ]; }
 while [ $# -gt 0 ]; do same "$1" "$2" && echo same || echo different; shift 2; done`
 
-var comparisonScript = `[ "$(uname)" = Darwin ] || exec python3 -ISc ` +
+// Comparison is a shell script for either system. For each pair of files, it prints "same" or another word.
+var Comparison = `[ "$(uname)" = Darwin ] || exec python3 -ISc ` +
 	openssh.QuoteShell("exec("+strconv.Quote(linuxComparison)+")") + ` "$@"` + "\n" + macComparison
-
-func (r remote) sameMetadata(ctx context.Context, a, b string) (bool, error) {
-	verdict, err := r.comparisons.ask(ctx, r, a, b)
-	if errors.Is(err, errNoCommands) {
-		return false, nil
-	}
-	return verdict == "same", err
-}
