@@ -67,7 +67,7 @@ func newCloud(config *policy.Config, logger *zap.Logger) *cloud {
 			configs:   configs,
 			transport: sessions,
 			sessions:  sessions,
-			endpoint:  endpoint.Transport{Configs: configs, Logger: logger},
+			endpoint:  endpoint.Transport{Configs: configs, Logger: logger, State: state},
 			pusher:    login.AWSPusher{Way: current.KeyDelivery, Config: configs.Config, Describe: resolver.Describe},
 		}
 	}

@@ -98,6 +98,16 @@ func TestAnEndpointSaysWhyItFails(t *testing.T) {
 	r.Proxy("connect", r.Instance.ID()).Fails("HTTP 403", "IAM action ec2-instance-connect:OpenTunnel")
 }
 
+func TestAnEndpointUnderAPolicyThatCapsTheDuration(t *testing.T) {
+	r := parallel(t, sandbox.Options{Instances: agentless})
+	r.Setenv("SSM_PROXY_TRANSPORT", "endpoint")
+	r.AddEndpoint(sandbox.EndpointSpec{AllowsDuration: func(seconds int) bool { return seconds <= 900 }})
+	rig.Same(t, r.SSH(r.Login, "echo hello").OK(), "hello\n")
+	searched := len(r.Calls(sandbox.OpenTunnel))
+	rig.Contains(t, r.Proxy("exec", r.Login, "--", "echo hello").Run().Stdout, "hello")
+	rig.Same(t, len(r.Calls(sandbox.OpenTunnel)), searched+1)
+}
+
 func TestAnEndpointWithAnyAndStart(t *testing.T) {
 	r, _ := withEndpoint(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{State: sandbox.Stopped}, {Name: "web", VPC: "vpc-other"}, {Name: "web", Disconnected: true},

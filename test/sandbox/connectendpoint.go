@@ -30,7 +30,11 @@ const (
 	DefaultSubnet = "subnet-0123456789abcdef0"
 )
 
-const maxTunnels = 20
+const (
+	maxTunnels = 20
+	// maxTunnelSeconds is also the default.
+	maxTunnelSeconds = 3600
+)
 
 var tunnelService = service{"ec2-instance-connect", restJSON}
 
@@ -39,6 +43,44 @@ type EndpointSpec struct {
 	Account, Region string
 	VPC, Subnet     string
 	State           string
+	// AllowsDuration, if set, is an IAM policy's condition on maxTunnelDuration.
+	AllowsDuration func(seconds int) bool
+	Denial         TunnelDenial
+}
+
+// A TunnelDenial is a way to refuse a duration. AWS does not document its own.
+type TunnelDenial string
+
+// The TunnelDenials.
+const (
+	// DenyAsIAM is HTTP 403, and the default.
+	DenyAsIAM TunnelDenial = ""
+	// DenyAsBadRequest is the same error with HTTP 400, as the service's other calls give it.
+	DenyAsBadRequest TunnelDenial = "bad request"
+	// DenyAsInvalid is HTTP 400, and names the parameter.
+	DenyAsInvalid TunnelDenial = "invalid parameter"
+	// DenyAfterUpgrade accepts the websocket, and closes it with code 1008.
+	DenyAfterUpgrade TunnelDenial = "after the upgrade"
+)
+
+func (d TunnelDenial) answer(r *request) (reply, *apiError) {
+	refusal := r.notAuthorized()
+	switch d {
+	case DenyAsIAM:
+	case DenyAsBadRequest:
+		refusal.status = http.StatusBadRequest
+	case DenyAsInvalid:
+		refusal = badRequest("InvalidParameter", "The specified MaxTunnelDuration is not valid.")
+	case DenyAfterUpgrade:
+		return http.HandlerFunc(func(w http.ResponseWriter, hr *http.Request) {
+			if ws, err := new(websocket.Upgrader).Upgrade(w, hr, nil); err == nil {
+				sendClose(ws, websocket.ClosePolicyViolation, "")
+				copyFrames(io.Discard, ws)
+				_ = ws.Close()
+			}
+		}), nil
+	}
+	return nil, refusal
 }
 
 // A ConnectEndpoint is an Instance Connect Endpoint. AWS does not document how one refuses a 21st
@@ -131,7 +173,11 @@ func (s *Sandbox) openTunnel(r *request) action {
 	r.call.Target = query.Get("instanceConnectEndpointId")
 	r.call.Host = query.Get("privateIpAddress")
 	r.call.Port = query.Get("remotePort")
+	r.call.Seconds, _ = strconv.Atoi(cmp.Or(query.Get("maxTunnelDuration"), strconv.Itoa(maxTunnelSeconds)))
 	return func() (reply, *apiError) {
+		if r.call.Seconds < 1 || r.call.Seconds > maxTunnelSeconds {
+			return DenyAsInvalid.answer(r)
+		}
 		visible := s.visibleEndpoints(r)
 		position := slices.IndexFunc(visible, func(e *ConnectEndpoint) bool { return e.ID == r.call.Target })
 		port, err := strconv.Atoi(r.call.Port)
@@ -139,6 +185,9 @@ func (s *Sandbox) openTunnel(r *request) action {
 			return nil, badRequest("InvalidParameter", "The endpoint or the port is not valid.")
 		}
 		through := visible[position]
+		if allows := through.spec.AllowsDuration; allows != nil && !allows(r.call.Seconds) {
+			return through.spec.Denial.answer(r)
+		}
 		if !through.takePlace() {
 			return nil, tunnelService.refuse(throttled, "The endpoint has too many connections.")
 		}
@@ -148,6 +197,8 @@ func (s *Sandbox) openTunnel(r *request) action {
 			ws, err := new(websocket.Upgrader).Upgrade(w, hr, nil)
 			defer through.occupy(ws)()
 			if err == nil {
+				expire := func() { sendClose(ws, websocket.CloseNormalClosure, "") }
+				defer time.AfterFunc(time.Duration(r.call.Seconds)*time.Second, expire).Stop()
 				s.carry(ws, s.instanceAt(r, through.spec.VPC), port)
 			}
 		}), nil

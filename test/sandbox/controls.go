@@ -48,6 +48,8 @@ type Call struct {
 	Filters []Filter
 	// PageToken is empty for a listing's first page.
 	PageToken string
+	// Seconds is how long OpenTunnel's tunnel is to last.
+	Seconds int
 	// Latest is GetConsoleOutput's.
 	Latest bool
 	// Script is SendCommand's commands, joined by newlines, or a session's command.

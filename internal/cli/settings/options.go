@@ -132,6 +132,7 @@ func EndpointLike(sessions ssm.Transport) endpoint.Transport {
 		Start:       sessions.Settings.Start,
 		ShowWaiting: sessions.ShowWaiting,
 		Logger:      sessions.Settings.Logger,
+		State:       sessions.State,
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
+	"github.com/ssm-proxy/ssm-proxy/internal/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
@@ -33,6 +34,8 @@ type Transport struct {
 	// clears that away. It may be nil, and so may Logger.
 	ShowWaiting func(to target.Target) (show func(status string), erase func())
 	Logger      *zap.Logger
+	// State remembers the lifetimes that policies allow.
+	State store.Dir
 }
 
 // Dial looks the instance up each time, since an address may have passed to another machine.
@@ -44,6 +47,7 @@ func (t Transport) Dial(ctx context.Context, to target.Target, port int) (transp
 	if t.Start {
 		t.Wait = cmp.Or(t.Wait, defaultBootWait)
 	}
+	t.Logger = cmp.Or(t.Logger, zap.NewNop())
 	d := &dial{Transport: t, config: config, client: ec2.NewFromConfig(config), id: to.ID, port: port}
 	show := func(string) {}
 	if t.ShowWaiting != nil {
@@ -130,9 +134,11 @@ func (d *dial) attempt(ctx context.Context) (*stream, error) {
 	if err := d.bringUp(ctx, instance); err != nil {
 		return nil, err
 	}
-	cmp.Or(d.Logger, zap.NewNop()).Info("opening a tunnel",
-		zap.String("endpoint", route.EndpointID), zap.String("address", route.Address), zap.Int("port", d.port))
-	opened, err := open(ctx, d.config, route, d.port)
+	return d.openLongest(ctx, route)
+}
+
+func (d *dial) openAndGreet(ctx context.Context, wanted tunnel) (*stream, error) {
+	opened, err := open(ctx, d.config, wanted)
 	if err != nil {
 		return nil, err
 	}

@@ -23,18 +23,31 @@ var ErrNotRunning = fmt.Errorf("it is not running, so %w", errMayBeBooting)
 
 var (
 	errMayBeBooting = fmt.Errorf("%w yet", transport.ErrUnreachable)
+	errMayBeCapped  = errors.New("a shorter tunnel may be allowed")
 	errBusy         = errors.New("the endpoint is busy")
 	errTextFrame    = errors.New("it sent text in place of data")
 )
 
+var errDenied error = &smithy.GenericAPIError{Code: "AccessDeniedException"}
+
+const deniedHint = "Ask for the IAM action ec2-instance-connect:OpenTunnel, with a maxTunnelDuration of 60 or more; " +
+	"deploy/iam has the policies. Check too this machine's clock, and that no proxy blocks websockets."
+
+// AWS documents none of its refusals, so these go by their words.
+var (
+	blamesSignature = regexp.MustCompile(`(?i)InvalidSignature|signature (expired|we calc)|security token`)
+	blamesPolicy    = regexp.MustCompile(`(?i)denied|not authorized|duration`)
+)
+
 const maxQuotation = 300
 
-// A tunnel is what errors have to know about a stream.
+// A tunnel is what a request asks for, and what errors have to know about its stream.
 type tunnel struct {
-	route   Route
-	port    int
-	began   time.Time
-	secrets []string
+	route    Route
+	port     int
+	lifetime time.Duration
+	began    time.Time
+	secrets  []string
 }
 
 // quote makes others' words safe to show. They may repeat the signed request, in whole or in part.
@@ -68,11 +81,14 @@ func (t tunnel) explainRefusal(response *http.Response, err error) error {
 	if words := t.quote(string(body)); words != "" {
 		refusal.Problem += ": " + words
 	}
+	isForbidden := status == http.StatusForbidden || status == http.StatusUnauthorized
 	switch {
-	case status == http.StatusForbidden, status == http.StatusUnauthorized:
-		refusal.Hint = "Ask for the IAM action ec2-instance-connect:OpenTunnel; deploy/iam has the policies. " +
-			"Check too this machine's clock, and that no proxy blocks websockets."
-		refusal.Err = &smithy.GenericAPIError{Code: "AccessDeniedException"}
+	case isForbidden && blamesSignature.Match(body):
+		refusal.Hint = "Check your credentials, and this machine's clock."
+		refusal.Err = errDenied
+	case isForbidden, status == http.StatusBadRequest && blamesPolicy.Match(body):
+		refusal.Hint = deniedHint
+		refusal.Err = errors.Join(errDenied, errMayBeCapped)
 	case status == http.StatusTooManyRequests:
 		refusal.Hint = "An endpoint takes 20 connections at once, from all its users. Close some, or try again later."
 		refusal.Err = errBusy
@@ -108,11 +124,14 @@ func (t tunnel) explainEnd(err error, passed traffic) error {
 	isClean := isOrderly && !passed.sendFailed && !namesTrouble(closed.Text)
 
 	switch {
-	case t.age() >= lifetime-lifetimeMargin:
+	case t.age() >= t.lifetime-min(lifetimeMargin, t.lifetime/10):
+		return t.explainLimit()
+	case !passed.received && isClose &&
+		(closed.Code == websocket.ClosePolicyViolation || blamesPolicy.MatchString(closed.Text)):
 		return &proxy.Error{
-			Problem: "the tunnel reached an Instance Connect Endpoint's limit of one hour; " + wsstream.ErrIncomplete.Error(),
-			Hint:    "Connect again. For longer work use tmux, or the ssm transport.",
-			Err:     wsstream.ErrIncomplete,
+			Problem: fmt.Sprintf("%s refused a tunnel to %s port %d (%s)", t.route.EndpointID, t.route.Address, t.port, reason),
+			Hint:    deniedHint,
+			Err:     errors.Join(errDenied, errMayBeCapped),
 		}
 	case isClean && passed.received:
 		return io.EOF
@@ -127,6 +146,18 @@ func (t tunnel) explainEnd(err error, passed traffic) error {
 	return &proxy.Error{
 		Problem: fmt.Sprintf("the tunnel through %s ended (%s); %v", t.route.EndpointID, reason, wsstream.ErrIncomplete),
 		Hint:    "An endpoint's tunnel cannot resume. Connect again, and repeat any transfer that was under way.",
+		Err:     wsstream.ErrIncomplete,
+	}
+}
+
+func (t tunnel) explainLimit() error {
+	limit := "an Instance Connect Endpoint's limit of one hour"
+	if t.lifetime < maxLifetime {
+		limit = fmt.Sprintf("its limit of %.0f s, since IAM's maxTunnelDuration denied a longer one", t.lifetime.Seconds())
+	}
+	return &proxy.Error{
+		Problem: fmt.Sprintf("the tunnel reached %s; %v", limit, wsstream.ErrIncomplete),
+		Hint:    "Connect again. For longer work use tmux, or the ssm transport.",
 		Err:     wsstream.ErrIncomplete,
 	}
 }

@@ -19,10 +19,10 @@ import (
 )
 
 // open asks again while the endpoint is busy.
-func open(ctx context.Context, config aws.Config, route Route, port int) (*stream, error) {
+func open(ctx context.Context, config aws.Config, wanted tunnel) (*stream, error) {
 	delay := firstRetryDelay
 	for attempt := 1; ; attempt++ {
-		opened, err := openOnce(ctx, config, route, port)
+		opened, err := openOnce(ctx, config, wanted)
 		if attempt == openAttempts || !errors.Is(err, errBusy) {
 			return opened, err
 		}
@@ -33,12 +33,12 @@ func open(ctx context.Context, config aws.Config, route Route, port int) (*strea
 	}
 }
 
-func openOnce(ctx context.Context, config aws.Config, route Route, port int) (*stream, error) {
+func openOnce(ctx context.Context, config aws.Config, about tunnel) (*stream, error) {
 	credentials, err := config.Credentials.Retrieve(ctx)
 	if err != nil {
 		return nil, err
 	}
-	signed, err := presign(ctx, credentials, config.Region, route, port)
+	signed, err := presign(ctx, credentials, config.Region, about)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func openOnce(ctx context.Context, config aws.Config, route Route, port int) (*s
 	if err != nil {
 		return nil, err
 	}
-	about := tunnel{route: route, port: port, began: time.Now()}
+	about.began = time.Now()
 	about.secrets = []string{signed.Query().Get("X-Amz-Signature"), credentials.SessionToken}
 
 	// The websocket library heeds a deadline but not a cancellation, so it may have to be left to finish.
@@ -80,15 +80,14 @@ func openOnce(ctx context.Context, config aws.Config, route Route, port int) (*s
 }
 
 // presign returns a URL that is as good as a credential while it lasts.
-func presign(
-	ctx context.Context, credentials aws.Credentials, region string, route Route, port int,
-) (*url.URL, error) {
-	address := route.origin
+func presign(ctx context.Context, credentials aws.Credentials, region string, wanted tunnel) (*url.URL, error) {
+	address := wanted.route.origin
 	address.Path = "/openTunnel"
 	address.RawQuery = url.Values{
-		"instanceConnectEndpointId": {route.EndpointID},
-		"privateIpAddress":          {route.Address},
-		"remotePort":                {strconv.Itoa(port)},
+		"instanceConnectEndpointId": {wanted.route.EndpointID},
+		"privateIpAddress":          {wanted.route.Address},
+		"remotePort":                {strconv.Itoa(wanted.port)},
+		"maxTunnelDuration":         {strconv.Itoa(int(wanted.lifetime.Seconds()))},
 		"X-Amz-Expires":             {strconv.Itoa(int(signatureLife.Seconds()))},
 	}.Encode()
 	request := &http.Request{Method: http.MethodGet, URL: &address, Host: address.Host, Header: http.Header{}}

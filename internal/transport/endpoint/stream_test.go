@@ -26,7 +26,7 @@ import (
 const token = "secret/session+token"
 
 // openTo opens a tunnel to a handler, in memory.
-func openTo(t *testing.T, handle http.HandlerFunc) (*stream, error) {
+func openTo(t *testing.T, lifetime time.Duration, handle http.HandlerFunc) (*stream, error) {
 	listener := memnet.Listen()
 	server := &http.Server{Handler: handle, ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }()
@@ -40,12 +40,14 @@ func openTo(t *testing.T, handle http.HandlerFunc) (*stream, error) {
 		}),
 	}
 	route := Route{EndpointID: "eice-1", Address: "10.0.0.1", origin: url.URL{Scheme: "ws", Host: "localhost"}}
-	return open(t.Context(), config, route, 22)
+	return open(t.Context(), config, tunnel{route: route, port: 22, lifetime: lifetime})
 }
 
-func pair(t *testing.T) (near *stream, far *websocket.Conn) {
+func pair(t *testing.T) (near *stream, far *websocket.Conn) { return pairLasting(t, maxLifetime) }
+
+func pairLasting(t *testing.T, lifetime time.Duration) (near *stream, far *websocket.Conn) {
 	accepted := make(chan *websocket.Conn, 1)
-	near, err := openTo(t, func(w http.ResponseWriter, r *http.Request) {
+	near, err := openTo(t, lifetime, func(w http.ResponseWriter, r *http.Request) {
 		ws, _ := new(websocket.Upgrader).Upgrade(w, r, nil)
 		accepted <- ws
 	})
@@ -91,6 +93,22 @@ func TestOnlyAnOrderlyCloseWithinTheHourIsACleanEnd(t *testing.T) {
 			isExplained := c.want != "" && errors.Is(err, wsstream.ErrIncomplete) && strings.Contains(err.Error(), c.want)
 			if string(data) != "data" || !isClean && !isExplained {
 				t.Errorf("got %q, %v; want %q", data, err, c.want)
+			}
+		})
+	}
+}
+
+func TestACloseAtAShorterLifetimeIsNoCleanEnd(t *testing.T) {
+	for after, isLimit := range map[time.Duration]bool{50 * time.Second: false, 59 * time.Second: true} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := pairLasting(t, time.Minute)
+			_ = far.WriteMessage(websocket.BinaryMessage, []byte("data"))
+			time.Sleep(after)
+			_ = closing(websocket.CloseNormalClosure, "")(far)
+			_, err := io.ReadAll(near)
+			isExplained := errors.Is(err, wsstream.ErrIncomplete) && strings.Contains(err.Error(), "limit of 60 s")
+			if isLimit && !isExplained || !isLimit && err != nil {
+				t.Errorf("after %v: got %v", after, err)
 			}
 		})
 	}
@@ -164,7 +182,7 @@ func TestNoErrorQuotesTheSignedURL(t *testing.T) {
 	}
 	for _, echo := range []http.HandlerFunc{inBody, asStatus} {
 		var signature string
-		_, err := openTo(t, func(w http.ResponseWriter, r *http.Request) {
+		_, err := openTo(t, maxLifetime, func(w http.ResponseWriter, r *http.Request) {
 			signature = r.URL.Query().Get("X-Amz-Signature")
 			echo(w, r)
 		})

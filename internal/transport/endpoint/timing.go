@@ -3,10 +3,12 @@ package endpoint
 import "time"
 
 const (
-	// lifetime is the longest that AWS keeps a tunnel. We do not ask for it by name, since it is the default.
-	lifetime = time.Hour
+	// maxLifetime is the longest that AWS keeps a tunnel.
+	maxLifetime = time.Hour
 	// lifetimeMargin allows for a service that rounds the lifetime down, or whose clock runs fast.
 	lifetimeMargin = 30 * time.Second
+	// lifetimeMemory is how long a raised cap can go unnoticed.
+	lifetimeMemory = time.Hour
 
 	// signatureLife is the AWS CLI's. The signature is needed only for the upgrade.
 	signatureLife = time.Minute
