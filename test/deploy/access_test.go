@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ssm-proxy/ssm-proxy/test/iam"
 )
 
 // place makes the requests of one account in one partition.
@@ -23,44 +25,54 @@ func (p place) arn(service, name string) string {
 	return "arn:" + p.partition + ":" + service + ":some-region-1:" + p.account + ":" + name
 }
 
-func (p place) instance(team string) resource {
-	return resource{p.arn("ec2", "instance/i-0123456789abcdef0"), keys{"aws:resourcetag/team": team}}
+func (p place) instance(team string) iam.Resource {
+	return ofTeam(p.arn("ec2", "instance/i-0123456789abcdef0"), team)
 }
 
-func (p place) node(team string) resource {
-	return resource{p.arn("ssm", "managed-instance/mi-0123456789abcdef0"), keys{"aws:resourcetag/team": team}}
+func (p place) node(team string) iam.Resource {
+	return ofTeam(p.arn("ssm", "managed-instance/mi-0123456789abcdef0"), team)
+}
+
+func ofTeam(arn, team string) iam.Resource {
+	return iam.Resource{ARN: arn, Keys: iam.Keys{"aws:resourcetag/team": team}}
 }
 
 // document is one of AWS's own, which have neither an account nor tags.
-func (p place) document(name string) resource {
-	return resource{arn: place{partition: p.partition}.arn("ssm", "document/"+name)}
+func (p place) document(name string) iam.Resource {
+	return iam.Resource{ARN: place{partition: p.partition}.arn("ssm", "document/"+name)}
 }
 
-func (p place) session(target resource, document string) request {
-	return request{action: "ssm:StartSession", resources: []resource{target, p.document(document)}}
+func (p place) session(target iam.Resource, document string) iam.Request {
+	return iam.Request{Action: "ssm:StartSession", Resources: []iam.Resource{target, p.document(document)}}
 }
 
-func (p place) command(target resource, document string) request {
-	return request{action: "ssm:SendCommand", resources: []resource{target, p.document(document)}}
+func (p place) command(target iam.Resource, document string) iam.Request {
+	return iam.Request{Action: "ssm:SendCommand", Resources: []iam.Resource{target, p.document(document)}}
 }
 
-func push(target resource, user string) request {
-	return request{"ec2-instance-connect:SendSSHPublicKey", []resource{target}, keys{"ec2:osuser": user}}
+func push(target iam.Resource, user string) iam.Request {
+	return with(on("ec2-instance-connect:SendSSHPublicKey", target), "ec2:osuser", user)
 }
 
-func (p place) onSession(action, caller, owner string) request {
-	session := resource{p.arn("ssm", "session/name-0abc"), keys{"ssm:resourcetag/aws:ssmmessages:session-id": owner}}
-	return request{action, []resource{session}, keys{"aws:userid": caller}}
+func (p place) onSession(action, caller, owner string) iam.Request {
+	session := iam.Resource{ARN: p.arn("ssm", "session/name-0abc")}
+	session.Keys = iam.Keys{"ssm:resourcetag/aws:ssmmessages:session-id": owner}
+	return with(on(action, session), "aws:userid", caller)
 }
 
-func on(action string, target resource) request {
-	return request{action: action, resources: []resource{target}}
+func on(action string, target iam.Resource) iam.Request {
+	return iam.Request{Action: action, Resources: []iam.Resource{target}}
+}
+
+func with(r iam.Request, key, value string) iam.Request {
+	r.Keys = iam.Keys{key: value}
+	return r
 }
 
 // reaching is everything that the policies together allow on a team's machines.
-func (p place) reaching(team string) []request {
+func (p place) reaching(team string) []iam.Request {
 	instance, node := p.instance(team), p.node(team)
-	return []request{
+	return []iam.Request{
 		p.session(instance, sshDocument), p.session(node, sshDocument),
 		p.session(instance, forwardDocument), p.session(node, remoteHostDocument),
 		p.command(instance, "AWS-RunShellScript"), p.command(node, "AWS-RunPowerShellScript"),
@@ -68,17 +80,17 @@ func (p place) reaching(team string) []request {
 	}
 }
 
-func policies(t *testing.T, edit *strings.Replacer, names ...string) (all []statement) {
+func policies(t *testing.T, edit *strings.Replacer, names ...string) (all []iam.Statement) {
 	for _, name := range names {
-		all = append(all, statementsOf(t, edit.Replace(read(t, "deploy/iam/"+name+".json")))...)
+		all = append(all, iam.Parse(t, edit.Replace(read(t, "deploy/iam/"+name+".json")))...)
 	}
 	return all
 }
 
-func expect(t *testing.T, statements []statement, want bool, requests ...request) {
+func expect(t *testing.T, statements []iam.Statement, want bool, requests ...iam.Request) {
 	t.Helper()
 	for _, r := range requests {
-		if permits(t, statements, r) != want {
+		if iam.Permits(t, statements, r) != want {
 			t.Errorf("%+v: allowed should be %v", r, want)
 		}
 	}
@@ -102,9 +114,9 @@ func TestTheLeastPolicyAllowsOnlySSH(t *testing.T) {
 }
 
 func TestTheEndpointsPolicyAllowsOnlySSH(t *testing.T) {
-	tunnel := func(port string) request {
-		endpoint := resource{arn: example.arn("ec2", "instance-connect-endpoint/eice-0123456789abcdef0")}
-		return request{"ec2-instance-connect:OpenTunnel", []resource{endpoint}, keys{"ec2-instance-connect:remoteport": port}}
+	tunnel := func(port string) iam.Request {
+		endpoint := iam.Resource{ARN: example.arn("ec2", "instance-connect-endpoint/eice-0123456789abcdef0")}
+		return with(on("ec2-instance-connect:OpenTunnel", endpoint), "ec2-instance-connect:remoteport", port)
 	}
 	expect(t, policies(t, unedited, "user-endpoint"), true, tunnel("22"))
 	expect(t, policies(t, unedited, "user-endpoint"), false, tunnel("3389"))
@@ -112,29 +124,29 @@ func TestTheEndpointsPolicyAllowsOnlySSH(t *testing.T) {
 
 func TestWhatNoPolicyAllows(t *testing.T) {
 	web := example.instance("web")
-	shell := resource{arn: example.arn("ssm", "document/SSM-SessionManagerRunShell")}
+	shell := iam.Resource{ARN: example.arn("ssm", "document/SSM-SessionManagerRunShell")}
 	for name, set := range fullSets {
 		t.Run(name, func(t *testing.T) {
 			all := policies(t, unedited, set...)
 			expect(t, all, false, push(web, "root"), example.session(web, "AWS-StartInteractiveCommand"),
-				request{action: "ssm:StartSession", resources: []resource{web, shell}})
+				iam.Request{Action: "ssm:StartSession", Resources: []iam.Resource{web, shell}})
 			expect(t, all, false, place{"aws", "999999999999"}.reaching("web")...)
 		})
 	}
 }
 
 // narrow follows the manual: its condition goes into each statement that names instances.
-func narrow(t *testing.T, statements []statement) []statement {
-	var advice conditions
+func narrow(t *testing.T, statements []iam.Statement) []iam.Statement {
+	var advice iam.Conditions
 	must(t, json.Unmarshal([]byte(find(t, read(t, "docs/iam.md"), `"Condition": (.*ResourceTag.*)`)), &advice))
 	for i, s := range statements {
 		if !slices.ContainsFunc(s.Resource, func(arn string) bool { return strings.HasSuffix(arn, "instance/*") }) {
 			continue
 		}
-		statements[i].Condition = conditions{}
-		for _, part := range []conditions{s.Condition, advice} {
+		statements[i].Condition = iam.Conditions{}
+		for _, part := range []iam.Conditions{s.Condition, advice} {
 			for operator, tests := range part {
-				merged := map[string]values{}
+				merged := map[string]iam.Values{}
 				maps.Copy(merged, statements[i].Condition[operator])
 				maps.Copy(merged, tests)
 				statements[i].Condition[operator] = merged
@@ -150,7 +162,7 @@ func TestNarrowingByATag(t *testing.T) {
 			expect(t, policies(t, unedited, set...), true, example.reaching("db")...)
 			narrowed := narrow(t, policies(t, unedited, set...))
 			expect(t, narrowed, true, example.reaching("web")...)
-			expect(t, narrowed, true, on("ec2:DescribeInstances", resource{arn: "*"}))
+			expect(t, narrowed, true, on("ec2:DescribeInstances", iam.Resource{ARN: "*"}))
 			expect(t, narrowed, false, example.reaching("db")...)
 			expect(t, narrowed, false, push(example.instance("web"), "root"))
 			expect(t, narrowed, false, on("ec2:StartInstances", example.instance("db")))
@@ -166,7 +178,7 @@ func TestForwardingReopensNothing(t *testing.T) {
 	}
 }
 
-func ownSessionsOnly(t *testing.T, p place, statements []statement) {
+func ownSessionsOnly(t *testing.T, p place, statements []iam.Statement) {
 	t.Helper()
 	people := []string{
 		"AIDA1", "AIDA12", "AROA1:a@example.com", "AROA1:a@example.com.au", "AROA2:a@example.com",
@@ -199,9 +211,9 @@ func TestOtherPartitions(t *testing.T) {
 }
 
 func TestTheShellPolicyReopensNothing(t *testing.T) {
-	shellOn := func(team string) request {
-		document := resource{arn: example.arn("ssm", "document/SSM-SessionManagerRunShell")}
-		return request{action: "ssm:StartSession", resources: []resource{example.instance(team), document}}
+	shellOn := func(team string) iam.Request {
+		document := iam.Resource{ARN: example.arn("ssm", "document/SSM-SessionManagerRunShell")}
+		return iam.Request{Action: "ssm:StartSession", Resources: []iam.Resource{example.instance(team), document}}
 	}
 	shell := policies(t, unedited, "user-shell")
 	expect(t, shell, false, shellOn("web"))

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/ssm-proxy/ssm-proxy/test/iam"
 )
 
 // actions are IAM's names for operations, such as ssm:StartSession.
@@ -62,7 +64,7 @@ func allowedByFiles(t *testing.T, patterns ...string) actions {
 func allowed(t *testing.T, document string) actions {
 	t.Helper()
 	all := actions{}
-	for _, statement := range statementsOf(t, document) {
+	for _, statement := range iam.Parse(t, document) {
 		for _, name := range statement.Action {
 			all[name] = true
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ssm-proxy/ssm-proxy/test/iam"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
@@ -94,7 +95,7 @@ func TestTerraformTaskPolicy(t *testing.T) {
 	document := evaluate(t, "local.task_policy")
 	sameActions(t, allowed(t, document), allowedByFiles(t, "gateway*.json"))
 	same(t, "accounts for keys", find(t, document, `"ec2:osuser":(\[.*?\])`), `["deploy"]`)
-	there, statements := place{"aws-us-gov", "777788889999"}, statementsOf(t, document)
+	there, statements := place{"aws-us-gov", "777788889999"}, iam.Parse(t, document)
 	web := there.instance("web")
 	expect(t, statements, true, there.session(web, sshDocument), there.session(web, remoteHostDocument))
 	expect(t, statements, true, push(web, "deploy"))
