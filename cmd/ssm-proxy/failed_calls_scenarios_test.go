@@ -21,6 +21,10 @@ type scenario struct {
 	only sandbox.Operation
 	// prepare, if set, undoes what a run has done to the fleet.
 	prepare func()
+	// policies are those of deploy/iam that it needs, if not usualPolicies.
+	policies string
+	// doesWithout has the sorted actions that it tries although those policies lack them.
+	doesWithout string
 }
 
 func (s scenario) command() string { return strings.Fields(s.line)[0] }
@@ -47,12 +51,12 @@ const (
 	greetPort = "7"
 )
 
-func newCallsHarness(t *testing.T) *harness {
+func newCallsHarness(t *testing.T, kms sandbox.KMSMode) *harness {
 	staging := sandbox.FleetAccounts[1].ID
 	role := map[string]string{"Role": "app"}
 	asUbuntu := map[string]string{"ssm-proxy:user": "ubuntu", "Role": "app"}
 	h := newHarness(t, sandbox.New(t, sandbox.Options{
-		PageSize: 3, EmptyPages: sandbox.AlwaysEmpty,
+		PageSize: 3, EmptyPages: sandbox.AlwaysEmpty, KMS: kms,
 		Instances: []sandbox.InstanceSpec{
 			{ID: webOffline, Name: "web", Disconnected: true},
 			{ID: webStandby, Name: "spare", Group: "Web", LifecycleState: "Standby"},
@@ -111,12 +115,24 @@ func scenarios(h *harness) []scenario {
 		{line: "exec custom -- whoami", works: on(lookalike)},
 		{line: "exec any.web -- pwd", works: on(webOnline)},
 		{line: "exec asg:Web -- pwd", works: on(webOnline)},
-		{line: "exec --key-delivery auto Role=app -- whoami", works: on(dbTagged, rackNode)},
-		{line: "exec --key-delivery auto " + rackNode + " -- whoami", works: on(rackNode), only: sandbox.SendCommand},
-		{line: "exec --key-delivery auto rack -- whoami", works: on(rackNode), only: sandbox.GetCommandInvocation},
+		{
+			line: "exec --key-delivery auto Role=app -- whoami", works: on(dbTagged, rackNode),
+			policies: usualPolicies + " user-run-command",
+		},
+		{
+			line: "exec --key-delivery auto " + rackNode + " -- whoami", works: on(rackNode), only: sandbox.SendCommand,
+			policies: usualPolicies + " user-run-command",
+		},
+		{
+			line: "exec --key-delivery auto rack -- whoami", works: on(rackNode), only: sandbox.GetCommandInvocation,
+			policies: usualPolicies + " user-run-command",
+		},
 		{line: "exec " + bothRegions + " ec2-user@Tier=front -- pwd", works: on(webEurope, lookalike)},
 		{line: "exec ec2-user@" + inStaging + " -- pwd", works: on(inStaging)},
-		{line: "exec --transport endpoint bare -- whoami", works: on(unmanaged)},
+		{
+			line: "exec --transport endpoint bare -- whoami", works: on(unmanaged),
+			policies: ownPolicy, // Debian's user is not among those of user.json.
+		},
 		{line: "cp CONFIG db:copy", works: on(dbTagged), everyCall: true},
 
 		{line: "ssh -F CONFIG -o ControlPath=none db whoami", works: on(dbTagged)},
@@ -127,19 +143,32 @@ func scenarios(h *harness) []scenario {
 		{line: "connect " + shortID + " " + greetPort, works: on(shortID)},
 		{
 			line: "connect --start " + stopped + " " + greetPort, works: on(stopped), only: sandbox.StartInstances,
-			prepare: func() { h.Instance(stopped).SetState(sandbox.Stopped) },
+			prepare:  func() { h.Instance(stopped).SetState(sandbox.Stopped) },
+			policies: "user user-start",
 		},
 		{
 			line:  "shell db --document AWS-StartNonInteractiveCommand --parameter command=pwd",
-			works: on(dbTagged), everyCall: true,
+			works: on(dbTagged), everyCall: true, policies: ownPolicy,
 		},
-		{line: "shell ecs:shop/api --parameter command=pwd", works: on(task.ID), everyCall: true},
-		{line: "forward db -L 0:rds:orders -- true", works: on(dbTagged), everyCall: true},
-		{line: "forward ecs:shop/api -L 0:80 -- true", works: on(task.Target())},
+		{
+			line: "shell ecs:shop/api --parameter command=pwd", works: on(task.ID), everyCall: true,
+			policies: "user-containers user-kms", doesWithout: nameLookup,
+		},
+		{
+			line: "forward db -L 0:rds:orders -- true", works: on(dbTagged), everyCall: true,
+			policies: usualPolicies + " user-forward user-databases",
+		},
+		{
+			line: "forward ecs:shop/api -L 0:80 -- true", works: on(task.Target()),
+			policies: "user-containers user-containers-forward user-forward", doesWithout: nameLookup,
+		},
 
 		{line: "doctor --for exec"},
 		{line: "doctor --for exec ubuntu@" + dbTagged, works: on(dbTagged), everyCall: true},
-		{line: "doctor --for forward --database orders asg:Web", works: on(webOnline)},
+		{
+			line: "doctor --for forward --database orders asg:Web", works: on(webOnline),
+			policies: usualPolicies + " user-forward user-databases",
+		},
 	}
 }
 

@@ -31,7 +31,7 @@ var allowedDenials = []struct {
 // call in each way. The command must give the clean run's result, or else fail without sending work to a machine
 // that the clean run left alone.
 func TestNoFailedCallBecomesASmallerAnswer(t *testing.T) {
-	h := newCallsHarness(t)
+	h := newCallsHarness(t, sandbox.NoKMS)
 	setupState := h.stateEntries()
 	for _, s := range scenarios(h) {
 		t.Run(s.line, func(t *testing.T) {

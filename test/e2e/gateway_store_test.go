@@ -17,11 +17,12 @@ func TestGatewayStoreInS3(t *testing.T) {
 	t.Parallel()
 	server := s3server.Start(t)
 	for name, part := range map[string]func(bucketRig){
-		"pins":    testReplicasSharePins,
-		"crash":   testARecordingSurvivesAKill,
-		"outage":  testRecordingsInAnOutage,
-		"migrate": testAFolderInUseMovesIntoTheBucket,
-		"refusal": testABucketThatCannotWorkStopsTheStart,
+		"pins":     testReplicasSharePins,
+		"crash":    testARecordingSurvivesAKill,
+		"outage":   testRecordingsInAnOutage,
+		"migrate":  testAFolderInUseMovesIntoTheBucket,
+		"policies": testTheGatewayKeepsToItsPolicies,
+		"refusal":  testABucketThatCannotWorkStopsTheStart,
 	} {
 		t.Run(name, func(t *testing.T) {
 			defer server.Restore()

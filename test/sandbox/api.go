@@ -214,6 +214,7 @@ func (s *Sandbox) serveHTTP(w http.ResponseWriter, hr *http.Request) {
 		return
 	}
 	r.call.Operation, r.call.PageToken = op, r.form.Get("NextToken")
+	r.call.Action = r.endpoint.service.name + ":" + string(op)
 
 	oneWay := s.opts.RTT / 2
 	if op == OpenDataChannel {

@@ -22,6 +22,8 @@ const (
 // Call is the record of one API call. Fields that do not apply are empty.
 type Call struct {
 	Operation Operation
+	// Action is IAM's name for it.
+	Action string
 	// Time is when the call arrived.
 	Time time.Time
 	// Outcome is OK, Pending, Abandoned or the code of the error returned.
@@ -117,6 +119,7 @@ type controls struct {
 	mu       sync.Mutex
 	calls    []Call
 	denied   map[string]bool
+	policy   func(Call) bool
 	faults   map[Operation]*injection
 	limiters map[Operation]*rate.Limiter
 }
@@ -163,6 +166,14 @@ func (s *Sandbox) Allow(iamAction string) {
 	s.controls.mu.Lock()
 	defer s.controls.mu.Unlock()
 	delete(s.controls.denied, iamAction)
+}
+
+// Enforce refuses the calls that a policy does not allow, of those in which IAM has a say.
+// The policy must not call the Sandbox.
+func (s *Sandbox) Enforce(allows func(Call) bool) {
+	s.controls.mu.Lock()
+	defer s.controls.mu.Unlock()
+	s.controls.policy = allows
 }
 
 // Inject makes op suffer fault, in place of any earlier one, until Clear.
@@ -262,17 +273,16 @@ func (c *controls) admit(r *request) *apiError {
 	if limiter := c.limiters[r.call.Operation]; limiter != nil && !limiter.Allow() {
 		return svc.refuse(throttled, "Rate exceeded")
 	}
-	if c.denied[r.iamAction()] {
+	needsPermission := r.call.Caller != "" && r.call.Operation != GetCallerIdentity
+	if c.denied[r.call.Action] || c.policy != nil && needsPermission && !c.policy(r.call) {
 		return r.notAuthorized()
 	}
 	return nil
 }
 
-func (r *request) iamAction() string { return r.endpoint.service.name + ":" + string(r.call.Operation) }
-
 func (r *request) notAuthorized() *apiError {
 	return r.endpoint.service.refuse(denied, fmt.Sprintf(
 		"User: %s is not authorized to perform: %s on resource: %s "+
 			"because no identity-based policy allows the %[2]s action",
-		r.caller.arn, r.iamAction(), cmp.Or(r.call.SessionID, r.call.Target, "*")))
+		r.caller.arn, r.call.Action, cmp.Or(r.call.SessionID, r.call.Target, "*")))
 }
