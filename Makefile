@@ -69,8 +69,9 @@ fuzz:
 # The packages that have code for Windows alone. What only other systems use would count there as unused.
 WINDOWS_PACKAGES = $(sort $(dir $(wildcard ./internal/*/*windows.go ./internal/*/*/*windows.go ./test/windows/*/*.go)))
 # The packages whose code differs on macOS. None may need an AWS client, which takes minutes to compile again.
-DARWIN_PACKAGES = $(sort $(dir $(shell find ./cmd ./internal ./proxy ./sshkeys ./wsstream \
-	-name '*_darwin.go' -o -name '*_linux.go')))
+FILES_ON = GOOS=$(1) go list -f '{{.ImportPath}} {{.GoFiles}}' ./cmd/... ./internal/... ./proxy ./sshkeys ./wsstream
+DARWIN_PACKAGES = $(sort $(shell ($(call FILES_ON,linux); $(call FILES_ON,darwin)) | sort | uniq -u | \
+	sed 's, .*,,; s,^github.com/ssm-proxy/ssm-proxy,.,'))
 DARWIN = GOOS=darwin GOARCH=arm64
 # The linter finds a cached result by the files' contents, and then reads its nolint comments at the path where
 # it first saw them. So a checkout, even one that was copied or moved, must not use the results of another.
