@@ -16,7 +16,7 @@ type Process struct {
 // Parent returns the process that started this one, if the system shows its arguments.
 func Parent(context.Context) (Process, bool) {
 	id := os.Getppid()
-	arguments := argumentsOf(id)
+	arguments := Arguments(id)
 	if len(arguments) == 0 {
 		return Process{}, false
 	}

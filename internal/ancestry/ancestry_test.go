@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheArgumentsOfThisProcess(t *testing.T) {
-	if got := argumentsOf(os.Getpid()); !slices.Equal(got, os.Args) {
+	if got := Arguments(os.Getpid()); !slices.Equal(got, os.Args) {
 		t.Errorf("got %q, for a process run as %q", got, os.Args)
 	}
 }

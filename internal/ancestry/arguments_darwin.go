@@ -2,7 +2,8 @@ package ancestry
 
 import "golang.org/x/sys/unix"
 
-func argumentsOf(id int) []string {
+// Arguments returns those of a process, starting with the program, or nil if they cannot be read.
+func Arguments(id int) []string {
 	block, err := unix.SysctlRaw("kern.procargs2", id)
 	if err != nil {
 		return nil

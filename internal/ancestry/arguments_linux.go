@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-func argumentsOf(id int) []string {
+// Arguments returns those of a process, starting with the program, or nil if they cannot be read.
+func Arguments(id int) []string {
 	commandLine, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", id))
 	if err != nil || len(commandLine) == 0 {
 		return nil

@@ -1,5 +1,6 @@
-//go:build !linux && !darwin
+//go:build !linux && !darwin && !windows
 
 package ancestry
 
-func argumentsOf(int) []string { return nil }
+// Arguments cannot be read here.
+func Arguments(int) []string { return nil }

@@ -134,3 +134,19 @@ func testPinsHoldUnderBothBuilds(t *testing.T, w *wine) {
 		})
 	}
 }
+
+func testSSHsOwnOptionsDecideOnAKeyThatCannotBePinned(t *testing.T, w *wine) {
+	for _, flavour := range flavours {
+		t.Run(string(flavour), func(t *testing.T) {
+			l := w.newLaptop(t, web)
+			l.Instance.SetConsoleOutput("")
+			l.useSSH(flavour)
+			l.setUp()
+			rig.WriteFile(t, l.home("AppData/Local/ssm-proxy/pins"), "")
+			refused := l.ssh("-o", "StrictHostKeyChecking no", loginByName, "true").Run()
+			rig.Same(t, refused.Code, 255)
+			rig.Contains(t, refused.Stderr, "ssh would accept any key")
+			rig.Contains(t, l.ssh(loginByName, "true").Run().Stderr, "Host key verification failed")
+		})
+	}
+}

@@ -23,6 +23,7 @@ func TestWindows(t *testing.T) {
 		{"AWorkerLeavesTheConsoleWithSSH", testAWorkerLeavesTheConsoleWithSSH},
 		{"CredentialsFromAScript", testCredentialsFromAScript},
 		{"PinsHoldUnderBothBuilds", testPinsHoldUnderBothBuilds},
+		{"SSHsOwnOptionsDecideOnAKeyThatCannotBePinned", testSSHsOwnOptionsDecideOnAKeyThatCannotBePinned},
 		{"SetupKeepsFilesAcceptable", testSetupKeepsFilesAcceptable},
 		{"SetupWithAnotherFile", testSetupWithAnotherFile},
 		{"SSHCommandAndDoctor", testSSHCommandAndDoctor},

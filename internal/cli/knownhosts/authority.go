@@ -30,7 +30,7 @@ func hasKnownAuthority(ctx context.Context, host string, key ssh.PublicKey) (boo
 	if err != nil {
 		return false, nil
 	}
-	settings, _ := installation.SettingsFor(ctx, parentArguments(ctx, host)...)
+	settings, _ := installation.SettingsFor(ctx, callerArguments(host)...)
 	own, global := settings.Get("userknownhostsfile"), settings.Get("globalknownhostsfile")
 	for _, path := range slices.Concat(listedFiles(installation, own), listedFiles(installation, global)) {
 		content, err := bounded.ReadFile(path, maxKnownHostsSize)
@@ -67,7 +67,7 @@ func checksForItself(ctx context.Context, host string) bool {
 	if err != nil {
 		return false
 	}
-	settings, _ := installation.SettingsFor(ctx, parentArguments(ctx, host)...)
+	settings, _ := installation.SettingsFor(ctx, callerArguments(host)...)
 	switch settings.Get("stricthostkeychecking") {
 	case "true", "ask":
 		return true
@@ -89,13 +89,13 @@ func canAppendTo(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// parentArguments returns those of the ssh that runs us, where the system shows them.
-func parentArguments(ctx context.Context, host string) []string {
-	parent, _ := ancestry.Parent(ctx)
-	if len(parent.Arguments) < 2 {
+// callerArguments returns those of the ssh that runs us, where the system shows them.
+func callerArguments(host string) []string {
+	arguments := ancestry.Arguments(ancestry.CallerID())
+	if len(arguments) < 2 {
 		return []string{"--", host}
 	}
-	return parent.Arguments[1:]
+	return arguments[1:]
 }
 
 var pathStart = regexp.MustCompile(`^([/\\~]|[A-Za-z]:|__PROGRAMDATA__)`)
