@@ -28,7 +28,7 @@ const maxOverwrites = 3
 
 // overwrite copies a finished draft into the file under the final name, which so keeps all its metadata.
 func (j *job) overwrite(s *session, d *draft) error {
-	err := errLockLost
+	err := cmp.Or(j.checkHardLinks(s, d.step), errLockLost)
 	for try := 0; try < maxOverwrites && errors.Is(err, errLockLost); try++ {
 		err = j.overwriteUnderLock(s, d)
 	}

@@ -113,6 +113,35 @@ func TestTwoLinksToOneFileAreWrittenInTurn(t *testing.T) {
 	})
 }
 
+// withShell runs the scripts that a side is given.
+type withShell struct{ opaque }
+
+func (withShell) run(ctx context.Context, script string, arguments ...string) (string, error) {
+	return local{}.run(ctx, script, arguments...)
+}
+
+func TestTwoLinksToOneFileGetNoDifferentContents(t *testing.T) {
+	bothWays(t, func(w *world) {
+		w.inPlace([]byte("old"), nil)
+		w.here = func(files fileSystem) fileSystem { return withShell{opaque{fileSystem: files}} }
+		w.there = w.here
+		must(w.t, os.Link(w.to+"/f", w.to+"/g *"), os.WriteFile(w.to+"/h", []byte("old"), 0o644))
+		must(w.t, os.Chtimes(w.to+"/h", longAgo, longAgo))
+		f, h := w.put("f", []byte("one")), w.put("h", []byte("own"))
+		w.put("g *", []byte("two"))
+		if got := w.start(Request{Recursive: true}, ".", "").fails("hard link"); len(got.Failures) != 2 {
+			w.t.Error(got.Failures)
+		}
+		w.holds("f", []byte("old"))
+		w.holds("h", h)
+		w.lists("f g * h")
+
+		w.put("g *", f)
+		w.start(Request{Recursive: true}, ".", "").ok()
+		w.holds("g *", f)
+	})
+}
+
 func TestALostSessionWhileWritingInPlace(t *testing.T) {
 	oneWay(t, true, func(w *world) {
 		w.inPlace(noise(2*megabyte, 1), nil)

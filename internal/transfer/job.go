@@ -61,6 +61,7 @@ type job struct {
 	plan plan.Plan
 
 	// These are for files that are written in place.
+	lookalikes  func() map[string]*lookalikes
 	inodeLocks  sync.Map     // see lockInode
 	overwriting atomic.Int32 // how many are being written
 	damaged     sync.Map     // an error for each that is part old and part new, by its path
@@ -88,7 +89,9 @@ func (c Copy) run(ctx context.Context, here fileSystem, open func(context.Contex
 	j.life, j.abort = context.WithCancelCause(ctx)
 	defer j.abort(nil)
 	j.records.Sweep(recordLife)
-	j.journal = openJournal(j.records, j.commandDigest())
+	j.journal = openJournal(j.records, j.commandDigest(j.Preserve))
+	j.journal.takeOver(j.commandDigest(!j.Preserve))
+	j.lookalikes = sync.OnceValue(func() map[string]*lookalikes { return groupLookalikes(j.plan) })
 
 	j.queue.add(task{run: j.start, failed: func(_ *session, err error) { j.fail(c.Destination, err) }, quiet: true})
 	j.queue.whenEmpty = []func(){
@@ -191,6 +194,8 @@ func explain(path string, err error) *hint.Error {
 		failure.Hint = "Whatever was reading the output has stopped."
 	case errors.Is(err, errTwin):
 		failure.Hint = "Copy it by itself under another name, or leave it out with --exclude."
+	case errors.Is(err, errHardLink):
+		failure.Hint = "Remove one of the two at the destination, and copy again."
 	case errors.Is(err, errTime):
 		failure.Hint = "Copy it without -p and -u, or give it another time."
 	case status != nil && status.FxCode() == sftp.ErrSSHFxFailure && about.Verb == "write":

@@ -23,7 +23,8 @@ type journal struct {
 	unlock func()
 	suffix string
 
-	earlier journalHeader
+	earlier  journalHeader
+	replaced *journal // see takeOver
 	// finished has what earlier runs copied: the copy's stamp, and any inode time of the source, by sourceKey.
 	finished map[string]string
 	// settled is the time after which a source could change again and keep its time.
@@ -46,8 +47,8 @@ type journalHeader struct {
 }
 
 // commandDigest is the same for runs that copy the same things to the same place.
-func (j *job) commandDigest() string {
-	parts := []string{j.InstanceID, j.user(), fmt.Sprint(j.Upload, j.Recursive, j.Preserve), j.Destination}
+func (j *job) commandDigest(preserve bool) string {
+	parts := []string{j.InstanceID, j.user(), fmt.Sprint(j.Upload, j.Recursive, preserve), j.Destination}
 	parts = append(parts, j.Sources...)
 	locals := []string{j.Destination}
 	if j.Upload {
@@ -69,6 +70,20 @@ func openJournal(dir store.Dir, name string) *journal {
 	}
 	j.suffix = cmp.Or(j.earlier.Suffix, newSuffix())
 	return j
+}
+
+// takeOver carries on in the folder that the same command made with or without -p. Its list of finished files is not
+// taken, since those have other times and modes.
+func (j *journal) takeOver(name string) {
+	if j.dir == "" || j.earlier.MadeDestination {
+		return
+	}
+	other := openJournal(j.dir, name)
+	defer other.unlock()
+	if other.earlier.MadeDestination {
+		j.earlier.MadeDestination, j.earlier.LeftEmpty = true, other.earlier.LeftEmpty
+		j.replaced = other
+	}
 }
 
 // maxListSize holds over three million files. Without its list, a run copies them again.
@@ -99,6 +114,9 @@ func (j *journal) begin(carriesOn bool) {
 	j.header = journalHeader{Suffix: j.suffix, MadeDestination: carriesOn, LeftEmpty: carriesOn && j.earlier.LeftEmpty}
 	if store.Save(j.dir, j.headerName(), j.header) == nil {
 		j.list, _ = os.OpenFile(j.listPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		if j.replaced != nil {
+			j.replaced.remove()
+		}
 	}
 }
 
@@ -154,7 +172,11 @@ func (j *journal) close(complete bool) {
 	}
 	_ = j.list.Close()
 	if complete {
-		_ = os.Remove(j.listPath())
-		_ = os.Remove(j.dir.Path(j.headerName()))
+		j.remove()
 	}
+}
+
+func (j *journal) remove() {
+	_ = os.Remove(j.listPath())
+	_ = os.Remove(j.dir.Path(j.headerName()))
 }

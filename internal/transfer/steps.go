@@ -10,7 +10,9 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
 	"github.com/ssm-proxy/ssm-proxy/internal/transfer/plan"
 )
 
@@ -25,6 +27,14 @@ func (j *job) start(s *session) (err error) {
 	if j.DryRun {
 		return j.listPlan()
 	}
+	if j.Update {
+		resume := s.excuse()
+		err = backoff.Sleep(j.life, untilTimesSettle(j.plan))
+		resume()
+		if err != nil {
+			return err
+		}
+	}
 	j.sweep(j.destination(s))
 	j.journal.begin(j.plan.NewFolder && len(j.plan.Steps) == 1 && j.plan.Steps[0].Existing != nil)
 	for step := range j.plan.All() {
@@ -34,6 +44,18 @@ func (j *job) start(s *session) (err error) {
 	return nil
 }
 
+// untilTimesSettle is the rest of the second in which a source last changed. Another change within that second
+// would leave its time as SFTP shows it, and so the next update would pass over the file.
+func untilTimesSettle(made plan.Plan) (wait time.Duration) {
+	for step := range made.All() {
+		rest := time.Until(step.Info.ModTime().Truncate(time.Second).Add(time.Second + fineSettlingTime))
+		if step.Info.Mode.IsRegular() && !step.Unchanged && rest < settlingTime {
+			wait = max(wait, rest)
+		}
+	}
+	return wait
+}
+
 func (j *job) makePlan(s *session) (plan.Plan, error) {
 	request := plan.Request{
 		Sources:     j.Sources,
@@ -41,6 +63,7 @@ func (j *job) makePlan(s *session) (plan.Plan, error) {
 		Recursive:   j.Recursive,
 		Links:       j.Links,
 		Update:      j.Update,
+		Modes:       j.Preserve && !j.here.isWindows() && !s.files.isWindows(),
 		Exclude:     j.Exclude,
 		Patterns:    !j.Upload || j.here.isWindows(),
 		Distrust:    !j.Upload,

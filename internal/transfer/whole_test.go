@@ -187,8 +187,10 @@ func TestAFailedCopyOfAFolderCarriesOnInTheSamePlace(t *testing.T) {
 				w.start(Request{Recursive: true}, "d", "new").fails("link")
 			}
 			w.put("later", nil)
-			w.start(Request{Recursive: true}, "d", "new").ok()
+			w.start(Request{Recursive: true, Preserve: others != ""}, "d", "new").ok()
 			w.lists("new" + others + " new/link")
+			w.start(Request{Recursive: true}, "d", "new").ok()
+			w.holds("new/d/link", nil)
 		})
 	}
 }
@@ -356,6 +358,26 @@ func TestUpdateAndDryRun(t *testing.T) {
 			if got := w.start(update, "d", "").ok(); got.Files != want.Files || got.Unchanged != want.Unchanged {
 				w.t.Errorf("got %+v, want %+v", got, want)
 			}
+		}
+	})
+}
+
+func TestAnUpdateMissesNeitherAModeNorAnEditWithinTheSecond(t *testing.T) {
+	bothWays(t, func(w *world) {
+		update := Request{Update: true, Preserve: true}
+		save := func(content string) {
+			w.put("f", []byte(content))
+			must(w.t, os.Chtimes(w.from+"/f", time.Now(), time.Now()))
+		}
+		for _, content := range []string{"1", "2"} {
+			save(content)
+			w.start(update, "f", "").ok()
+			w.holds("f", []byte(content))
+		}
+		must(w.t, os.Chmod(w.from+"/f", 0o600))
+		w.start(update, "f", "").ok()
+		if info, err := os.Stat(w.to + "/f"); err != nil || info.Mode() != 0o600 {
+			w.t.Error(info.Mode(), err)
 		}
 	})
 }

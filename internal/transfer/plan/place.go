@@ -84,7 +84,8 @@ func (p *planner) compare(step *Step) error {
 	case p.Update && source.Mode.IsRegular() && existing.Mode.IsRegular():
 		// SFTP gives times to the second.
 		sameTime := source.ModTime().Truncate(time.Second).Equal(existing.ModTime().Truncate(time.Second))
-		step.Unchanged = sameTime && source.Size == existing.Size
+		step.Unchanged = sameTime && source.Size == existing.Size &&
+			(!p.Modes || source.Mode.Perm() == existing.Mode.Perm())
 	}
 	return nil
 }

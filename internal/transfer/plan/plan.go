@@ -23,6 +23,7 @@ type Request struct {
 	Recursive bool
 	Links     bool // copy links as links
 	Update    bool // pass over files whose size and time match
+	Modes     bool // and, for Update, whose permissions match too
 	Exclude   []string
 
 	// Patterns says that no shell has expanded the sources.
