@@ -15,7 +15,17 @@ func InputWaiting() bool {
 	if err != nil || info.Mode().IsRegular() {
 		return err == nil && info.Size() > 0
 	}
-	var waiting uint32
+	waiting, isOpen := peek()
+	return isOpen && waiting > 0
+}
+
+// InputMayCome reports whether stdin is a pipe that is empty so far, and still open.
+func InputMayCome() bool {
+	waiting, isOpen := peek()
+	return isOpen && waiting == 0
+}
+
+func peek() (waiting uint32, isOpenPipe bool) {
 	ok, _, _ := peekNamedPipe.Call(os.Stdin.Fd(), 0, 0, 0, uintptr(unsafe.Pointer(&waiting)), 0)
-	return ok != 0 && waiting > 0
+	return waiting, ok != 0
 }

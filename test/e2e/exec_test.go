@@ -83,6 +83,14 @@ func TestExecRefusesInputThatItWouldNotPassOn(t *testing.T) {
 	result = r.Command("sh", "-c", late, r.Login, file).Run()
 	wantStatus(t, result, 1)
 	rig.Contains(t, result.Stderr, "there is input on stdin")
+
+	// A command that reads its input cannot end before a slow producer has spoken, and one that does not is not held up.
+	slow := `{ until [ -e "$1.reading" ]; do sleep 0.05; done; sleep 1; echo new; } |
+		ssm-proxy exec "$0" -- ": >app.conf.reading; cat"`
+	wantStatus(t, r.Command("sh", "-c", slow, r.Login, file).Run(), 1)
+	idle := r.Proxy("exec", r.Login, "--", "true")
+	defer func(stdin io.Closer) { _ = stdin.Close() }(idle.StartPiped())
+	wantStatus(t, idle.Wait(), 0)
 }
 
 func TestExecSaysWhatItCoversAndWhoWaits(t *testing.T) {

@@ -61,20 +61,14 @@ type result struct {
 
 var errInterrupted = &hint.Error{Problem: "interrupted", Hint: "Check what the command did before running it again."}
 
-// errInput is for input that no command will get. One that expects it would go on with none, and empty a file.
-func errInput(outcome string) *hint.Error {
-	return &hint.Error{
-		Problem: outcome + "there is input on stdin, and exec gives its command none",
-		Hint:    "Send a file with `ssm-proxy cp`, or use ssh. If the input is not for the command, add </dev/null.",
-	}
-}
-
 // run is one Request under way.
 type run struct {
 	Request
 	console *console
 	report  report
 	starts  startGates
+	// input ends when the commands' input should.
+	input context.Context
 }
 
 // Run runs the command on every match, and fails unless it succeeded on all of them.
@@ -90,6 +84,7 @@ func Run(ctx context.Context, request Request) error {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	r := &run{Request: request, console: newConsole(ctx, abort, request.Stdout, request.Stderr)}
+	r.input = untilInputIsKnown(ctx, r.console.tell)
 	r.report = lineReport{r.console}
 	if request.JSON {
 		r.report = &jsonReport{out: r.console.stdout}

@@ -46,7 +46,7 @@ func (r *run) do(ctx context.Context, job *job, output hostOutput) (res result) 
 	}
 	if err == nil {
 		stdout, stderr := output.streams(res.label)
-		err = runCommand(ctx, client.Serve(), r.Command, stdout, stderr, &res)
+		err = r.command(ctx, client.Serve(), stdout, stderr, &res)
 	}
 	if err != nil && ctx.Err() != nil {
 		err = whyStopped(ctx)
@@ -87,8 +87,8 @@ func (r *run) dial(ctx context.Context, job *job, to target.Target, user string)
 	return env.Access().Tunnel(ctx, request)
 }
 
-// runCommand runs a command with no terminal and no input, and records how it ended.
-func runCommand(ctx context.Context, client *ssh.Client, command string, stdout, stderr io.Writer, res *result) error {
+// command runs the command with no terminal and no input, and records how it ended.
+func (r *run) command(ctx context.Context, client *ssh.Client, stdout, stderr io.Writer, res *result) error {
 	// Closing is what frees a wait on a machine that has stopped answering.
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(signalGrace, func() { _ = client.Close() }) })()
 
@@ -104,7 +104,7 @@ func runCommand(ctx context.Context, client *ssh.Client, command string, stdout,
 	}
 
 	res.outcome = unknown
-	accepted, err := channel.SendRequest("exec", true, ssh.Marshal(struct{ Command string }{command}))
+	accepted, err := channel.SendRequest("exec", true, ssh.Marshal(struct{ Command string }{r.Command}))
 	if err != nil {
 		return fmt.Errorf("sshd did not answer the command: %w", err)
 	}
@@ -112,7 +112,7 @@ func runCommand(ctx context.Context, client *ssh.Client, command string, stdout,
 		res.outcome = notRun
 		return &hint.Error{Problem: "sshd refused to run the command", Hint: "Check its configuration and its log."}
 	}
-	_ = channel.CloseWrite() // A quick command may have ended already.
+	defer context.AfterFunc(r.input, func() { _ = channel.CloseWrite() })() // A quick command may have ended already.
 	// With no terminal to hang up, the end of the session alone would leave the command running.
 	withholdSignal := context.AfterFunc(ctx, func() {
 		_, _ = channel.SendRequest("signal", false, ssh.Marshal(struct{ Signal ssh.Signal }{ssh.SIGTERM}))
