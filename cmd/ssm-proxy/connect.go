@@ -38,7 +38,7 @@ func newConnectCommand() *cobra.Command {
 			if request.Port, err = portFor(append(args, "22")[1], len(args) == 2, chosen); err != nil {
 				return err
 			}
-			if err := connect.CheckSSH(cmd.Context(), chosen, alias, len(sources.Profiles()) > 1); err != nil {
+			if err := connect.CheckSSH(cmd.Context(), chosen, alias); err != nil {
 				return err
 			}
 			return connect.Run(cmd.Context(), cli.New(chosen.Options), request)

@@ -80,7 +80,7 @@ func runSetup(cmd *cobra.Command, f setupFlags) error {
 	}
 
 	if !f.undo && !f.refresh {
-		if err := chosen.CheckRecordable(sources.Profiles()); err != nil {
+		if err := chosen.CheckRecordable(sources.Flags, sources.Profiles()); err != nil {
 			return err
 		}
 	}

@@ -65,12 +65,33 @@ func TestAConnectionThatAnotherProfileCouldReuseIsRefused(t *testing.T) {
 	sharing := []string{"-F", r.SSHConfig, "-o", "ControlMaster=auto", "-o", "ControlPath=" + r.Path("cm-%C")}
 	r.Command("ssh", append(sharing, "bastion.us-east-1.prod.ssm", "true")...).OK()
 	rig.Contains(t, r.Command("ssh", append(sharing, "bastion.ssm", "true")...).Run().Stderr, "ControlPath would reuse")
+	named := []string{"-F", r.SSHConfig, "-S", r.Path("prod-%C"), "bastion.ssm", "true"}
+	auto := r.Command("ssh", append([]string{"-o", "ControlMaster=auto"}, named...)...).With("AWS_PROFILE=prod")
+	rig.Contains(t, auto.Run().Stderr, "ControlPath would reuse")
+	r.Command("ssh", append([]string{"-M"}, named...)...).OK()
 
 	r.Write("config", "Host box\nHostName bastion.ssm\nControlMaster auto\nControlPath "+r.Path("cm-%h")+"\n"+
 		rig.ReadFile(t, r.SSHConfig))
 	refused := r.Command("ssh", "-F", r.SSHConfig, "box", "true").Run()
 	rig.Same(t, refused.Code, 255)
 	rig.Contains(t, refused.Stderr, "setup --refresh")
+}
+
+func TestSetupRecordsNoChoiceOfMachineFromAVariable(t *testing.T) {
+	r := company(t)
+	before := rig.ReadFile(t, r.Path("ssm-proxy/config"))
+	for _, variable := range []string{"PROFILE=dev", "REGION=eu-west-1", "SUFFIX=prod", "ANY=true"} {
+		r.Proxy("setup", "--ssh-config", r.SSHConfig).With("SSM_PROXY_" + variable).Fails("setup would record it")
+	}
+	rig.Same(t, rig.ReadFile(t, r.Path("ssm-proxy/config")), before)
+	r.Proxy("setup", "--ssh-config", r.SSHConfig, "--profile=dev").With("SSM_PROXY_PROFILE=prod").OK()
+}
+
+func TestDoctorFollowsAnAliasOfAnotherConfiguration(t *testing.T) {
+	r := company(t)
+	r.Write("config", "Host box\nHostName bastion.us-east-1.staging.ssm\n"+rig.ReadFile(t, r.SSHConfig))
+	rig.Contains(t, r.Proxy("doctor", "box").Run().Stdout,
+		"only with -F "+r.SSHConfig, "box stands for bastion; profile staging")
 }
 
 func TestAllHeedsTheFlagsThatSayWhere(t *testing.T) {

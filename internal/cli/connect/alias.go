@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
@@ -31,10 +30,9 @@ func (a Alias) CheckSuffix(suffix, host string) error {
 
 // CheckSSH refuses settings of the ssh that runs us which would let this login work, and do harm later.
 // An alias that was added since setup ran has the user's own, ahead of ours.
-func CheckSSH(ctx context.Context, chosen settings.Settings, alias Alias, severalProfiles bool) error {
-	profile := awsconfig.Options{Profile: chosen.Profile}.ProfileName()
-	if severalProfiles && !chosen.IsBound {
-		if err := chosen.CheckReuse(openssh.ParentSettings(ctx), profile); err != nil {
+func CheckSSH(ctx context.Context, chosen settings.Settings, alias Alias) error {
+	if !chosen.IsBound {
+		if err := chosen.CheckReuse(openssh.ParentSettings(ctx)); err != nil {
 			return err
 		}
 	}
@@ -54,5 +52,6 @@ func CheckSSH(ctx context.Context, chosen settings.Settings, alias Alias, severa
 			Hint:    settings.HintRefresh,
 		}
 	}
-	return chosen.CheckReuse(configured, profile)
+	chosen.IsAlias = true
+	return chosen.CheckReuse(configured)
 }

@@ -11,12 +11,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/setup"
+	"github.com/ssm-proxy/ssm-proxy/internal/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -49,6 +49,9 @@ type sshWay struct {
 func followSSH(ctx context.Context, request Request) (sshWay, error) {
 	way := sshWay{port: target.SSHPort}
 	host, routeErr := way.follow(ctx, request)
+	if way.route == nil && request.SSHConfig == "" {
+		host, routeErr = followOtherConfigs(ctx, request, host, routeErr)
+	}
 
 	in, err := request.Sources.Input(settings.AsSSH, request.Destination)
 	if err != nil {
@@ -75,6 +78,23 @@ func followSSH(ctx context.Context, request Request) (sshWay, error) {
 		way.route = nil
 	}
 	return way, nil
+}
+
+// followOtherConfigs is for a host that ssh's own configuration does not route. Our commands also take their aliases
+// from the files that `setup --ssh-config` has edited, so the checks must not go to a namesake.
+func followOtherConfigs(
+	ctx context.Context, request Request, host *settings.SSHHost, routeErr error,
+) (*settings.SSHHost, error) {
+	for _, request.SSHConfig = range setup.OtherConfigs(store.Default()) {
+		var other sshWay
+		if said, _ := other.follow(ctx, request); other.route != nil {
+			return said, &hint.Error{
+				Problem: fmt.Sprintf("ssh uses ssm-proxy for %s only with -F %s", other.route.host, request.SSHConfig),
+				Hint:    "To check that file, add --ssh-config. For ssh's own, run `ssm-proxy setup`.",
+			}
+		}
+	}
+	return host, routeErr
 }
 
 // sampleID stands for every host where none is given.
@@ -197,12 +217,8 @@ func (d *examination) checkUpkeep(ctx context.Context) (string, error) {
 		return "", warning{"the files that setup wrote are out of date", settings.HintRefresh}
 	}
 	configured := d.way.route.settings
-	if err := d.way.CheckReuse(configured, awsconfig.Options{Profile: d.way.Profile}.ProfileName()); err != nil {
-		explained := cli.Explain(err)
-		if d.way.IsAlias || len(d.Sources.Profiles()) > 1 {
-			return "", explained // connect refuses it.
-		}
-		return "", warning{explained.Problem, explained.Hint}
+	if err := d.way.CheckReuse(configured); err != nil {
+		return "", err
 	}
 	if configured.AddsKeysToAgent() && d.way.UsesEphemeralKey() {
 		return "", warning{

@@ -56,14 +56,15 @@ func (s Settings) RouteTo(blocks []Block, suffix string) (openssh.Route, error) 
 
 // CheckReuse refuses ssh's settings if they would keep this connection, and find it again when the same word means
 // another machine. ssh names a control socket after the host, and knows nothing of AWS profiles.
-func (s Settings) CheckReuse(ssh openssh.Settings, profile string) error {
-	if !ssh.Reuses() || s.IsBound || strings.Contains(ssh.Get("controlpath"), profile) {
+func (s Settings) CheckReuse(ssh openssh.Settings) error {
+	// A plain master, as from `ssh -M -S FILE`, looks for no connection, and is used only by whoever names its socket.
+	if !ssh.Reuses() || s.IsBound || ssh.Get("controlmaster") == "true" && !s.IsAlias {
 		return nil
 	}
 	return &hint.Error{
 		Problem: fmt.Sprintf("ssh's ControlPath would reuse the connection to %s under any other AWS profile or region",
 			s.Query.Word),
-		Hint: "For an alias, run `ssm-proxy setup --refresh`. Otherwise name the machine by its id, or with a suffix " +
-			"that has a profile and a region, or set ControlPath to none or to a path with the profile's name in it.",
+		Hint: "For an alias, run `ssm-proxy setup --refresh`. Otherwise name the machine by its id, or run " +
+			"`ssm-proxy setup` with both a profile and a region, or set ControlPath to none.",
 	}
 }

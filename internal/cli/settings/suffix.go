@@ -43,7 +43,7 @@ func (s *said) readSuffix(host string, route *source) error {
 	name := "*." + s.suffix + ".ssm"
 	defines := route != nil && route.flags[suffixFlag] == s.suffix && target.ParseHost(host, s.suffix).Suffixed
 	if route != nil && s.alias == nil {
-		s.bound = append(s.bound, source{flags: route.flags, name: "ssh's configuration for " + name})
+		s.bound = append(s.bound, source{flags: route.flags, name: "ssh's configuration for " + host})
 	}
 	// A ProxyCommand that says where its suffix leads needs no record of it.
 	if defines && (route.flags.Has(profileFlag, regionFlag, regionsFlag) || len(s.blocksOf(s.suffix)) == 0) {
@@ -93,8 +93,17 @@ func (s *said) checkHasAccount(flags Flags) error {
 	return errNoAccount(s.suffix)
 }
 
-// CheckRecordable refuses to set up a suffix that [Resolve] would then refuse.
-func (s Settings) CheckRecordable(profiles []awsconfig.ProfileSummary) error {
+// CheckRecordable refuses to set up a suffix that [Resolve] would then refuse, and a choice of machine that was
+// not typed: a variable that is left over in one shell would hold for every later login.
+func (s Settings) CheckRecordable(typed Flags, profiles []awsconfig.ProfileSummary) error {
+	for _, flag := range append([]string{"any", "start"}, placeFlags...) {
+		if s.Flags.Has(flag) && !typed.Has(flag) {
+			return &hint.Error{
+				Problem: fmt.Sprintf("%s is set, and setup would record it for every later login", Variable(flag)),
+				Hint:    fmt.Sprintf("If you mean that, give --%s. Otherwise unset the variable.", flag),
+			}
+		}
+	}
 	if s.Suffix != "" && s.Profile == "" && (ambient{profiles: profiles}).hasNamedProfiles() {
 		return errNoAccount(s.Suffix)
 	}
