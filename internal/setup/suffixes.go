@@ -54,6 +54,12 @@ type Recorded struct {
 
 // AllBlocks returns the blocks of every set-up, in the order of their suffixes.
 func AllBlocks(state store.Dir) ([]Recorded, error) {
+	if _, err := store.Load[[]string](state, placesRecord); err != nil && openssh.Exists(state.Path(placesRecord)) {
+		return nil, &hint.Error{
+			Problem: fmt.Sprintf("cannot tell what has been set up: %v", err),
+			Hint:    "Run `ssm-proxy setup --refresh`, and again with each --ssh-config that you use.",
+		}
+	}
 	var all []Recorded
 	for _, path := range routesFiles(state) {
 		blocks, err := readBlocks(path)

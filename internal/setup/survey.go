@@ -32,6 +32,11 @@ const systemConfig = "Include /etc/ssh/ssh_config /etc/ssh/ssh_config.d/*.conf\n
 var plainPattern = regexp.MustCompile(`^!?[\w*?][\w*?.@:+/-]*$`)
 
 func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, before trial) (found survey, err error) {
+	own := config.redirected(s.head, "").redirected(s.tail, "").text()
+	directives, err := openssh.Directives(own + "\n" + systemConfig)
+	if err != nil {
+		return found, err
+	}
 	if found.other, err = before.settings(ctx, otherHost); err != nil {
 		fix := "Correct that, and run setup again."
 		if config.mark != "" {
@@ -40,11 +45,6 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 		return found, &hint.Error{Problem: fmt.Sprintf("nothing was set up: even without ssm-proxy, %v", err), Hint: fix}
 	}
 
-	own := config.redirected(s.head, "").redirected(s.tail, "").text()
-	directives, err := openssh.Directives(own + "\n" + systemConfig)
-	if err != nil {
-		return found, err
-	}
 	for _, directive := range directives {
 		if directive.Name == "ignoreunknown" {
 			found.ignoredOptions = append(found.ignoredOptions, directive.Words...)

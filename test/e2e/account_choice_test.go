@@ -87,6 +87,14 @@ func TestSetupRecordsNoChoiceOfMachineFromAVariable(t *testing.T) {
 	r.Proxy("setup", "--ssh-config", r.SSHConfig, "--profile=dev").With("SSM_PROXY_PROFILE=prod").OK()
 }
 
+func TestADamagedListOfSetUpsHidesNone(t *testing.T) {
+	r := company(t)
+	rig.WriteFile(t, r.StateDir+"/setups.json", "{")
+	r.Proxy("exec", "bastion", "--", "true").Fails("setups.json is damaged", "setup --refresh")
+	r.Proxy("setup", "--refresh", "--ssh-config", r.SSHConfig).OK()
+	r.Proxy("exec", "bastion.us-east-1.prod.ssm", "--", "true").OK()
+}
+
 func TestDoctorFollowsAnAliasOfAnotherConfiguration(t *testing.T) {
 	r := company(t)
 	r.Write("config", "Host box\nHostName bastion.us-east-1.staging.ssm\n"+rig.ReadFile(t, r.SSHConfig))
