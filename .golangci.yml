@@ -6,8 +6,15 @@ run:
   timeout: 10m
 
 linters:
-  enable: [errorlint, lll, misspell, nolintlint, revive, unconvert, usestdlibvars, wastedassign]
+  enable: [errorlint, forbidigo, lll, misspell, nolintlint, revive, unconvert, usestdlibvars, wastedassign]
+  exclusions:
+    rules:
+      - {linters: [forbidigo], path: '_test\.go$|^(test|scripts|examples)/'}
+      - {linters: [forbidigo], source: '"/proc/'}
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '^os\.ReadFile$', msg: Every file has a size limit. Use bounded.ReadFile.}
     lll:
       line-length: 120
     misspell:

@@ -10,7 +10,7 @@ import (
 const (
 	// maxEntries bounds the keys, list items and comments of a file. The YAML library needs up to 400 bytes for
 	// each, so the file's size alone does not bound the memory.
-	maxEntries = 1_000_000
+	maxEntries = 1_250_000
 	// maxExpandedText bounds the bytes of all values, with each alias written out.
 	maxExpandedText = 32 << 20
 )

@@ -17,7 +17,7 @@ func TestAFileThatWouldFillMemoryIsRefusedUnexpanded(t *testing.T) {
 		nested += fmt.Sprintf("l%d: &l%d [*l%d, *l%[3]d]\n", n, n, n-1)
 	}
 	longText := "a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a, ", 1<<10) + "]"
-	const tooMany, expands = "over the limit of 1000000 keys, list items", "aliases expand the file over the limit"
+	const tooMany, expands = "over the limit of 1250000 keys, list items", "aliases expand the file over the limit"
 	for name, test := range map[string]struct{ content, want string }{
 		"items":           {"revoked_serials: [" + strings.Repeat("1,", 4_000_000) + "]", "line 4: the file is " + tooMany},
 		"empty items":     {"rules:\n" + strings.Repeat("-\n", maxEntries), tooMany},
