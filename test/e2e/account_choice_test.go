@@ -92,7 +92,7 @@ func TestADamagedListOfSetUpsHidesNone(t *testing.T) {
 	rig.WriteFile(t, r.StateDir+"/setups.json", "{")
 	r.Proxy("exec", "bastion", "--", "true").Fails("setups.json is damaged", "setup --refresh")
 	r.Proxy("setup", "--refresh", "--ssh-config", r.SSHConfig).OK()
-	r.Proxy("exec", "bastion.us-east-1.prod.ssm", "--", "true").OK()
+	wantStatus(t, r.Proxy("exec", "bastion.us-east-1.prod.ssm", "--", "true").Run(), 0)
 }
 
 func TestDoctorFollowsAnAliasOfAnotherConfiguration(t *testing.T) {
