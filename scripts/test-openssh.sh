@@ -1,37 +1,24 @@
 #!/bin/sh
 # Tests with conda-forge's oldest ssh and newest sshd, and then with its newest ssh and oldest sshd.
 #
-#   test-openssh.sh       the tests of test/e2e, less those named below
+#   test-openssh.sh       the tests of test/e2e that are named below
 #   test-openssh.sh all   every test of every package that uses the sandbox or an outside program
-#
-# A new test runs here unless it is named below. Name it only if it runs no program of OpenSSH,
-# or if it is long and what it tests is our own code.
 set -eu
 cd "$(dirname "$0")/.."
 
-# These files, test/e2e/NAME_test.go, are about AWS, Session Manager or the gateway's own state.
-files_left_out='
-	account account_choice accounts ahead completion containers credentials endpoint errors identity listing
-	network signin signin_offer
-	connect forward forward_command forward_ends framesize plugin plugin_ends shell spool
-	gateway_limits gateway_operation gateway_operators gateway_store
-	manual_flags packer
-'
-
-# These are in files that do run.
-tests_left_out='
-	TestTheCLIOpensAShell TestTheCLIForwards TestTheCLIRunsCommands
-	TestAnOutageIsNotTakenForTheEndOfAReply TestSSHOutlastsAFailingAPI TestADownloadOutlivesEverySession
-	TestABondOnANodeKeepsToOneSession
-	TestCopyAddsSessionsWithinItsLimits TestCopyReplacesABadSession TestCopyPacesItsLoginsByTheirCost
-	TestCopyUsesOneSessionOnANodeUnlessTold TestAnInterruptedFolderCarriesOnInTheSamePlace
-	TestAnInterruptedCopyPassesOverFinishedFiles TestASourceThatChangesInMidCopyIsAnError
-	TestCopyShowsProgressOnATerminal
-	TestFiftyLoginsAtOnceFromNothing TestOverlappingLoginsAcrossKeyRotations TestALoginHeldUpByAHostKeyPrompt
-	TestSetupsAtOnceKeepEveryBlock TestSetupKeepsAConfigIntact TestEveryToolLogsInUnderEveryShell
-	TestAnsibleWithTwentyForksUnderThrottling TestMergedInventoriesKeepNamesakesApart TestAnInventoryOfAllAccounts
-	TestAProjectRunsAsUnderAStaticInventory TestGatewayWritesAnInventory TestGatewayOutlastsStalledHandshakes
-	TestGatewaySignsKeysInAtARealProvider TestGatewayLimitsChannelsAndRates
+# Name a test here if its outcome can depend on the release of ssh, scp, sftp or sshd.
+chosen='
+	TestTheChosenOpenSSHIsOnTheWire TestSSHWarnsOfAnOldServerButNotOfTheGateway TestSetupInAFolderWhoseNameSSHWouldExpand
+	TestSSHPassesExitCodesAndKeepsTheStreamsApart TestFilesMoveBothWays TestFailuresAreSeenWhenSSHDiscardsStderr
+	TestTheSSHCommandHasSSHsGrammar TestSSHNoticesOnlyAPause
+	TestSetupRoutesOurHostsAndNoOthers TestAnyReasonSurvivesSetup TestALoginWorksUnderTheUsualOptions
+	TestDoctorNamesTheOptionThatStopsALogin TestDoctorOnAHealthyPath TestALoginGetsItsTurnBehindTheAgentsKeys
+	TestPlainSSHLogsInAsTheMachinesUser TestAStatedUserWinsAndCostsNoLookup TestEachHostEntryReachesItsOwnMachine
+	TestAChangedHostKeyIsRefusedUntilForgotten TestAHostCertificateStandsForItsKey TestKeyOptions
+	TestSshdRefusesADeliveredKeyOnceItHasExpired TestALockOutIsNamed TestOurOwnLoginsEarnNoPenalty
+	TestCopyATree TestExecJSONKeepsBytesAndSaysHowEachEnded
+	TestGatewayIsLikeSSHDForOpenSSH TestGatewayCertificates TestGatewayMultiplexesAndForwards
+	TestGatewayAuditsTheFilesOfSFTPAndSCP TestGatewayWritesAnSSHConfigForBothModes
 '
 
 fail() {
@@ -39,22 +26,12 @@ fail() {
 	exit 1
 }
 
-tests_in() { sed -n 's/^func \(Test[A-Za-z0-9_]*\)(t .*/\1/p' "$@"; }
-
-# selection prints a pattern for the tests that are not left out. A name that has gone stale is an error.
+# selection prints a pattern for the chosen tests. A name that has gone stale is an error.
 selection() {
-	left_out=$tests_left_out
-	for name in $files_left_out; do
-		[ -f "test/e2e/${name}_test.go" ] || fail "there is no test/e2e/${name}_test.go to leave out"
-		left_out="$left_out $(tests_in "test/e2e/${name}_test.go")"
+	for name in $chosen; do
+		grep -q "^func $name(t " test/e2e/*_test.go || fail "there is no $name"
 	done
-	tests=$(tests_in test/e2e/*_test.go)
-	for name in $left_out; do
-		echo "$tests" | grep -qx "$name" || fail "there is no $name to leave out"
-		tests=$(echo "$tests" | sed "/^$name\$/d")
-	done
-	echo "$tests" | grep -qx TestTheChosenOpenSSHIsOnTheWire || fail "the selection lacks the check of the versions"
-	echo "^($(echo "$tests" | paste -s -d '|' -))\$"
+	echo "^($(echo "$chosen" | xargs | tr ' ' '|'))\$"
 }
 
 packages_with_tools() {
