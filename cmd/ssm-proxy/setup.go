@@ -80,7 +80,11 @@ func runSetup(cmd *cobra.Command, f setupFlags) error {
 	}
 
 	if !f.undo && !f.refresh {
-		if err := chosen.CheckRecordable(sources.Flags, sources.Profiles()); err != nil {
+		seen := sources.Flags
+		if f.print {
+			seen = chosen.Flags
+		}
+		if err := chosen.CheckRecordable(seen, sources.Profiles()); err != nil {
 			return err
 		}
 	}

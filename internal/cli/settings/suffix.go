@@ -93,11 +93,11 @@ func (s *said) checkHasAccount(flags Flags) error {
 	return errNoAccount(s.suffix)
 }
 
-// CheckRecordable refuses to set up a suffix that [Resolve] would then refuse, and a choice of machine that was
-// not typed: a variable that is left over in one shell would hold for every later login.
-func (s Settings) CheckRecordable(typed Flags, profiles []awsconfig.ProfileSummary) error {
+// CheckRecordable refuses to set up a suffix that [Resolve] would then refuse, and a choice of machine that the user
+// has not seen: a variable that is left over in one shell would hold for every later login.
+func (s Settings) CheckRecordable(seen Flags, profiles []awsconfig.ProfileSummary) error {
 	for _, flag := range append([]string{"any", "start"}, placeFlags...) {
-		if s.Flags.Has(flag) && !typed.Has(flag) {
+		if s.Flags.Has(flag) && !seen.Has(flag) {
 			return &hint.Error{
 				Problem: fmt.Sprintf("%s is set, and setup would record it for every later login", Variable(flag)),
 				Hint:    fmt.Sprintf("If you mean that, give --%s. Otherwise unset the variable.", flag),
