@@ -11,7 +11,7 @@ import (
 	gossh "golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
-	"github.com/ssm-proxy/ssm-proxy/sshkeys"
+	"github.com/ssm-proxy/ssm-proxy/internal/keys"
 )
 
 // How many keys sshd lets a client offer: by default, and under the strictest of the usual baselines.
@@ -85,7 +85,7 @@ func (ssh Installation) QueueBefore(ours string, settings Settings) (queue Queue
 
 func publicHalf(path string) gossh.PublicKey {
 	for _, file := range []string{path + ".pub", path} {
-		if key, err := sshkeys.ReadPublicKey(file); err == nil {
+		if key, err := keys.ReadPublic(file); err == nil {
 			return key
 		}
 	}
@@ -102,7 +102,7 @@ func canBePushed(key gossh.PublicKey) bool {
 }
 
 // AgentKeys returns the keys of the agent that an IdentityAgent names. An empty one means the environment's.
-func AgentKeys(socket string) (keys []gossh.PublicKey) {
+func AgentKeys(socket string) (held []gossh.PublicKey) {
 	switch socket {
 	case "none":
 		return nil
@@ -118,8 +118,8 @@ func AgentKeys(socket string) (keys []gossh.PublicKey) {
 	listed, _ := agent.NewClient(conn).List()
 	for _, entry := range listed {
 		if key, err := gossh.ParsePublicKey(entry.Blob); err == nil {
-			keys = append(keys, key)
+			held = append(held, key)
 		}
 	}
-	return keys
+	return held
 }
