@@ -142,7 +142,7 @@ func TestALargeFileTakesMemoryInProportion(t *testing.T) {
 	if len(summary) != 2*200 {
 		t.Errorf("the summary has %d lines", len(summary))
 	}
-	if used > 100<<20 {
+	if used > 160<<20 { // It takes about 75, and 120 under the race detector.
 		t.Errorf("allocated %d MiB", used>>20)
 	}
 	if len(warnings) != maxWarnings+1 || !strings.Contains(warnings[0], "rule r180 lets user0 and others tunnel") {
