@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/forward"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 )
 
 // DialContext connects to INSTANCE:PORT, where INSTANCE is any name that
@@ -48,7 +48,7 @@ func (d *Dialer) DialBehind(ctx context.Context, instance, address string) (net.
 		return nil, err
 	}
 	var refusals forward.Refusals
-	session, err := d.DialForward(ctx, via.ID, host, port, refusals.Add)
+	session, err := d.sessions().DialForward(ctx, via.ID, host, port, refusals.Add)
 	if err != nil {
 		return nil, err
 	}

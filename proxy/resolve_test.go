@@ -7,6 +7,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/process"
@@ -58,7 +61,7 @@ func TestResolve(t *testing.T) {
 	if _, err := directory.Resolve(t.Context(), "web-01"); err != nil {
 		t.Errorf("an instance needs only EC2: %v", err)
 	}
-	if all, err := directory.AllMatches(t.Context(), "web-01"); !errors.Is(err, proxy.ErrDenied) {
+	if all, err := allMatches(t, box, "web-01"); !errors.Is(err, proxy.ErrDenied) {
 		t.Errorf("a node might match too: got %v, %v", all, err)
 	}
 	if _, err := directory.Resolve(t.Context(), "rack-7"); !errors.Is(err, proxy.ErrDenied) {
@@ -112,7 +115,7 @@ func TestSeveralMatches(t *testing.T) {
 	} {
 		check(name, want)
 	}
-	if all, err := directory.AllMatches(t.Context(), "Env=prod,Role=web"); err != nil || len(all) != 2 {
+	if all, err := allMatches(t, box, "Env=prod,Role=web"); err != nil || len(all) != 2 {
 		t.Errorf("with the node: got %v, %v", all, err)
 	}
 	if _, err := directory.Resolve(t.Context(), strings.Repeat("a=b,", 10)+"a=b"); !errors.Is(err, proxy.ErrNotFound) {
@@ -122,4 +125,10 @@ func TestSeveralMatches(t *testing.T) {
 	// EC2 may refuse a filter that it no longer documents, or one that is repeated.
 	box.Inject(sandbox.DescribeInstances, sandbox.Fault{Code: "InvalidParameterValue", Times: 1})
 	check("team=x,y", 7)
+}
+
+// allMatches searches the nodes too, as exec does.
+func allMatches(t *testing.T, box *sandbox.Sandbox, name string) ([]target.Target, error) {
+	instances := resolve.Instances{Configs: awsapi.Fixed(box.AWSConfig())}
+	return instances.Matches(t.Context(), target.Query{Name: name, Nodes: target.NodesAlways})
 }

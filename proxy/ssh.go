@@ -7,9 +7,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
@@ -44,7 +45,7 @@ func (d *Dialer) DialSSH(ctx context.Context, instance string, options SSHOption
 	if options.User == "" {
 		return nil, &Error{Problem: "no user to log in as is set", Hint: "Set SSHOptions.User, such as to ec2-user."}
 	}
-	signer, err := sshkeys.NewSigner(cmp.Or(options.KeyType, sshkeys.Ed25519))
+	signer, err := keys.NewSigner(cmp.Or(options.KeyType, keys.Ed25519))
 	if err != nil {
 		return nil, Explain(err)
 	}
@@ -53,7 +54,7 @@ func (d *Dialer) DialSSH(ctx context.Context, instance string, options SSHOption
 		return nil, err
 	}
 	client, err := d.access(options).SSH(ctx, login.Request{
-		To:     found.asTarget(),
+		To:     found,
 		Port:   cmp.Or(options.Port, target.SSHPort),
 		User:   options.User,
 		Signer: signer,
@@ -65,34 +66,23 @@ func (d *Dialer) DialSSH(ctx context.Context, instance string, options SSHOption
 }
 
 func (d *Dialer) access(options SSHOptions) *login.Access {
-	config := func(context.Context, target.Scope) (aws.Config, error) { return withRetryer(d.Config), nil }
-	describe := func(ctx context.Context, to target.Target) (target.Target, error) {
-		instance, err := Directory{Config: d.Config}.Describe(ctx, to.ID)
-		return instance.asTarget(), err
-	}
+	config := func(context.Context, target.Scope) (aws.Config, error) { return awsapi.WithRetryer(d.Config), nil }
 	dial := func(ctx context.Context, to target.Target, port int) (transport.Stream, error) {
-		conn, err := d.Dial(ctx, to.ID, port)
+		conn, err := d.sessions().Dial(ctx, to.ID, port)
 		if err != nil {
 			return nil, err
 		}
-		return transport.Session{Conn: conn.Conn, SessionID: conn.sessionID}, nil
+		return conn, nil
 	}
 	way := keys.ByInstanceConnect
 	if options.RunCommand {
 		way = keys.ByRunCommand
 	}
-	pins := login.Pins{Dir: cmp.Or(store.Dir(options.StateDir), store.Default()), Config: config}
+	pins := login.Pins{Dir: cmp.Or(statedir.Dir(options.StateDir), statedir.Default()), Config: config}
 	return &login.Access{
 		Transport:    transport.Func(dial),
-		Pusher:       login.AWSPusher{Way: way, Config: config, Describe: describe},
+		Pusher:       login.AWSPusher{Way: way, Config: config, Describe: Directory{d.Config}.resolver().Describe},
 		HostKeys:     pins.Check,
 		MayBeBooting: d.Start || d.Wait > 0,
 	}
-}
-
-// asTarget carries over what a login needs.
-func (i Instance) asTarget() target.Target {
-	to := target.ByID(i.ID, target.Scope{})
-	to.Facts = &target.Facts{Platform: i.Platform}
-	return to
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -16,7 +17,19 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
+)
+
+const (
+	// lineLifeSeconds leaves a minute after the slowest report of success.
+	lineLifeSeconds = 90
+
+	// commandTimeoutSeconds keeps a command from running long after its login has given up.
+	commandTimeoutSeconds = 60
+
+	// Polls begin quickly, since a login waits for them, and slow down to spare the request rate.
+	firstPollDelay = 150 * time.Millisecond
+	maxPollDelay   = time.Second
 )
 
 var (
@@ -100,9 +113,9 @@ func powerShellCommand(user string, key ssh.PublicKey) string {
 func withLF(script string) string { return strings.ReplaceAll(script, "\r\n", "\n") }
 
 func awaitCommand(ctx context.Context, client *ssm.Client, input *ssm.GetCommandInvocationInput) error {
-	delays := backoff.Exponential{First: firstPollDelay, Max: maxPollDelay, Factor: 1.5}
+	delays := pace.Exponential{First: firstPollDelay, Max: maxPollDelay, Factor: 1.5}
 	for poll := 1; ; poll++ {
-		if err := backoff.Sleep(ctx, delays.Delay(poll)); err != nil {
+		if err := pace.Sleep(ctx, delays.Delay(poll)); err != nil {
 			return fmt.Errorf("command %s has not finished: %w", aws.ToString(input.CommandId), err)
 		}
 		invocation, err := client.GetCommandInvocation(ctx, input)

@@ -17,14 +17,13 @@
 //
 // Every field of [Config] is optional. With Resume the stream outlives its websocket,
 // with Terminate it also ends the session through the API, and with Sign it signs the
-// websocket's request. The example sets all three. A shell or command session needs
-// Config.Shell.
+// websocket's request. The example sets all three. Only port sessions are admitted.
 //
 // # How a stream ends
 //
 // Read returns [io.EOF] only if there is no sign of loss. An end at which data may
-// have been lost wraps [ErrIncomplete], a port on which nothing listens gives
-// [ErrRefused], and a session that AWS ended for a reason gives a [*ClosedError].
+// have been lost wraps [ErrIncomplete], and a port on which nothing listens gives
+// [ErrRefused].
 //
 // There is no half-close. [Conn.Sync] waits until the agent has all that was written,
 // but only the peer's answer or close shows that the peer has read it.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/activation"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/bond"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/bond"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
 )
 

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 const (
@@ -74,7 +74,7 @@ func disconnect(ctx context.Context, config *policy.Config, store objects.Store,
 	deadline := time.Now().Add(confirmTimeout)
 	tally, err := ledger.Count(ctx, store, order)
 	for (err != nil || len(tally.Waiting) > 0) && time.Now().Before(deadline) {
-		if err := backoff.Sleep(ctx, confirmPoll); err != nil {
+		if err := pace.Sleep(ctx, confirmPoll); err != nil {
 			return nil, err
 		}
 		tally, err = ledger.Count(ctx, store, order)

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
-	"github.com/ssm-proxy/ssm-proxy/internal/reaper"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/reaper"
 )
 
 func newServeCommand(file *configFile) *cobra.Command {

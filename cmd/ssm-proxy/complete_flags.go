@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/setup"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 // addFlagCompletion covers every flag of a command, and of those below it, that has no completion of its own.
@@ -108,7 +108,7 @@ func profileNames() (names []string) {
 }
 
 func suffixNames() (names []string) {
-	blocks, _ := setup.AllBlocks(store.Default())
+	blocks, _ := setup.AllBlocks(statedir.Default())
 	for _, block := range blocks {
 		if block.Suffix != "" {
 			names = append(names, block.Suffix)

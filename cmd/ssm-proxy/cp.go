@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/cp"
-	"github.com/ssm-proxy/ssm-proxy/internal/transfer"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cp"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer"
 )
 
 const maxSessions = 64

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/forwarding"
-	"github.com/ssm-proxy/ssm-proxy/internal/forward"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/forwarding"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 )
 
 func newForwardCommand() *cobra.Command {

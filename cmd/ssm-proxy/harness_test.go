@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/process"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/ansible"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/fleet"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
-	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/ansible"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/fleet"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 )
 
 type inventoryFlags struct {

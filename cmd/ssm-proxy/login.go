@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 func newLoginCommand() *cobra.Command {
@@ -35,7 +35,7 @@ func newLoginCommand() *cobra.Command {
 			portal, err := awsconfig.FindPortal(awsconfig.Options{
 				Profile:     chosen.Profile,
 				PostQuantum: chosen.PostQuantum,
-				State:       store.Default(),
+				State:       statedir.Default(),
 			}, session)
 			if err != nil {
 				return err

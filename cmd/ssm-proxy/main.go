@@ -9,15 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/ancestry"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/ansible"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/plugin"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
-	"github.com/ssm-proxy/ssm-proxy/internal/setup"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/ancestry"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/ansible"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/plugin"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/worker"
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
-	"github.com/ssm-proxy/ssm-proxy/internal/worker"
 )
 
 func main() {

@@ -3,9 +3,9 @@ package main
 import (
 	"context"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/plugin"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/plugin"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
-	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
-	"github.com/ssm-proxy/ssm-proxy/internal/setup"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -63,7 +63,7 @@ func runSetup(cmd *cobra.Command, f setupFlags) error {
 	if options.Region != "" && len(options.Regions) > 0 {
 		return usageError(cmd, errors.New("--region and --regions do not go together"))
 	}
-	s := setup.Setup{Out: cmd.OutOrStdout(), State: store.Default()}
+	s := setup.Setup{Out: cmd.OutOrStdout(), State: statedir.Default()}
 	if s.Program, err = openssh.Program(); err != nil {
 		return err
 	}

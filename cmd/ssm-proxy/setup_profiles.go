@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
-	"github.com/ssm-proxy/ssm-proxy/internal/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/sshcmd"
-	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sshcmd"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // auditLog is the file that all connections write to.
@@ -106,7 +106,7 @@ func (a *auditor) closeChannel(about request, outcome outcome) {
 		// Any failure, or any exit at the end of the input, followed from the end of the connection.
 		event.Reason = cause.Error()
 	case outcome.err != nil:
-		event.Reason = proxy.Explain(outcome.err).Problem
+		event.Reason = awsapi.Explain(outcome.err).Problem
 	}
 	a.write(event)
 }
@@ -172,7 +172,7 @@ func (a *auditor) denialEvent(about request, denied denial) audit.Event {
 // error for the client leaves AWS's words out, because they might reveal an instance.
 func (a *auditor) failLookup(about request, summary string, err error) error {
 	if !a.life.ended() {
-		a.writeFailure(about, summary+": "+proxy.Explain(err).Problem)
+		a.writeFailure(about, summary+": "+awsapi.Explain(err).Problem)
 	}
 	return a.referToLog(summary)
 }
@@ -180,10 +180,10 @@ func (a *auditor) failLookup(about request, summary string, err error) error {
 // fail audits the failure of a request that was allowed, and returns an error for the client.
 // It writes even if the client has left, because by then a key may have been pushed.
 func (a *auditor) fail(about request, summary string, err error) error {
-	explained := proxy.Explain(err)
+	explained := awsapi.Explain(err)
 	reason := summary + ": " + explained.Problem
 	a.writeFailure(about, reason)
-	if errors.Is(explained, proxy.ErrDenied) {
+	if awsapi.IsDenied(explained) {
 		// AWS's words would show the gateway's own role.
 		return a.referToLog(summary)
 	}

@@ -9,16 +9,15 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsapi"
-	"github.com/ssm-proxy/ssm-proxy/internal/forward"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // authorizer finds the instance for a request, and is the only source of a way to reach
@@ -69,7 +68,7 @@ func (a *authorizer) find(
 	if forbidden, ok := errors.AsType[notCoveredError](err); ok {
 		denied.instance = forbidden.instance
 	}
-	if errors.Is(err, proxy.ErrNotFound) {
+	if errors.Is(err, target.ErrNotFound) {
 		denied.detail = err.Error()
 	} else {
 		denied.message += ": " + err.Error()
@@ -136,14 +135,14 @@ func (a *authorizer) grant(allowed match, rule *policy.Rule) *grant {
 
 	user := a.client.identity.User
 	reason := fmt.Sprintf("ssm-gatewayd user=%s connection=%s", policy.Label(user, maxUserInReason), a.client.connectionID)
-	awsAccount := cmp.Or(to.Known().AWSAccount, scope.AWSAccount())
+	awsAccount := cmp.Or(to.Account, scope.AWSAccount())
 	return &grant{
 		to:          to,
 		rule:        rule,
 		ruleNames:   allowed.rules.Names(),
 		awsAccount:  awsAccount,
 		region:      region,
-		services:    a.cloud.servicesFor(a.config(), user, reason),
+		services:    a.cloud.servicesFor(a.config(), user, reason, a.client.account),
 		dialSeconds: a.metrics.dialSeconds,
 		account:     a.client.account,
 		starter:     a.starter(awsAccount, region),
@@ -171,7 +170,7 @@ func (g *grant) describe(event *audit.Event) {
 	event.AWSAccount = g.awsAccount
 	event.Region = g.region
 	event.Instance = g.to.ID
-	event.InstanceName = g.to.Known().Tags["Name"]
+	event.InstanceName = g.to.Tags["Name"]
 	event.SSMSession = g.sessionID
 }
 

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 func TestAnUnknownKeyIsRefusedWithoutCallingAWS(t *testing.T) {
@@ -47,7 +47,7 @@ func TestDeniedLoginsStartNothingAndRevealNothing(t *testing.T) {
 	}{
 		{osUser: "root", name: "web-1", detail: "no rule grants that account or port"},
 		{osUser: "ec2-user", name: "db-1", detail: "no rule covers the instance", instance: dbID, lookups: 1},
-		{osUser: "ec2-user", name: "web-9", detail: proxy.ErrNotFound.Error(), lookups: 1},
+		{osUser: "ec2-user", name: "web-9", detail: target.ErrNotFound.Error(), lookups: 1},
 	} {
 		run(t, baseRules, func(t *testing.T, f *fixture) {
 			client := f.connect(test.osUser+"+"+test.name, f.ann)

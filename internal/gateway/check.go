@@ -14,12 +14,12 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // Check finds what would stop Start, without calling AWS or leaving anything behind. What depends on
@@ -167,7 +167,7 @@ func (c *cloud) survey(ctx context.Context, config *policy.Config) []Finding {
 		place := lookup{cloud: c, config: config}.describe(scope)
 		finding := Finding{Subject: cmp.Or(scope.Role, "the gateway's own role") + " in " + place, Result: "works"}
 		if err := failures[scope]; err != nil {
-			finding.Result = proxy.Explain(err).Problem
+			finding.Result = awsapi.Explain(err).Problem
 			finding.Failed = true
 		}
 		findings = append(findings, finding)
@@ -185,7 +185,7 @@ func (c *cloud) survey(ctx context.Context, config *policy.Config) []Finding {
 func countMatches(matches []match) string {
 	online := 0
 	for _, found := range matches {
-		if found.instance.Known().Agent == "online" && !found.instance.IsStopped() {
+		if found.instance.Agent == "online" && !found.instance.IsStopped() {
 			online++
 		}
 	}

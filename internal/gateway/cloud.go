@@ -5,34 +5,35 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/forward"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/endpoint"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // cloud is all that the gateway asks of AWS.
 type cloud struct {
 	// configs and resolver act for the gateway itself.
-	configs  awsconfig.Source
+	configs  awsapi.Source
 	resolver resolve.Resolver
 	listings listings
 	// servicesFor acts for a user. The reason is shown with each of their sessions.
-	servicesFor func(config *policy.Config, user, reason string) services
+	servicesFor func(config *policy.Config, user, reason string, share datachannel.Allowance) services
 }
 
 // services act for one user. In a rule's role each user has a session name of their own,
 // which CloudTrail and Session Manager's history then show.
 type services struct {
-	configs   awsconfig.Source
+	configs   awsapi.Source
 	transport forwardingTransport
 	pusher    login.Pusher
 	// sessions make the lanes of a bond.
@@ -58,10 +59,11 @@ func roleSessionOf(user string) string {
 func newCloud(config *policy.Config, logger *zap.Logger) *cloud {
 	accounts := awsconfig.NewAccounts(awsconfig.Options{Region: config.Region}).As(roleSessionName)
 	resolver := resolve.New(accounts)
-	state := store.Dir(config.StateDir)
-	servicesFor := func(current *policy.Config, user, reason string) services {
+	state := statedir.Dir(config.StateDir)
+	servicesFor := func(current *policy.Config, user, reason string, share datachannel.Allowance) services {
 		configs := accounts.As(roleSessionOf(user))
-		settings := proxy.Dialer{Reason: reason, MessagesEndpoint: current.MessagesEndpoint, Logger: logger}
+		settings := ssm.Dialer{Reason: reason, MessagesEndpoint: current.MessagesEndpoint, Logger: logger}
+		settings.Paced, settings.Allowance = true, share
 		sessions := ssm.Transport{Configs: configs, Settings: settings, State: state, User: user}
 		return services{
 			configs:   configs,

@@ -18,15 +18,15 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/time/rate"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/forward"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
-	"github.com/ssm-proxy/ssm-proxy/internal/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
 )
 
@@ -79,8 +79,8 @@ type pushed struct {
 }
 
 func instance(id, name string) target.Target {
-	facts := &target.Facts{State: "running", AWSAccount: ownAccount, Tags: map[string]string{"Name": name}}
-	return target.Target{Kind: target.Instance, ID: id, Name: name, Facts: facts}
+	facts := target.Facts{State: "running", Account: ownAccount, Tags: map[string]string{"Name": name}}
+	return target.Target{Kind: target.Instance, ID: id, Name: name, LookedUp: true, Facts: facts}
 }
 
 func newFakeAWS() *fakeAWS {
@@ -98,9 +98,9 @@ func newFakeAWS() *fakeAWS {
 
 func (f *fakeAWS) cloud() *cloud {
 	return &cloud{
-		configs:  awsconfig.Fixed(aws.Config{Region: "eu-west-1"}),
+		configs:  awsapi.Fixed(aws.Config{Region: "eu-west-1"}),
 		resolver: resolve.Resolver{Catalog: f},
-		servicesFor: func(_ *policy.Config, _, reason string) services {
+		servicesFor: func(_ *policy.Config, _, reason string, _ datachannel.Allowance) services {
 			f.record(func(c *calls) { c.reasons = append(c.reasons, reason) })
 			return services{configs: noConsole{}, transport: f, pusher: f}
 		},
@@ -153,7 +153,7 @@ func (f *fakeAWS) List(ctx context.Context, scope target.Scope) ([]target.Target
 	}
 	account := cmp.Or(policy.AccountNumber(scope), ownAccount)
 	all := slices.DeleteFunc(slices.Clone(f.instances), func(t target.Target) bool {
-		return t.Facts.AWSAccount != account || t.Facts.Region != "" && t.Facts.Region != scope.Region
+		return t.Facts.Account != account || t.Facts.Region != "" && t.Facts.Region != scope.Region
 	})
 	for i := range all {
 		all[i].Scope = scope
@@ -173,7 +173,7 @@ func (f *fakeAWS) Matches(ctx context.Context, query target.Query) ([]target.Tar
 	}
 	named := slices.DeleteFunc(all, func(t target.Target) bool { return t.Name != query.Name && t.ID != query.Name })
 	if len(named) == 0 {
-		return nil, proxy.ErrNotFound
+		return nil, target.ErrNotFound
 	}
 	return named, nil
 }
@@ -214,7 +214,7 @@ func (f *fakeAWS) Dial(ctx context.Context, to target.Target, port int) (transpo
 		return nil, &smithy.GenericAPIError{Code: "TargetNotConnected", Message: to.ID + " is not connected."}
 	}
 	if f.quota != nil && !f.quota.Allow() {
-		return nil, proxy.Explain(&smithy.GenericAPIError{Code: "ThrottlingException", Message: "Rate exceeded"})
+		return nil, awsapi.Explain(&smithy.GenericAPIError{Code: "ThrottlingException", Message: "Rate exceeded"})
 	}
 	near, far := memnet.Pipe()
 	stream := &fakeStream{Conn: near, far: far}

@@ -11,7 +11,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
-	"github.com/ssm-proxy/ssm-proxy/internal/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 )
 
 // A hostCertificate is a CA's word for the gateway's own key.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
-	"github.com/ssm-proxy/ssm-proxy/internal/keys"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 // loadHostKey makes a key at first start, unless the configuration names one.
@@ -58,7 +58,7 @@ func createHostKey(path string) error {
 	if err != nil {
 		return err
 	}
-	err = store.WriteFile(path, pem.EncodeToMemory(block), store.WriteOptions{Durable: true, Exclusive: true})
+	err = statedir.WriteFile(path, pem.EncodeToMemory(block), statedir.WriteOptions{Durable: true, Exclusive: true})
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}

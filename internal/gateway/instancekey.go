@@ -12,8 +12,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
 // checkInstanceKey checks an instance's host key by the host CAs if there are any, and otherwise by a pin.
@@ -30,7 +30,7 @@ func checkInstanceKey(config *policy.Config, grant *grant, port int, pinned *pin
 
 func checkHostCertificate(config *policy.Config, instance target.Target) login.HostKeyCheck {
 	// The Name tag is left out, because anyone who can tag may change it.
-	names := []string{instance.ID, instance.Known().PrivateDNS}
+	names := []string{instance.ID, instance.PrivateDNS}
 	return func(_ context.Context, client *ssh.ClientConfig) error {
 		client.HostKeyAlgorithms = []string{
 			ssh.CertAlgoED25519v01, ssh.CertAlgoECDSA256v01, ssh.CertAlgoECDSA384v01, ssh.CertAlgoECDSA521v01,
@@ -40,7 +40,7 @@ func checkHostCertificate(config *policy.Config, instance target.Target) login.H
 		}
 		client.HostKeyCallback = func(_ string, _ net.Addr, key ssh.PublicKey) error {
 			if err := config.CheckHost(key, names, time.Now()); err != nil {
-				return errors.Join(sshkeys.ErrHostKeyMismatch, err)
+				return errors.Join(pinfile.ErrMismatch, err)
 			}
 			return nil
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/turns"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace/fairqueue"
 )
 
 // tally counts what each holder has in use. Its zero value is ready to use.
@@ -60,7 +60,7 @@ type limits struct {
 	strangerDenials      *rate.Limiter
 	denialsByUser        userRates
 	sessionsByUser       userRates
-	sessions             *turns.Queue
+	sessions             *fairqueue.Queue
 	quotas               quotas
 	budget               *budget.Ledger
 }
@@ -68,7 +68,7 @@ type limits struct {
 func newLimits(config currentConfig) *limits {
 	return &limits{
 		strangerDenials: rate.NewLimiter(denialsPerSecond, strangerDenialBurst),
-		sessions:        turns.NewQueue(),
+		sessions:        fairqueue.NewQueue(),
 		budget:          budget.NewLedger(func() budget.Limits { return budgetLimits(config()) }),
 	}
 }

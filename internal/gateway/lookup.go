@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // A lookup finds instances among those that some of a user's rules cover. Others never make a
@@ -71,11 +71,11 @@ type notCoveredError struct{ instance string }
 
 func (notCoveredError) Error() string { return "no rule covers the instance" }
 
-func (notCoveredError) Unwrap() error { return proxy.ErrNotFound }
+func (notCoveredError) Unwrap() error { return target.ErrNotFound }
 
 // find returns the instances to try, the best first. There is just one, unless any will do.
 func (l lookup) find(ctx context.Context, name string) ([]match, error) {
-	missing := proxy.ErrNotFound
+	missing := target.ErrNotFound
 	for _, reading := range l.readings(strings.TrimSuffix(name, ".ssm")) {
 		survey := l.search(ctx, reading)
 		covered := l.covered(survey)
@@ -155,7 +155,7 @@ const maxTries = 5
 
 // accountOf is empty for a node outside EC2 in the gateway's own account.
 func accountOf(instance policy.Target) string {
-	return cmp.Or(instance.Known().AWSAccount, policy.AccountNumber(instance.Scope))
+	return cmp.Or(instance.Account, policy.AccountNumber(instance.Scope))
 }
 
 // checkRecording refuses an instance whose recording may be demanded by a rule in a scope that failed,
@@ -200,7 +200,7 @@ type unsearchedError struct {
 	cause error
 }
 
-func (e unsearchedError) Error() string { return e.place + ": " + proxy.Explain(e.cause).Problem }
+func (e unsearchedError) Error() string { return e.place + ": " + awsapi.Explain(e.cause).Problem }
 
 func (l lookup) unsearched(failure resolve.Failure) unsearchedError {
 	return unsearchedError{place: l.describe(failure.Scope), cause: failure.Err}

@@ -31,7 +31,7 @@ rules:
 
 func inProd(id, name, region string) target.Target {
 	found := instance(id, name)
-	found.Facts.AWSAccount = prodAccount
+	found.Facts.Account = prodAccount
 	found.Facts.Region = region
 	return found
 }

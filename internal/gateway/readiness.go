@@ -9,8 +9,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // A probe returns what is wrong with one part, or nothing. Anyone may read the problem, but the
@@ -85,7 +85,7 @@ func (g *Gateway) probeCredentials() (string, error) {
 	if err == nil || g.life.ended() {
 		return "", nil
 	}
-	return "the gateway has no AWS credentials", errors.New(proxy.Explain(err).Problem)
+	return "the gateway has no AWS credentials", errors.New(awsapi.Explain(err).Problem)
 }
 
 // spoolProbeSize is more than a file system keeps in an inode, so that the probe needs free blocks.

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
@@ -58,7 +58,7 @@ func TestReadinessFollowsTheCredentialsAndIsLogged(t *testing.T) {
 		})
 		core, logs := observer.New(zap.InfoLevel)
 		g := &Gateway{
-			cloud: &cloud{configs: awsconfig.Fixed(aws.Config{Credentials: provider})},
+			cloud: &cloud{configs: awsapi.Fixed(aws.Config{Credentials: provider})},
 			life:  newLifetime(t.Context()),
 		}
 		g.health.logger = zap.New(core)

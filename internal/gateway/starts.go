@@ -8,8 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/allowance"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/turns"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace/fairqueue"
 )
 
 var errQuotaBusy = errors.New("AWS allows too few new sessions a second for all that are waiting; try again shortly")
@@ -17,7 +16,7 @@ var errQuotaBusy = errors.New("AWS allows too few new sessions a second for all 
 // A starter is a user's place in the queue for one quota.
 type starter struct {
 	user    string
-	quota   *turns.Quota
+	quota   *fairqueue.Quota
 	ceiling float64 // the configured rate
 	metrics *metrics
 }
@@ -40,7 +39,7 @@ func inTurn[T any](ctx context.Context, g *grant, open func(context.Context) (T,
 	var opened T
 	var openErr error
 	err := starter.quota.Do(queueing, starter.user, starter.ceiling, func() bool {
-		opened, openErr = open(allowance.With(ctx, g.account))
+		opened, openErr = open(ctx)
 		// Once there is a session, it was some other call that was throttled.
 		throttled := g.sessionID == "" && isThrottling(openErr)
 		if throttled {
@@ -70,7 +69,7 @@ func isThrottling(err error) bool {
 // Its zero value is ready to use.
 type quotas struct {
 	mu      sync.Mutex // guards byPlace
-	byPlace map[quotaPlace]*turns.Quota
+	byPlace map[quotaPlace]*fairqueue.Quota
 }
 
 type quotaPlace struct {
@@ -78,15 +77,15 @@ type quotaPlace struct {
 	region  string
 }
 
-func (q *quotas) in(account, region string) *turns.Quota {
+func (q *quotas) in(account, region string) *fairqueue.Quota {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	place := quotaPlace{account: account, region: region}
 	if q.byPlace == nil {
-		q.byPlace = map[quotaPlace]*turns.Quota{}
+		q.byPlace = map[quotaPlace]*fairqueue.Quota{}
 	}
 	if q.byPlace[place] == nil {
-		q.byPlace[place] = turns.NewQuota()
+		q.byPlace[place] = fairqueue.NewQuota()
 	}
 	return q.byPlace[place]
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/allowance"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/bonded"
@@ -60,7 +59,7 @@ func (g *grant) admitSession(ctx context.Context, start bonded.Start) (transport
 	var stream transport.Stream
 	var startErr error
 	err := g.starter.quota.Do(queueing, g.starter.user, g.starter.ceiling, func() bool {
-		stream, startErr = start(allowance.With(ctx, g.account))
+		stream, startErr = start(ctx)
 		throttled := isThrottling(startErr)
 		if throttled {
 			g.starter.metrics.throttledStarts.Inc()

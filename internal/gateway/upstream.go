@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
-	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
 // An upstream is a client's own login to its instance. It is never shared with another client,
@@ -39,7 +39,7 @@ func (u *upstream) loss() error {
 	if errors.Is(cause, io.EOF) {
 		return errInstanceHungUp
 	}
-	return fmt.Errorf("lost the instance: %s", proxy.Explain(cause).Problem)
+	return fmt.Errorf("lost the instance: %s", awsapi.Explain(cause).Problem)
 }
 
 var errInstanceHungUp = errors.New("lost the instance: it closed the connection, as it does when it stops or reboots")
@@ -193,7 +193,7 @@ func (l *upstreamLogin) logInTo(
 	release := l.claims.hold(to.allowed)
 	asked.grant = l.authorizer.grant(allowed, rule)
 
-	signer, err := sshkeys.NewSigner(sshkeys.KeyType(config.KeyType))
+	signer, err := keys.NewSigner(keys.Type(config.KeyType))
 	if err != nil {
 		return nil, l.auditor.fail(asked, "cannot make a key", err)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 )
@@ -21,7 +21,7 @@ type Access struct {
 	HostKeys func(to target.Target, port int) HostKeyCheck
 
 	// Shared is where processes tell each other of their pushes. It may be empty.
-	Shared store.Dir
+	Shared statedir.Dir
 	// MayBeBooting says that Transport waits for a target to come up, so that a push
 	// which fails meanwhile is worth repeating.
 	MayBeBooting bool
@@ -82,7 +82,7 @@ func (a *Access) Push(ctx context.Context, r Request) error {
 		beside.Go(func() { _ = a.Push(ctx, Request{To: r.To, User: r.User, Key: r.StandIn()}) }) // Key may yet do.
 	}
 	// One way's push says nothing of another's, since the host may ignore it.
-	name := store.Name(r.To.ID, r.User, string(key.Marshal()), string(a.Pusher.Delivery()))
+	name := statedir.Name(r.To.ID, r.User, string(key.Marshal()), string(a.Pusher.Delivery()))
 	fresh := &push{name: name, turn: make(chan struct{}, 1)}
 	if r.Signer == nil {
 		fresh.shared = a.Shared.Sub("pushes")

@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/keys"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
@@ -151,7 +151,7 @@ func TestATunnelGoesOnWithOneWarningWhenThePushFails(t *testing.T) {
 }
 
 func TestAPushIsSharedForThirtySecondsAndOnlyWithItsLike(t *testing.T) {
-	dir := store.Dir(t.TempDir())
+	dir := statedir.Dir(t.TempDir())
 	synctest.Test(t, func(t *testing.T) {
 		h := &host{}
 		process := func() *Access { return &Access{Pusher: h, Shared: dir} }

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/sshkeys"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 )
 
 var (
@@ -31,9 +31,9 @@ func (e *HostKeyError) Error() string { return e.Err.Error() }
 // Unwrap returns the cause.
 func (e *HostKeyError) Unwrap() error { return e.Err }
 
-// A PinStore keeps pins as [sshkeys.Pins] does.
+// A PinStore keeps pins as [pinfile.Folder] does.
 type PinStore interface {
-	Get(host string) (sshkeys.Pin, error)
+	Get(host string) (pinfile.Pin, error)
 	Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) error
 }
 

@@ -12,27 +12,27 @@ import (
 	"github.com/aws/smithy-go"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/pinfile"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
 // Pins are the host keys in a state folder. A pin is named [PREFIX]ID[:PORT].
 type Pins struct {
-	Dir    store.Dir
+	Dir    statedir.Dir
 	Prefix string // ends in _
 	// Config is for reading an instance's console. Only For needs it.
 	Config func(context.Context, target.Scope) (aws.Config, error)
 }
 
 // Files returns the pins as they are stored.
-func (p Pins) Files() sshkeys.Pins { return sshkeys.Pins{Dir: string(p.Dir.Sub("pins"))} }
+func (p Pins) Files() pinfile.Folder { return pinfile.Folder{Dir: string(p.Dir.Sub("pins"))} }
 
 // forgotten marks an instance whose keys are said to have changed. Its console still
 // shows those of its first boot, so for a while that is not consulted.
-func (p Pins) forgotten(instanceID string) store.Marker {
-	return store.Marker{Dir: p.Dir.Sub("forgotten"), Name: instanceID, Life: ForgottenFor}
+func (p Pins) forgotten(instanceID string) statedir.Marker {
+	return statedir.Marker{Dir: p.Dir.Sub("forgotten"), Name: instanceID, Life: ForgottenFor}
 }
 
 // For returns the keys of the SSH server on a port of a target.
@@ -77,11 +77,11 @@ func isDenied(err error, operation string) bool {
 }
 
 // filePins accept a key that the console vouches for even if its pin cannot be saved.
-type filePins struct{ sshkeys.Pins }
+type filePins struct{ pinfile.Folder }
 
 func (f filePins) Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) error {
-	err := f.Pins.Verify(host, key, attested)
-	if err == nil || errors.Is(err, sshkeys.ErrHostKeyMismatch) {
+	err := f.Folder.Verify(host, key, attested)
+	if err == nil || errors.Is(err, pinfile.ErrMismatch) {
 		return err
 	}
 	if _, missing := f.Get(host); !errors.Is(missing, fs.ErrNotExist) {
@@ -115,5 +115,5 @@ func (p Pins) Forget(id string) error {
 		}
 	}
 	marker := p.forgotten(id)
-	return errors.Join(err, store.Save(marker.Dir, marker.Name, time.Now()))
+	return errors.Join(err, statedir.Save(marker.Dir, marker.Name, time.Now()))
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/keys"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
 const instanceID = "i-0123456789abcdef0"
@@ -71,7 +71,7 @@ func TestAFirstKeyIsCheckedOrPinnedOrRefused(t *testing.T) {
 	}{
 		"shown":              {fakeConsole{consoleWith(key), down}, nil, nil},
 		"in the snapshot":    {fakeConsole{down, consoleWith(key)}, nil, nil},
-		"contradicted":       {fakeConsole{consoleWith(other), down}, sshkeys.ErrHostKeyMismatch, sshkeys.ErrHostKeyMismatch},
+		"contradicted":       {fakeConsole{consoleWith(other), down}, pinfile.ErrMismatch, pinfile.ErrMismatch},
 		"not shown":          {fakeConsole{consoleWith(), consoleWith()}, nil, ErrNotPinned},
 		"no latest output":   {fakeConsole{refusalOf(400, "UnsupportedOperation"), consoleWith()}, nil, ErrNotPinned},
 		"denied":             {fakeConsole{denied, denied}, nil, ErrNotPinned},
@@ -87,7 +87,7 @@ func TestAFirstKeyIsCheckedOrPinnedOrRefused(t *testing.T) {
 		}
 		for dir, want := range map[string]error{t.TempDir(): test.writable, file: test.unwritable, "": test.unwritable} {
 			synctest.Test(t, func(t *testing.T) {
-				pins := Pins{Dir: store.Dir(dir), Config: test.console.config}
+				pins := Pins{Dir: statedir.Dir(dir), Config: test.console.config}
 				var config ssh.ClientConfig
 				err := pins.Check(target.ByID(instanceID, target.Scope{}), target.SSHPort)(t.Context(), &config)
 				if err == nil {

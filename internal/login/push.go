@@ -4,13 +4,13 @@ import (
 	"context"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 // A push is the delivery of one key for one user of one instance.
 type push struct {
 	name   string
-	shared store.Dir
+	shared statedir.Dir
 
 	turn chan struct{} // a lock that can be given up on; it guards at
 	at   time.Time     // by the wall clock, which goes on while the machine sleeps
@@ -34,7 +34,7 @@ func (p *push) ensure(ctx context.Context, deliver func(context.Context) error) 
 	defer stopLocking()
 	unlock := p.shared.Lock(lockCtx, p.name)
 	defer unlock()
-	marker := store.Marker{Dir: p.shared, Name: p.name, Life: freshFor}
+	marker := statedir.Marker{Dir: p.shared, Name: p.name, Life: freshFor}
 	if at, ok := marker.Get(); ok {
 		p.at = at
 		return nil

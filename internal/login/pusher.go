@@ -11,7 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
-	"github.com/ssm-proxy/ssm-proxy/internal/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
@@ -46,7 +46,7 @@ func (p AWSPusher) Push(ctx context.Context, to target.Target, user string, key 
 	if err != nil {
 		return err
 	}
-	facts := to.Known()
+	facts := to.Facts
 	if facts.Platform == "" && p.Way != keys.ByInstanceConnect {
 		if facts, err = p.findFacts(ctx, to); err != nil {
 			return err
@@ -118,5 +118,5 @@ func (p AWSPusher) findFacts(ctx context.Context, to target.Target) (target.Fact
 	if err != nil && p.Way == keys.Auto {
 		return target.Facts{}, fmt.Errorf("cannot read its tag %s: %w", target.KeyDeliveryTag, err)
 	}
-	return described.Known(), nil
+	return described.Facts, nil
 }

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 var (
@@ -39,7 +39,7 @@ func paced(t *testing.T, err error, pauses ...time.Duration) io.Reader {
 	t.Cleanup(func() { _ = reader.Close() })
 	go func() {
 		for _, pause := range pauses {
-			_ = backoff.Sleep(t.Context(), pause)
+			_ = pace.Sleep(t.Context(), pause)
 			_, _ = io.WriteString(writer, ".")
 		}
 		_ = writer.CloseWithError(err)

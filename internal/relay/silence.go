@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 // DefaultReplyWait is how long a reply may pause once its client has stopped sending.
@@ -74,11 +74,11 @@ func (o *output) awaitSilence(ctx context.Context, limit ReplyLimit) bool {
 		return false
 	}
 	delivered := time.Now()
-	for backoff.Sleep(ctx, limit.Wait-o.idle(delivered)) == nil {
+	for pace.Sleep(ctx, limit.Wait-o.idle(delivered)) == nil {
 		if o.idle(delivered) < limit.Wait {
 			continue
 		}
-		if limit.Sync() != nil || backoff.Sleep(ctx, settleTime) != nil {
+		if limit.Sync() != nil || pace.Sleep(ctx, settleTime) != nil {
 			return false
 		}
 		if o.idle(delivered) >= limit.Wait {

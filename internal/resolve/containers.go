@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsapi"
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -17,7 +16,7 @@ import (
 // Containers is the Source of ecs:CLUSTER/SERVICE[/CONTAINER], ecs:CLUSTER/TASK[/CONTAINER] and
 // ecs:CLUSTER_TASK_RUNTIME. It gives one container of each task that can be reached.
 type Containers struct {
-	Configs awsconfig.Source
+	Configs awsapi.Source
 }
 
 // Matches explains why a task cannot be reached only if none can.
@@ -40,7 +39,7 @@ func (s Containers) Matches(ctx context.Context, query target.Query) ([]target.T
 	if name.runtime != "" && isDenied(err) {
 		// Session Manager takes this form as it stands.
 		id := target.ContainerID{Cluster: name.cluster, Task: name.owner, Runtime: name.runtime}
-		return []target.Target{{Kind: target.Container, ID: id.String(), Scope: query.Scope, Facts: &target.Facts{}}}, nil
+		return []target.Target{{Kind: target.Container, ID: id.String(), Scope: query.Scope, LookedUp: true, Facts: target.Facts{}}}, nil
 	}
 	if err != nil {
 		return nil, err
@@ -55,9 +54,9 @@ func (s Containers) Matches(ctx context.Context, query target.Query) ([]target.T
 			continue
 		}
 		id := target.ContainerID{Cluster: name.cluster, Task: taskID(task), Runtime: container.RuntimeID}
-		facts := &target.Facts{State: "running", Agent: "online", Platform: platformOf(task), Region: client.Config.Region}
+		facts := target.Facts{State: "running", Agent: "online", Platform: platformOf(task), Region: client.Config.Region}
 		found = append(found, target.Target{
-			Kind: target.Container, ID: id.String(), Name: container.Name, Scope: query.Scope, Facts: facts,
+			Kind: target.Container, ID: id.String(), Name: container.Name, Scope: query.Scope, LookedUp: true, Facts: facts,
 		})
 	}
 	if len(found) == 0 {

@@ -7,8 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsapi"
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -33,7 +32,7 @@ type Database struct {
 }
 
 // FindDatabase looks up NAME, which is an instance or a cluster's writer, or NAME/reader.
-func FindDatabase(ctx context.Context, configs awsconfig.Source, scope target.Scope, text string) (Database, error) {
+func FindDatabase(ctx context.Context, configs awsapi.Source, scope target.Scope, text string) (Database, error) {
 	client, err := clientFor(ctx, configs, scope)
 	if err != nil {
 		return Database{}, err

@@ -12,9 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // A Filter asks for instances that satisfy every part.
@@ -47,8 +46,7 @@ func (f Filter) forEC2() []types.Filter {
 	return filters
 }
 
-// Running returns the running instances that pass a filter, and perhaps some more. They have only
-// the facts that it takes to check that, and to name them.
+// Running returns the running instances that pass a filter, and perhaps some more.
 func (s Instances) Running(ctx context.Context, scope target.Scope, filter Filter) ([]target.Target, error) {
 	var found []target.Target
 	onlyNodes := filter.IDs != nil
@@ -61,7 +59,7 @@ func (s Instances) Running(ctx context.Context, scope target.Scope, filter Filte
 		node, err := s.Describe(ctx, wanted)
 		if err == nil {
 			found = append(found, node)
-		} else if !errors.Is(err, proxy.ErrNotFound) {
+		} else if !errors.Is(err, target.ErrNotFound) {
 			return nil, err
 		}
 	}
@@ -73,30 +71,19 @@ func (s Instances) Running(ctx context.Context, scope target.Scope, filter Filte
 }
 
 func (s Instances) runningInEC2(ctx context.Context, scope target.Scope, filter Filter) ([]target.Target, error) {
-	config, err := s.Configs.Config(ctx, scope)
+	d, err := s.in(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
 	input := &ec2.DescribeInstancesInput{Filters: filter.forEC2(), MaxResults: aws.Int32(1000)}
 	var found []target.Target
-	for page, err := range awsreply.InstancePages(ctx, config, input) {
+	for page, err := range awsapi.InstancePages(ctx, d.config, input) {
 		if err != nil {
 			return nil, err
 		}
 		for _, reservation := range page.Reservations {
 			for _, described := range reservation.Instances {
-				tags := map[string]string{}
-				for _, tag := range described.Tags {
-					tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-				}
-				found = append(found, fromInstance(proxy.Instance{
-					ID:      aws.ToString(described.InstanceId),
-					Name:    tags["Name"],
-					State:   "running",
-					Account: aws.ToString(reservation.OwnerId),
-					Tags:    tags,
-					Region:  config.Region,
-				}, scope))
+				found = append(found, d.fromEC2(described, aws.ToString(reservation.OwnerId)))
 			}
 		}
 	}

@@ -9,11 +9,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsapi"
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // GroupPrefix begins the name of an Auto Scaling group.
@@ -27,7 +25,7 @@ const (
 
 // Groups is the Source of asg:NAME, which stands for the members that are in service.
 type Groups struct {
-	Configs awsconfig.Source
+	Configs awsapi.Source
 }
 
 // Matches asks Auto Scaling who is in service, and EC2 for their facts.
@@ -80,7 +78,7 @@ func (s Groups) describe(ctx context.Context, name string, ids []string, scope t
 		}
 		// A new member's tag can take a while to show.
 		member, err := Instances(s).Describe(ctx, target.ByID(id, scope))
-		if errors.Is(err, proxy.ErrNotFound) {
+		if errors.Is(err, target.ErrNotFound) {
 			continue
 		}
 		if err != nil {
@@ -94,10 +92,10 @@ func (s Groups) describe(ctx context.Context, name string, ids []string, scope t
 // withTag returns the instances that have a group's tag. Groups may differ in case alone.
 func (s Groups) withTag(ctx context.Context, name string, scope target.Scope) ([]target.Target, error) {
 	found, err := Instances(s).Matches(ctx, target.Query{Name: groupTag + "=" + name, Scope: scope})
-	if errors.Is(err, proxy.ErrNotFound) {
+	if errors.Is(err, target.ErrNotFound) {
 		return nil, nil
 	}
-	return slices.DeleteFunc(found, func(t target.Target) bool { return t.Known().Tags[groupTag] != name }), err
+	return slices.DeleteFunc(found, func(t target.Target) bool { return t.Tags[groupTag] != name }), err
 }
 
 func errNoneInService(group *awsapi.Group) error {

@@ -10,9 +10,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 )
 
@@ -26,7 +25,7 @@ type lookups struct {
 func newLookups(t *testing.T, instances ...sandbox.InstanceSpec) lookups {
 	t.Parallel()
 	box := sandbox.NewWithoutSSHD(t, sandbox.Options{Instances: instances, PageSize: 2})
-	return lookups{box, t, New(awsconfig.Fixed(box.AWSConfig()))}
+	return lookups{box, t, New(awsapi.Fixed(box.AWSConfig()))}
 }
 
 func (l lookups) finds(name string, want ...string) {
@@ -55,7 +54,7 @@ func expectError(t *testing.T, err error, wants ...string) {
 		t.Errorf("got no error, want %q", wants)
 		return
 	}
-	explained := proxy.Explain(err)
+	explained := awsapi.Explain(err)
 	for _, want := range wants {
 		if !strings.Contains(explained.Problem+"\n"+explained.Hint, want) {
 			t.Errorf("%q is not in:\n%s\n%s", want, explained.Problem, explained.Hint)
@@ -241,7 +240,7 @@ func TestFindDatabase(t *testing.T) {
 	l.AddDatabase(sandbox.Database{Name: "asleep", Status: "stopped", Cluster: true})
 	l.AddDatabase(sandbox.Database{Name: "far", Region: "eu-west-1"})
 	find := func(name string) (Database, error) {
-		return FindDatabase(t.Context(), awsconfig.Fixed(l.AWSConfig()), target.Scope{}, name)
+		return FindDatabase(t.Context(), awsapi.Fixed(l.AWSConfig()), target.Scope{}, name)
 	}
 	finds := func(name string, want Database) {
 		t.Helper()
@@ -275,7 +274,7 @@ func TestFindDatabase(t *testing.T) {
 
 func TestAnEmptyGroupTellsMoreThanAMissingOne(t *testing.T) {
 	empty := &MissingError{Exists: true}
-	if got := mostTelling([]error{&MissingError{}, empty, proxy.ErrNotFound}); !errors.Is(got, empty) {
+	if got := mostTelling([]error{&MissingError{}, empty, target.ErrNotFound}); !errors.Is(got, empty) {
 		t.Errorf("got %#v", got)
 	}
 }
@@ -285,7 +284,7 @@ func TestOnlineFirstKnowsOfEveryMatch(t *testing.T) {
 	specs := slices.Repeat([]sandbox.InstanceSpec{{Name: "web"}}, 2*maxIDsInFilter)
 	specs[0].Disconnected = true
 	box := sandbox.NewWithoutSSHD(t, sandbox.Options{Instances: specs})
-	found, err := New(awsconfig.Fixed(box.AWSConfig())).Candidates(t.Context(), target.Query{Name: "web", Any: true})
+	found, err := New(awsapi.Fixed(box.AWSConfig())).Candidates(t.Context(), target.Query{Name: "web", Any: true})
 	offline := slices.IndexFunc(found, func(t target.Target) bool { return t.ID == box.Instances()[0].ID() })
 	if err != nil || offline != len(specs)-1 {
 		t.Errorf("the offline one is at %d of %d: %v", offline, len(found), err)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // A Sighting is a target, seen from one place.
@@ -51,7 +50,7 @@ func (r Resolver) Locate(
 		switch given := answers[i]; {
 		case given != nil && given.err == nil:
 			sightings = append(sightings, Sighting{given.found, place})
-		case given == nil || !errors.Is(given.err, proxy.ErrNotFound):
+		case given == nil || !errors.Is(given.err, target.ErrNotFound):
 			unanswered = append(unanswered, place)
 		}
 	}

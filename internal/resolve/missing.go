@@ -5,15 +5,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsapi"
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // MissingError is for a group, a service or a database that gives nothing to reach. It matches
-// [proxy.ErrNotFound], so a search goes on in other regions.
+// [target.ErrNotFound], so a search goes on in other regions.
 type MissingError struct {
 	Problem string
 	Hint    string
@@ -25,7 +23,7 @@ func (e *MissingError) Error() string { return e.Problem }
 
 // Unwrap gives the error its hint.
 func (e *MissingError) Unwrap() error {
-	return &hint.Error{Problem: e.Problem, Hint: e.Hint, Err: proxy.ErrNotFound}
+	return &hint.Error{Problem: e.Problem, Hint: e.Hint, Err: target.ErrNotFound}
 }
 
 // mostTelling returns the first error that says that the name exists, or else the first of all.
@@ -40,9 +38,9 @@ func mostTelling(notFound []error) error {
 
 const hintExactName = "Check the name, in which case counts, and the region and the profile."
 
-func isDenied(err error) bool { return err != nil && errors.Is(proxy.Explain(err), proxy.ErrDenied) }
+func isDenied(err error) bool { return err != nil && awsapi.IsDenied(err) }
 
-func clientFor(ctx context.Context, configs awsconfig.Source, scope target.Scope) (awsapi.Client, error) {
+func clientFor(ctx context.Context, configs awsapi.Source, scope target.Scope) (awsapi.Client, error) {
 	config, err := configs.Config(ctx, scope)
 	return awsapi.Client{Config: config}, err
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // A reading is one way to understand a word, and what it then matches. An instance may be named anything, so a
@@ -107,13 +107,13 @@ func (r *reading) lookUp(ctx context.Context) error {
 	matches, err := inRegions(ctx, r.source, r.query)
 	r.matches, r.absence = nil, err
 	switch {
-	case errors.Is(err, proxy.ErrNotFound), isMalformed(err), r.mayBeDenied && errors.Is(err, proxy.ErrDenied):
+	case errors.Is(err, target.ErrNotFound), isMalformed(err), r.mayBeDenied && awsapi.IsDenied(err):
 		return nil
 	case err != nil:
 		return err
 	}
 	if account := r.query.Account; account != "" && !target.IsID(r.query.Name) {
-		matches = slices.DeleteFunc(matches, func(t target.Target) bool { return t.Known().AWSAccount != account })
+		matches = slices.DeleteFunc(matches, func(t target.Target) bool { return t.Account != account })
 		r.absence = &MissingError{
 			Problem: fmt.Sprintf("%q was found, but not in the account %s", r.query.Name, account),
 			Hint:    "Use that account's credentials.",
@@ -170,7 +170,7 @@ func (r *reading) describe() string {
 	var shown []string
 	for _, match := range matches[:min(len(matches), mostShown)] {
 		where := match.Scope
-		if region := match.Known().Region; region != "" {
+		if region := match.Region; region != "" {
 			where.Region = region
 		}
 		shown = append(shown, match.ID+" in "+target.Place{Scope: where}.String())

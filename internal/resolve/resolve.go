@@ -7,16 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // A Source knows the targets of some kind.
 type Source interface {
 	// Matches returns what a name stands for in the query's one scope. If that is nothing, its
-	// error wraps [proxy.ErrNotFound].
+	// error wraps [target.ErrNotFound].
 	Matches(ctx context.Context, query target.Query) ([]target.Target, error)
 }
 
@@ -44,7 +43,7 @@ type Resolver struct {
 }
 
 // New returns the resolver for every kind of target.
-func New(configs awsconfig.Source) Resolver {
+func New(configs awsapi.Source) Resolver {
 	return Resolver{
 		Catalog: Instances{configs},
 		Kinds: Kinds{
@@ -63,13 +62,13 @@ type AmbiguousError struct {
 
 func (e *AmbiguousError) Error() string { return target.DescribeMatches(e.Name, e.Matches) }
 
-// Unwrap gives the error its hint, and makes it match [proxy.ErrAmbiguous].
+// Unwrap gives the error its hint, and makes it match [target.ErrAmbiguous].
 func (e *AmbiguousError) Unwrap() error {
 	fix := "Use one of those ids."
 	if e.Matches[0].Kind == target.Container {
 		fix = "Use one of those names."
 	}
-	return &hint.Error{Problem: e.Error(), Hint: fix, Err: proxy.ErrAmbiguous}
+	return &hint.Error{Problem: e.Error(), Hint: fix, Err: target.ErrAmbiguous}
 }
 
 // Find returns the one target that a query stands for.
@@ -147,7 +146,7 @@ func (r Resolver) Select(ctx context.Context, query target.Query) (Selection, er
 		}
 		running := target.PreferRunning(matches)
 		selection.Stopped = slices.DeleteFunc(slices.Clone(matches), func(t target.Target) bool {
-			return slices.Contains(running, t)
+			return slices.ContainsFunc(running, func(kept target.Target) bool { return kept.Identity() == t.Identity() })
 		})
 		matches = running
 	}
@@ -166,7 +165,7 @@ func (r Resolver) OnlineFirst(ctx context.Context, matches []target.Target) ([]t
 	}
 	unknown := map[target.Scope][]string{}
 	for _, match := range matches {
-		if match.Known().Agent == "" && target.IsID(match.ID) {
+		if match.Agent == "" && target.IsID(match.ID) {
 			unknown[match.Scope] = append(unknown[match.Scope], match.ID)
 		}
 	}
@@ -180,7 +179,7 @@ func (r Resolver) OnlineFirst(ctx context.Context, matches []target.Target) ([]t
 	var online, rest []target.Target
 	byID := func(a, b target.Target) int { return strings.Compare(a.ID, b.ID) }
 	for _, match := range slices.SortedStableFunc(slices.Values(matches), byID) {
-		if match.Known().Agent == "online" || slices.Contains(reporting[match.Scope], match.ID) {
+		if match.Agent == "online" || slices.Contains(reporting[match.Scope], match.ID) {
 			online = append(online, match)
 		} else {
 			rest = append(rest, match)

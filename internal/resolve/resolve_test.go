@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 var errOutage = errors.New("outage")
@@ -24,13 +23,13 @@ func (s byProfile) Matches(_ context.Context, query target.Query) ([]target.Targ
 	}
 	id, ok := s.ids[query.Scope.Profile]
 	if !ok {
-		return nil, proxy.ErrNotFound
+		return nil, target.ErrNotFound
 	}
 	return []target.Target{target.ByID(id, query.Scope)}, nil
 }
 
 func (byProfile) Describe(_ context.Context, t target.Target) (target.Target, error) {
-	t.Facts = &target.Facts{Platform: "linux"}
+	t.LookedUp, t.Facts = true, target.Facts{Platform: "linux"}
 	return t, nil
 }
 
@@ -51,7 +50,7 @@ func TestASurveyMergesScopesAndKeepsTheirFailures(t *testing.T) {
 		t.Fatalf("got %+v", survey)
 	}
 	match := survey.Matches[0]
-	if match.ID != "i-1" || match.Facts == nil || !slices.Equal(match.SeenFrom, scopes("admin", "reader")) {
+	if match.ID != "i-1" || !match.LookedUp || !slices.Equal(match.SeenFrom, scopes("admin", "reader")) {
 		t.Errorf("got %+v", match)
 	}
 	if !slices.Equal(survey.Failures, []Failure{{scopes("broken")[0], errOutage}}) {
@@ -64,13 +63,13 @@ type inEveryRegion struct{ Catalog }
 
 func (inEveryRegion) Matches(_ context.Context, query target.Query) ([]target.Target, error) {
 	found := target.ByID("i-01234567", query.Scope)
-	found.Facts = &target.Facts{Region: query.Scope.Region}
+	found.LookedUp, found.Facts = true, target.Facts{Region: query.Scope.Region}
 	return []target.Target{found}, nil
 }
 
 func TestAShortIDInTwoRegionsIsTwoMachines(t *testing.T) {
 	query := target.Query{Name: "web", Regions: []string{"eu-west-1", "us-east-1"}}
-	if found, err := (Resolver{Catalog: inEveryRegion{}}).Find(t.Context(), query); !errors.Is(err, proxy.ErrAmbiguous) {
+	if found, err := (Resolver{Catalog: inEveryRegion{}}).Find(t.Context(), query); !errors.Is(err, target.ErrAmbiguous) {
 		t.Errorf("got %+v, %v", found, err)
 	}
 }

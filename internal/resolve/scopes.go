@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // A Match is a target, with every scope from which it was seen.
@@ -32,12 +31,12 @@ func inRegions(ctx context.Context, source Source, query target.Query) ([]target
 		inScope.Scope = scope
 		inScope.Regions = nil
 		found, err := source.Matches(ctx, inScope)
-		if err != nil && !errors.Is(err, proxy.ErrNotFound) {
+		if err != nil && !errors.Is(err, target.ErrNotFound) {
 			return nil, fmt.Errorf("in %s: %w", scope.Region, err)
 		}
 		return found, err
 	})
-	if errors.Is(err, proxy.ErrNotFound) {
+	if errors.Is(err, target.ErrNotFound) {
 		return nil, fmt.Errorf("%w in any of %s", err, strings.Join(query.Regions, ", "))
 	}
 	var targets []target.Target
@@ -52,10 +51,10 @@ func (r Resolver) Described(ctx context.Context, name string, scope target.Scope
 	query := target.Query{Name: name, Scope: scope}
 	found, err := r.Matches(ctx, query)
 	groups := r.Kinds[GroupPrefix]
-	if errors.Is(err, proxy.ErrNotFound) && groups != nil && strings.HasPrefix(strings.ToLower(name), GroupPrefix) {
+	if errors.Is(err, target.ErrNotFound) && groups != nil && strings.HasPrefix(strings.ToLower(name), GroupPrefix) {
 		found, err = groups.Matches(ctx, query)
 	}
-	if err == nil && found[0].Facts == nil {
+	if err == nil && !found[0].LookedUp {
 		found[0], err = r.Describe(ctx, found[0])
 	}
 	if err != nil {
@@ -90,7 +89,7 @@ func SurveyScopes(
 
 	survey := Survey{Matches: merge(found)}
 	for i, err := range errs {
-		if err != nil && !errors.Is(err, proxy.ErrNotFound) {
+		if err != nil && !errors.Is(err, target.ErrNotFound) {
 			survey.Failures = append(survey.Failures, Failure{Scope: scopes[i], Err: err})
 		}
 	}
@@ -108,7 +107,7 @@ func search(
 	for i, scope := range scopes {
 		searches.Go(func() error {
 			targets, err := find(ctx, scope)
-			if !errors.Is(err, proxy.ErrNotFound) {
+			if !errors.Is(err, target.ErrNotFound) {
 				found[i] = targets
 				return err
 			}

@@ -9,7 +9,7 @@ import (
 
 // IsStopped reports whether EC2 says that the target is stopped, or about to be.
 func (t Target) IsStopped() bool {
-	state := t.Known().State
+	state := t.State
 	return state == "stopped" || state == "stopping"
 }
 
@@ -43,7 +43,7 @@ func DescribeMatches(name string, matches []Target) string {
 			shown = append(shown, id.shortName(match, inOneRegion))
 			continue
 		}
-		details := cmp.Or(match.Known().State, match.Known().Agent)
+		details := cmp.Or(match.State, match.Agent)
 		if !inOneRegion {
 			details += ", " + match.Scope.Region
 		}

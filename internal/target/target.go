@@ -4,7 +4,6 @@ package target
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 	"time"
 )
@@ -36,9 +35,6 @@ func (p Place) String() string {
 	return cmp.Or(strings.Join(parts, ", "), "the current profile")
 }
 
-// ErrNoRegion is wrapped by the error for a scope that ends up with no region.
-var ErrNoRegion = errors.New("no AWS region is set")
-
 // Kind is what sort of thing a target is.
 type Kind string
 
@@ -54,7 +50,10 @@ type Target struct {
 	ID    string
 	Name  string
 	Scope Scope
-	Facts *Facts // nil until it has been looked up
+
+	// LookedUp says that the facts have been asked for.
+	LookedUp bool
+	Facts
 }
 
 // Facts are what a lookup tells of a target. What is not known is empty.
@@ -63,7 +62,7 @@ type Facts struct {
 	Platform   string // "linux", "windows" or "macos"
 	PrivateIP  string
 	PrivateDNS string
-	AWSAccount string
+	Account    string
 	Tags       map[string]string
 	Agent      string // "online", "offline" or "unregistered"
 
@@ -92,13 +91,5 @@ func (t Target) Identity() Identity {
 	if IsUniqueID(t.ID) {
 		return Identity{id: t.ID}
 	}
-	return Identity{t.ID, cmp.Or(t.Known().Region, t.Scope.Region)}
-}
-
-// Known returns the facts, which are all empty if there has been no lookup.
-func (t Target) Known() Facts {
-	if t.Facts == nil {
-		return Facts{}
-	}
-	return *t.Facts
+	return Identity{t.ID, cmp.Or(t.Region, t.Scope.Region)}
 }

@@ -10,7 +10,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/ssm-proxy/ssm-proxy/proxy"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 )
 
@@ -51,18 +53,19 @@ func BenchmarkLookup(b *testing.B) {
 		replies.HTTPClient = http.DefaultClient
 	}
 	config.HTTPClient = replies
-	directory := proxy.Directory{Config: config}
+	directory := resolve.Instances{Configs: awsapi.Fixed(config)}
 
 	// A tag that every instance has shows what fetching the fleet costs.
 	start := time.Now()
-	if fleet, err := directory.Matches(b.Context(), "env=prod"); err != nil || len(fleet) != len(specs) {
+	if fleet, err := directory.Matches(b.Context(), target.Query{Name: "env=prod"}); err != nil || len(fleet) != len(specs) {
 		b.Fatal(len(fleet), err)
 	}
 	fleetSeconds := time.Since(start).Seconds()
 	fleetBytes := replies.bytes.Swap(0)
 	for _, name := range []string{"role=x", "env=prod,role=x", "search"} {
 		start := time.Now()
-		if found, err := directory.Resolve(b.Context(), name); err != nil || found.Name != "Search" {
+		found, err := directory.Matches(b.Context(), target.Query{Name: name})
+		if err != nil || len(found) != 1 || found[0].Name != "Search" {
 			b.Fatal(found, err)
 		}
 		compare(fmt.Sprintf("lookup of %s, time", name), "s", time.Since(start).Seconds(), fleetSeconds, "none")

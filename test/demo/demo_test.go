@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )

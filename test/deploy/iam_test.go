@@ -105,7 +105,7 @@ func needed(t *testing.T, program string) actions {
 func callsWithoutSDK(t *testing.T) actions {
 	call := regexp.MustCompile(`\.call(?:Query|JSON)\(ctx, (\w+), "(\w+)"`)
 	calls := actions{}
-	for _, name := range sources(t, "./internal/awsapi") {
+	for _, name := range sources(t, "./internal/aws/awsapi") {
 		for _, match := range call.FindAllStringSubmatch(read(t, name), -1) {
 			calls[strings.ToLower(match[1])+":"+match[2]] = true
 		}

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
@@ -31,7 +31,7 @@ func signalProxies(r *rig.Rig, signal syscall.Signal) {
 	r.EachProcess("ssm-proxy", func(p process.Process) { _ = p.Signal(signal) })
 }
 
-// Package wsstream has the same on fake time.
+// Package datachannel has the same on fake time.
 func TestSSHNoticesOnlyAPause(t *testing.T) {
 	t.Parallel()
 	for fault, cause := range map[string]func(*rig.Rig, *channel.Session){

@@ -11,14 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
 // Dial opens a session that lasts until the test ends. The agent's connections go to serve, and
 // are closed when it returns.
-func Dial(t *testing.T, spec channel.SessionSpec, serve func(net.Conn)) (*wsstream.Conn, *channel.Session) {
+func Dial(t *testing.T, spec channel.SessionSpec, serve func(net.Conn)) (*datachannel.Conn, *channel.Session) {
 	t.Helper()
 	var servers sync.WaitGroup
 	spec.Dial = func(context.Context) (net.Conn, error) {
@@ -39,8 +39,8 @@ func Dial(t *testing.T, spec channel.SessionSpec, serve func(net.Conn)) (*wsstre
 		servers.Wait()
 	})
 
-	ticket := wsstream.Ticket{URL: "ws://127.0.0.1" + session.Path(), Token: session.Token()}
-	stream, err := wsstream.Dial(t.Context(), ticket, wsstream.Config{
+	ticket := datachannel.Ticket{URL: "ws://127.0.0.1" + session.Path(), Token: session.Token()}
+	stream, err := datachannel.Dial(t.Context(), ticket, datachannel.Config{
 		Transport: &http.Transport{DialContext: listener.DialContext},
 		Terminate: func(context.Context) error { return service.Terminate(session.ID()) },
 	})

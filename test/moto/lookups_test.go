@@ -14,11 +14,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/cli"
-	"github.com/ssm-proxy/ssm-proxy/internal/cli/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 )
 
@@ -127,9 +126,9 @@ func testNames(u user) {
 	}
 	u.finds("build agent (é)", spaced.id)
 	u.finds("Twin", upper.id)
-	u.fails("twin", proxy.ErrAmbiguous, upper.id)
+	u.fails("twin", target.ErrAmbiguous, upper.id)
 	for _, name := range []string{"web", "web-*", "web-0?"} {
-		u.fails(name, proxy.ErrNotFound, "no instance matches")
+		u.fails(name, target.ErrNotFound, "no instance matches")
 	}
 }
 
@@ -145,7 +144,7 @@ func testTags(u user) {
 	for _, name := range []string{"Env=prod,Role=web", "role=web,env=prod", "env=prod+role=web"} {
 		u.finds(name, prodWeb.id)
 	}
-	u.fails("Env=test,Role=db", proxy.ErrNotFound, "no instance matches")
+	u.fails("Env=test,Role=db", target.ErrNotFound, "no instance matches")
 }
 
 func testAddressesAndIDs(u user) {
@@ -153,12 +152,12 @@ func testAddressesAndIDs(u user) {
 	u.finds(machine.ip, machine.id)
 	u.finds(machine.dns, machine.id)
 	found, err := u.env.Locate(u.t.Context(), target.ByID(machine.id, target.Scope{}))
-	facts := found.Known()
-	if err != nil || found.Name != "addressed" || facts.PrivateIP != machine.ip || facts.AWSAccount != homeAccount {
+	facts := found.Facts
+	if err != nil || found.Name != "addressed" || facts.PrivateIP != machine.ip || facts.Account != homeAccount {
 		u.t.Errorf("got %+v, %v", facts, err)
 	}
 	_, err = u.env.Locate(u.t.Context(), target.ByID("i-0123456789abcdef0", target.Scope{}))
-	if !errors.Is(err, proxy.ErrNotFound) {
+	if !errors.Is(err, target.ErrNotFound) {
 		u.t.Errorf("an unknown id: %v", err)
 	}
 }
@@ -166,7 +165,7 @@ func testAddressesAndIDs(u user) {
 func testStates(u user) {
 	old := u.launch("Name=bastion")
 	current := u.launch("Name=bastion")
-	u.fails("bastion", proxy.ErrAmbiguous, "2 instances")
+	u.fails("bastion", target.ErrAmbiguous, "2 instances")
 	u.finds("any.bastion", min(old.id, current.id))
 	u.call("ec2", "StopInstances", "InstanceId.1", old.id)
 	u.finds("bastion", current.id)
@@ -181,7 +180,7 @@ func testAccountsAndRegions(u user) {
 
 	u.finds("api", here.id)
 	u.finds("api."+otherRegion, abroad.id)
-	u.fails("Site=theirs", proxy.ErrNotFound, "no instance matches")
+	u.fails("Site=theirs", target.ErrNotFound, "no instance matches")
 
 	options := settings.Defaults()
 	options.Regions = []string{homeRegion, otherRegion}
@@ -195,7 +194,7 @@ func testAccountsAndRegions(u user) {
 
 	places := []target.Place{{Scope: target.Scope{Region: otherRegion}}, {Scope: target.Scope{Profile: "other"}}}
 	sightings, unanswered := u.env.Resolver.Locate(u.t.Context(), theirs.id, places)
-	if len(sightings) != 1 || sightings[0].Known().AWSAccount != otherAccount {
+	if len(sightings) != 1 || sightings[0].Account != otherAccount {
 		u.t.Errorf("got %+v, with no answer from %v", sightings, unanswered)
 	}
 }
@@ -219,9 +218,9 @@ func testGroups(u user) {
 	u.findsAll("asg:Workers", members[1:]...)
 	u.findsAll("aws:autoscaling:groupName=Workers", members...)
 	u.finds("any.asg:Workers", slices.Min(members[1:]))
-	u.fails("asg:Workers", proxy.ErrAmbiguous, "2 instances")
-	u.fails("asg:Spare", proxy.ErrNotFound, "is empty")
-	u.fails("asg:Nothing", proxy.ErrNotFound, "there is no Auto Scaling group")
+	u.fails("asg:Workers", target.ErrAmbiguous, "2 instances")
+	u.fails("asg:Spare", target.ErrNotFound, "is empty")
+	u.fails("asg:Nothing", target.ErrNotFound, "there is no Auto Scaling group")
 }
 
 func testDatabases(u user) {
@@ -244,7 +243,7 @@ func testDatabases(u user) {
 		}
 	}
 	for _, scope := range []target.Scope{{Region: otherRegion}, {Profile: "other"}} {
-		if got, err := find(scope, "orders"); !errors.Is(err, proxy.ErrNotFound) {
+		if got, err := find(scope, "orders"); !errors.Is(err, target.ErrNotFound) {
 			u.t.Errorf("in %v: got %v, %v", scope, got, err)
 		}
 	}
@@ -256,9 +255,9 @@ func testDatabases(u user) {
 
 // testContainers stops short of a container, since moto starts none and has no ECS Exec.
 func testContainers(u user) {
-	u.fails("ecs:shop/api", proxy.ErrNotFound, "there is no ECS cluster")
+	u.fails("ecs:shop/api", target.ErrNotFound, "there is no ECS cluster")
 	u.callECS("CreateCluster", `{"clusterName": "shop"}`)
-	u.fails("ecs:shop/api", proxy.ErrNotFound, "runs no task")
+	u.fails("ecs:shop/api", target.ErrNotFound, "runs no task")
 
 	// Left to itself, moto moves a task on towards STOPPED each time that it is described.
 	u.post("/moto-api/state-manager/set-transition", "ecs",
@@ -269,6 +268,6 @@ func testContainers(u user) {
 	reply := u.callECS("RunTask", `{"cluster": "shop", "taskDefinition": "api", "launchType": "FARGATE"}`)
 	task := regexp.MustCompile(`task/shop/([\w-]+)`).FindStringSubmatch(reply)[1]
 	for _, name := range []string{"ecs:shop/api", "ecs:shop/" + task} {
-		u.fails(name, proxy.ErrNotFound, fmt.Sprintf("the task %s was started without ECS Exec", task))
+		u.fails(name, target.ErrNotFound, fmt.Sprintf("the task %s was started without ECS Exec", task))
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -100,7 +100,7 @@ func (c Client) choose(instance Instance, allowed []string) (osUser string, ok b
 	if c.OSUser != "" || len(allowed) == 0 {
 		return c.OSUser, slices.Contains(allowed, c.OSUser)
 	}
-	if usual, err := instance.Known().DefaultUser(); err == nil && slices.Contains(allowed, usual) {
+	if usual, err := instance.DefaultUser(); err == nil && slices.Contains(allowed, usual) {
 		return usual, true
 	}
 	i := slices.IndexFunc(allowed, func(osUser string) bool { return osUser != "root" })

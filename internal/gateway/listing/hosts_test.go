@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/ansibletext"
+	"github.com/ssm-proxy/ssm-proxy/internal/inventory"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -51,7 +51,7 @@ func TestNoInstanceCanTakeAnothersName(t *testing.T) {
 
 func TestTheOSUserIsTheStatedOneOrTheUsualOne(t *testing.T) {
 	ubuntu := instance(1, "a", "", "app", "root", "ubuntu")
-	ubuntu.Facts = &target.Facts{System: "Ubuntu 24.04"}
+	ubuntu.LookedUp, ubuntu.Facts = true, target.Facts{System: "Ubuntu 24.04"}
 	jumped := instance(3, "c", "")
 	jumped.Jumps = []Jump{{Port: 22, OSUser: "app"}}
 	instances := []Instance{ubuntu, instance(2, "b", "", "root", "web"), jumped}
@@ -72,11 +72,11 @@ func TestDifferentTagsNeverShareAGroup(t *testing.T) {
 	var instances []Instance
 	for n, team := range []string{"a-b", "a.b"} {
 		tagged := instance(n, fmt.Sprint("host", n), "", "app")
-		tagged.Facts = &target.Facts{Platform: "linux", Tags: map[string]string{"Team": team}}
+		tagged.LookedUp, tagged.Facts = true, target.Facts{Platform: "linux", Tags: map[string]string{"Team": team}}
 		instances = append(instances, tagged)
 	}
 	groups := client.Inventory(instances).File()
-	maps.DeleteFunc(groups, func(name string, group ansibletext.Section) bool {
+	maps.DeleteFunc(groups, func(name string, group inventory.Section) bool {
 		return !strings.HasPrefix(name, "tag_Team_a_b_") || len(group.Hosts) != 1
 	})
 	if len(groups) != 2 {

@@ -5,30 +5,30 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/ansibletext"
-	"github.com/ssm-proxy/ssm-proxy/internal/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/inventory"
 )
 
 // Inventory has the instances that ssh can reach and that are not stopped.
-func (c Client) Inventory(instances []Instance) ansibletext.Inventory {
-	var hosts []ansibletext.Host
+func (c Client) Inventory(instances []Instance) inventory.Inventory {
+	var hosts []inventory.Host
 	for _, h := range c.hosts(instances) {
 		if !h.IsStopped() {
 			hosts = append(hosts, c.forAnsible(h))
 		}
 	}
-	return ansibletext.New(hosts, func(label ansibletext.Label) string {
+	return inventory.New(hosts, func(label inventory.Label) string {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q", label))
 		return fmt.Sprintf("%x", sum[:4])
 	})
 }
 
-func (c Client) forAnsible(h host) ansibletext.Host {
+func (c Client) forAnsible(h host) inventory.Host {
 	var arguments []string
 	for _, option := range c.options(h, c.address()) {
 		arguments = append(arguments, "-o", openssh.QuoteShell(option.Name+"="+option.Value))
 	}
-	vars := ansibletext.Vars{}
+	vars := inventory.Vars{}
 	vars.Set("ansible_ssh_common_args", strings.Join(arguments, " "))
 	vars.Set("ssm_region", h.Region)
 	// This is for playbooks to read. It cannot be the route, which Ansible would take for a home folder's name.
@@ -37,11 +37,11 @@ func (c Client) forAnsible(h host) ansibletext.Host {
 		// This outranks ansible_user and remote_user, either of which would displace the route.
 		vars["ansible_ssh_user"] = ""
 	}
-	var labels []ansibletext.Label
+	var labels []inventory.Label
 	if h.Account != "" {
-		labels = append(labels, ansibletext.Label{Kind: "account", Value: h.Account})
+		labels = append(labels, inventory.Label{Kind: "account", Value: h.Account})
 	}
-	return ansibletext.Host{
+	return inventory.Host{
 		Name:     h.name,
 		Instance: h.Target,
 		// This differs for each machine and OS user, because Ansible names its control sockets for it.

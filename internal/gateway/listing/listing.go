@@ -68,9 +68,9 @@ func Table(instances []Instance) string {
 		for _, port := range instance.Ports {
 			ports = append(ports, strconv.Itoa(port))
 		}
-		facts := instance.Known()
+		facts := instance.Facts
 		rows = append(rows, []string{
-			instance.ID, instance.Name, facts.State, facts.Agent, cmp.Or(instance.Account, facts.AWSAccount),
+			instance.ID, instance.Name, facts.State, facts.Agent, cmp.Or(instance.Account, facts.Account),
 			instance.Region, facts.PrivateIP, strings.Join(instance.osUsers(), ","), strings.Join(ports, ","),
 		})
 	}
@@ -97,7 +97,7 @@ type listed struct {
 func JSON(instances []Instance) (string, error) {
 	all := []listed{}
 	for _, instance := range instances {
-		facts := instance.Known()
+		facts := instance.Facts
 		if facts.Tags == nil {
 			facts.Tags = map[string]string{}
 		}
@@ -108,7 +108,7 @@ func JSON(instances []Instance) (string, error) {
 			Platform:    facts.Platform,
 			Address:     facts.PrivateIP,
 			Agent:       facts.Agent,
-			Account:     facts.AWSAccount,
+			Account:     facts.Account,
 			AccountName: instance.Account,
 			Region:      instance.Region,
 			Tags:        facts.Tags,
@@ -140,7 +140,7 @@ func NewMenu(instances []Instance) Menu {
 		if instance.IsStopped() {
 			continue
 		}
-		facts := instance.Known()
+		facts := instance.Facts
 		details := []string{terminal.Printable(facts.PrivateIP)}
 		for _, key := range slices.Sorted(maps.Keys(facts.Tags)) {
 			details = append(details, terminal.Printable(key+"="+facts.Tags[key]))

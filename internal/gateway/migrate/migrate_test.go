@@ -25,7 +25,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
-	"github.com/ssm-proxy/ssm-proxy/internal/pinfile"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 // Folder is a Store with a file for each object. Processes may share it. Names that start with
@@ -84,7 +84,7 @@ func (f Folder) Put(_ context.Context, key string, content io.ReadSeeker) error 
 	if err != nil {
 		return err
 	}
-	return store.WriteFile(name, nil, store.WriteOptions{Durable: true, Prepare: func(draft *os.File) error {
+	return statedir.WriteFile(name, nil, statedir.WriteOptions{Durable: true, Prepare: func(draft *os.File) error {
 		if _, err := io.Copy(draft, content); err != nil {
 			return err
 		}

@@ -7,8 +7,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
-	"github.com/ssm-proxy/ssm-proxy/internal/pinfile"
-	"github.com/ssm-proxy/ssm-proxy/sshkeys"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 )
 
 // Check checks one login's host key as hostKeys would, but by the pins in the store.
@@ -37,9 +36,9 @@ type loginPins struct {
 	found *pinfile.Pin
 }
 
-func (l *loginPins) Get(host string) (sshkeys.Pin, error) {
+func (l *loginPins) Get(host string) (pinfile.Pin, error) {
 	pin, err := l.get(host)
-	return sshkeys.Pin(pin), err
+	return pinfile.Pin(pin), err
 }
 
 func (l *loginPins) Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) error {

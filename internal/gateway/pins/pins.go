@@ -13,7 +13,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
-	"github.com/ssm-proxy/ssm-proxy/internal/pinfile"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects/objectstest"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
-	"github.com/ssm-proxy/ssm-proxy/sshkeys"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 )
 
 const (
@@ -71,7 +71,7 @@ func (s *stale) Swap(ctx context.Context, key string, content []byte, from objec
 func TestOfTwoReplicasAtFirstUseOnePins(t *testing.T) {
 	store := objectstest.NewRemote(t)
 	want(t, begin(t, New(store, t.TempDir()))(genuine), nil)
-	want(t, begin(t, New(&stale{Store: store}, t.TempDir()))(impostor), sshkeys.ErrHostKeyMismatch)
+	want(t, begin(t, New(&stale{Store: store}, t.TempDir()))(impostor), pinfile.ErrMismatch)
 	want(t, begin(t, New(&stale{Store: store}, t.TempDir()))(genuine), nil)
 }
 
@@ -87,7 +87,7 @@ func TestAStoreThatIsDownIsNotAMissingPin(t *testing.T) {
 	want(t, begin(t, New(store, t.TempDir()))(impostor), objectstest.ErrDown)
 	restarted := New(store, dir)
 	for _, replica := range []*Pins{restarted, refreshed} {
-		want(t, begin(t, replica)(impostor), sshkeys.ErrHostKeyMismatch)
+		want(t, begin(t, replica)(impostor), pinfile.ErrMismatch)
 		want(t, begin(t, replica)(genuine), nil)
 	}
 }
@@ -104,7 +104,7 @@ func TestALaterKeyExchangeKeepsToTheLoginsPin(t *testing.T) {
 	offer := begin(t, replica)
 	want(t, offer(genuine), nil)
 	want(t, replica.Forget(t.Context(), instance), nil)
-	want(t, offer(impostor), sshkeys.ErrHostKeyMismatch)
+	want(t, offer(impostor), pinfile.ErrMismatch)
 	want(t, offer(genuine), nil)
 }
 
@@ -123,15 +123,15 @@ func TestForgettingReachesOtherReplicasAndTheirCopies(t *testing.T) {
 	// The console still shows the old key.
 	rebuilt := newKey()
 	want(t, begin(t, one, genuine)(rebuilt), nil)
-	want(t, begin(t, other)(genuine), sshkeys.ErrHostKeyMismatch)
+	want(t, begin(t, other)(genuine), pinfile.ErrMismatch)
 }
 
 func TestAPinThatWasNotMigratedHoldsUntilItIsForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		want(t, sshkeys.Pins{Dir: dir + "/pins"}.Verify(host, genuine, nil), nil)
+		want(t, pinfile.Folder{Dir: dir + "/pins"}.Verify(host, genuine, nil), nil)
 		replica := New(objectstest.NewRemote(t), dir)
-		want(t, begin(t, replica)(impostor), sshkeys.ErrHostKeyMismatch)
+		want(t, begin(t, replica)(impostor), pinfile.ErrMismatch)
 
 		time.Sleep(time.Second)
 		want(t, replica.Forget(t.Context(), instance), nil)

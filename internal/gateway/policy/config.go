@@ -5,7 +5,7 @@ package policy
 import (
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 )

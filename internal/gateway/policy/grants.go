@@ -147,7 +147,7 @@ func (t Targets) mayCover(name string) bool {
 
 func (t Targets) cover(instance target.Target) bool {
 	for key, pattern := range t.Tags {
-		value, tagged := instance.Known().Tags[key]
+		value, tagged := instance.Tags[key]
 		if !tagged || !matches(pattern, value) {
 			return false
 		}

@@ -105,7 +105,7 @@ func TestRulesAddUp(t *testing.T) {
     login: {as: [ec2-user], agent_forwarding: true}
 `)
 	terms := func(user, id string, tags map[string]string, scope Scope) (Terms, int) {
-		instance := Target{target.Target{ID: id, Facts: &target.Facts{Tags: tags}}, []target.Scope{scope.AWSScope()}}
+		instance := Target{target.Target{ID: id, LookedUp: true, Facts: target.Facts{Tags: tags}}, []target.Scope{scope.AWSScope()}}
 		rules := config.LoginRules(Identity{User: user}, "ec2-user").For(instance)
 		return rules.Terms(Identity{}), len(rules)
 	}

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/bond"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/bond"
 )
 
 // TransportTo returns the way to a port. Only SSH takes the rule's own.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 // for each session would take a megabyte of memory. Each process has a folder of its own, which it keeps
 // locked, so replicas may share the state folder.
 type spool struct {
-	root     store.Dir
+	root     statedir.Dir
 	name     string // of this process's folder
 	store    objects.Store
 	settings func() policy.Recordings
@@ -44,7 +44,7 @@ type spool struct {
 
 func newSpool(root string, to objects.Store, settings func() policy.Recordings) *spool {
 	return &spool{
-		root:     store.Dir(root),
+		root:     statedir.Dir(root),
 		name:     rand.Text(),
 		store:    to,
 		settings: settings,
@@ -126,7 +126,7 @@ func (s *spool) enqueue(parts ...spooledPart) {
 }
 
 func (s *spool) create(ctx context.Context, id, user string) (*partWriter, error) {
-	owner := store.Name(user)
+	owner := statedir.Name(user)
 	if _, err := s.room(owner); err != nil {
 		return nil, err
 	}

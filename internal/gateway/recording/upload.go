@@ -19,7 +19,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 // uploaders is how many parts are sent at once. Each takes about two megabytes of memory.
@@ -155,7 +155,7 @@ func (s *spool) adoptAbandoned() error {
 
 func (s *spool) adopt(name string) error {
 	unlock, err := s.root.TryLock(name)
-	if errors.Is(err, store.ErrLocked) {
+	if errors.Is(err, statedir.ErrLocked) {
 		return nil
 	}
 	if err != nil {

@@ -13,13 +13,14 @@ import (
 	"github.com/aws/smithy-go"
 	"go.uber.org/zap"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/bond"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/bond"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
 const (
@@ -59,9 +60,9 @@ func (t Transport) admit(ctx context.Context, start Start) (transport.Stream, er
 
 func (t Transport) port() int { return cmp.Or(t.Port, DefaultPort) }
 
-func (t Transport) absence(to target.Target, port int) store.Marker {
-	name := store.Name(to.ID, strconv.Itoa(t.port()), strconv.Itoa(port))
-	return store.Marker{Dir: t.Plain.State.Sub("no-bond"), Name: name, Life: absenceLife}
+func (t Transport) absence(to target.Target, port int) statedir.Marker {
+	name := statedir.Name(to.ID, strconv.Itoa(t.port()), strconv.Itoa(port))
+	return statedir.Marker{Dir: t.Plain.State.Sub("no-bond"), Name: name, Life: absenceLife}
 }
 
 // Dial falls back to a plain session if the daemon is absent, is full, or leads to another port.
@@ -101,7 +102,7 @@ func (t Transport) Bond(ctx context.Context, to target.Target, port int) (transp
 	case isAbsent(err):
 		absence.Set()
 		absence.Dir.Sweep(absenceLife)
-		return nil, &UnusableError{fmt.Sprintf("on port %d, %s", t.port(), proxy.Explain(err).Problem)}
+		return nil, &UnusableError{fmt.Sprintf("on port %d, %s", t.port(), awsapi.Explain(err).Problem)}
 	}
 	return nil, err
 }
@@ -112,7 +113,7 @@ func isAbsent(err error) bool {
 		return refusal.ErrorCode() == "InvalidParameters" || refusal.ErrorCode() == "ValidationException"
 	}
 	endedEarly := errors.Is(err, bond.ErrSessionClosed)
-	return errors.Is(err, wsstream.ErrRefused) || errors.Is(err, bond.ErrNoDaemon) || endedEarly
+	return errors.Is(err, datachannel.ErrRefused) || errors.Is(err, bond.ErrNoDaemon) || endedEarly
 }
 
 func (t Transport) logger() *zap.Logger { return cmp.Or(t.Plain.Settings.Logger, zap.NewNop()) }
@@ -147,18 +148,18 @@ func (t Transport) dialer(lanes ssm.Transport, to target.Target, port int) bond.
 
 // isFinal is true once the user may start no session, or the daemon has gone and its bonds with it.
 func isFinal(err error) bool {
-	return errors.Is(proxy.Explain(err), proxy.ErrDenied) || errors.Is(err, wsstream.ErrRefused)
+	return awsapi.IsDenied(err) || errors.Is(err, datachannel.ErrRefused)
 }
 
 // A lane is a session that tells the bond when AWS has closed it.
-type lane struct{ transport.Session }
+type lane struct{ *ssm.Conn }
 
 func (l lane) Read(p []byte) (int, error) {
-	n, err := l.Session.Read(p)
-	if err == nil || !l.ClosedByAWS() || errors.Is(err, wsstream.ErrRefused) {
+	n, err := l.Conn.Read(p)
+	if err == nil || !l.ClosedByAWS() || errors.Is(err, datachannel.ErrRefused) {
 		return n, err
 	}
-	if closed, hasReason := errors.AsType[*wsstream.ClosedError](err); hasReason {
+	if closed, hasReason := errors.AsType[*datachannel.ClosedError](err); hasReason {
 		return n, fmt.Errorf("%w (%s)", bond.ErrSessionClosed, closed.Reason)
 	}
 	return n, bond.ErrSessionClosed
@@ -171,7 +172,7 @@ func (t Transport) startLane(way ssm.Transport, to target.Target) Start {
 		if err != nil {
 			return nil, err
 		}
-		return lane{stream.(transport.Session)}, nil
+		return lane{stream.(*ssm.Conn)}, nil
 	}
 }
 
@@ -212,13 +213,13 @@ func explain(err error) error {
 	if !ok {
 		return err
 	}
-	problem := proxy.Explain(broken.Cause).Problem
+	problem := awsapi.Explain(broken.Cause).Problem
 	if !errors.Is(broken.Cause, bond.ErrSessionClosed) {
-		return fmt.Errorf("%s; %w", problem, wsstream.ErrIncomplete)
+		return fmt.Errorf("%s; %w", problem, datachannel.ErrIncomplete)
 	}
-	return &proxy.Error{
-		Problem: problem + "; " + wsstream.ErrIncomplete.Error(),
+	return &hint.Error{
+		Problem: problem + "; " + datachannel.ErrIncomplete.Error(),
 		Hint:    "Connect again. An administrator or the account's time limits may have ended the session.",
-		Err:     wsstream.ErrIncomplete,
+		Err:     datachannel.ErrIncomplete,
 	}
 }

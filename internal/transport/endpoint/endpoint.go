@@ -13,12 +13,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"go.uber.org/zap"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // MaxTunnels is the most that one command opens at once. An endpoint takes 20, from all its users together.
@@ -26,7 +26,7 @@ const MaxTunnels = 16
 
 // Transport opens a tunnel for each stream. It leads to the instance's private address, not to its loopback.
 type Transport struct {
-	Configs awsconfig.Source
+	Configs awsapi.Source
 	// Wait is how long an instance may take to boot, and Start starts one that is stopped.
 	Wait  time.Duration
 	Start bool
@@ -35,7 +35,7 @@ type Transport struct {
 	ShowWaiting func(to target.Target) (show func(status string), erase func())
 	Logger      *zap.Logger
 	// State remembers the lifetimes that policies allow.
-	State store.Dir
+	State statedir.Dir
 }
 
 // Dial looks the instance up each time, since an address may have passed to another machine.
@@ -62,14 +62,14 @@ func (t Transport) Dial(ctx context.Context, to target.Target, port int) (transp
 			return opened, nil
 		}
 		if t.Wait == 0 || !errors.Is(err, errMayBeBooting) {
-			return nil, proxy.Explain(err)
+			return nil, awsapi.Explain(err)
 		}
 		left := time.Until(deadline)
 		if left <= 0 {
 			return nil, fmt.Errorf("after waiting %v, %w", t.Wait, err)
 		}
 		show("waiting for the instance to answer")
-		if err := backoff.Sleep(ctx, min(left, bootPollDelay)); err != nil {
+		if err := pace.Sleep(ctx, min(left, bootPollDelay)); err != nil {
 			return nil, err
 		}
 	}
@@ -91,7 +91,7 @@ func (t Transport) Find(ctx context.Context, to target.Target) (Route, error) {
 
 func (t Transport) config(ctx context.Context, to target.Target) (aws.Config, error) {
 	if to.Kind != target.Instance {
-		return aws.Config{}, &proxy.Error{
+		return aws.Config{}, &hint.Error{
 			Problem: to.ID + " is not an EC2 instance, so no Instance Connect Endpoint leads to it",
 			Hint:    "Use the ssm transport for it.",
 			Err:     transport.ErrUnreachable,
@@ -167,7 +167,7 @@ func (d *dial) bringUp(ctx context.Context, instance types.Instance) error {
 		d.underWay = d.started
 	case d.underWay:
 		reason := cmp.Or(instance.StateReason, &types.StateReason{}).Message
-		return &proxy.Error{
+		return &hint.Error{
 			Problem: fmt.Sprintf("the instance was started, but fell back to %s (%s)", state, aws.ToString(reason)),
 			Hint:    "If its volume is encrypted with a KMS key that you may not use, ask for kms:CreateGrant on that key.",
 		}
@@ -183,7 +183,7 @@ func (d *dial) bringUp(ctx context.Context, instance types.Instance) error {
 		}
 		d.started = true
 	}
-	return &proxy.Error{
+	return &hint.Error{
 		Problem: fmt.Sprintf("%s is %s", d.id, state),
 		Hint:    "Start it, and wait until it is running.",
 		Err:     ErrNotRunning,

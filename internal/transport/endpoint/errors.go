@@ -13,9 +13,10 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/gorilla/websocket"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
 // ErrNotRunning is wrapped by the error for an instance that is stopped, or on its way up or down.
@@ -59,20 +60,20 @@ func (t tunnel) quote(text string) string {
 	}
 	unsafe := regexp.MustCompile(`(?is)(\n|x-amz-|the canonical string|encoded authorization).*`)
 	text = unsafe.ReplaceAllString(strings.TrimSpace(text), "")
-	return proxy.Explain(errors.New(text[:min(len(text), maxQuotation)])).Problem
+	return awsapi.Explain(errors.New(text[:min(len(text), maxQuotation)])).Problem
 }
 
 // explainRefusal takes a failed upgrade, which has a response only if the server answered.
 func (t tunnel) explainRefusal(response *http.Response, err error) error {
 	if response == nil {
-		return &proxy.Error{
+		return &hint.Error{
 			Problem: fmt.Sprintf("cannot open a websocket to %s: %s", t.route.origin.Host, t.quote(err.Error())),
-			Hint:    proxy.Explain(err).Hint,
+			Hint:    awsapi.Explain(err).Hint,
 		}
 	}
 	body, _ := io.ReadAll(response.Body) // The websocket library has kept the start of it in memory.
 	status := response.StatusCode
-	refusal := &proxy.Error{
+	refusal := &hint.Error{
 		Problem: fmt.Sprintf("%s refused a tunnel to %s port %d, with HTTP %d",
 			t.route.EndpointID, t.route.Address, t.port, status),
 		Hint: "An endpoint takes 20 connections at once, and perhaps only to ports 22 and 3389. " +
@@ -128,7 +129,7 @@ func (t tunnel) explainEnd(err error, passed traffic) error {
 		return t.explainLimit()
 	case !passed.received && isClose &&
 		(closed.Code == websocket.ClosePolicyViolation || blamesPolicy.MatchString(closed.Text)):
-		return &proxy.Error{
+		return &hint.Error{
 			Problem: fmt.Sprintf("%s refused a tunnel to %s port %d (%s)", t.route.EndpointID, t.route.Address, t.port, reason),
 			Hint:    deniedHint,
 			Err:     errors.Join(errDenied, errMayBeCapped),
@@ -137,16 +138,16 @@ func (t tunnel) explainEnd(err error, passed traffic) error {
 		return io.EOF
 	case !passed.received:
 		// A port that cannot be reached may get an orderly close too.
-		return &proxy.Error{
+		return &hint.Error{
 			Problem: fmt.Sprintf("%s got no answer from %s port %d (%s)", t.route.EndpointID, t.route.Address, t.port, reason),
 			Hint:    t.reachHint(),
 			Err:     errMayBeBooting,
 		}
 	}
-	return &proxy.Error{
-		Problem: fmt.Sprintf("the tunnel through %s ended (%s); %v", t.route.EndpointID, reason, wsstream.ErrIncomplete),
+	return &hint.Error{
+		Problem: fmt.Sprintf("the tunnel through %s ended (%s); %v", t.route.EndpointID, reason, datachannel.ErrIncomplete),
 		Hint:    "An endpoint's tunnel cannot resume. Connect again, and repeat any transfer that was under way.",
-		Err:     wsstream.ErrIncomplete,
+		Err:     datachannel.ErrIncomplete,
 	}
 }
 
@@ -155,10 +156,10 @@ func (t tunnel) explainLimit() error {
 	if t.lifetime < maxLifetime {
 		limit = fmt.Sprintf("its limit of %.0f s, since IAM's maxTunnelDuration denied a longer one", t.lifetime.Seconds())
 	}
-	return &proxy.Error{
-		Problem: fmt.Sprintf("the tunnel reached %s; %v", limit, wsstream.ErrIncomplete),
+	return &hint.Error{
+		Problem: fmt.Sprintf("the tunnel reached %s; %v", limit, datachannel.ErrIncomplete),
 		Hint:    "Connect again. For longer work use tmux, or the ssm transport.",
-		Err:     wsstream.ErrIncomplete,
+		Err:     datachannel.ErrIncomplete,
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 // An IAM policy can cap a tunnel's lifetime. A request above the cap is denied, and nothing tells what the
@@ -33,9 +33,9 @@ func (d *dial) openLongest(ctx context.Context, route Route) (opened *stream, er
 		return nil, err
 	}
 	dir := d.State.Sub("tunnel-lifetimes")
-	name := store.Name(credentials.AccessKeyID, route.EndpointID, strconv.Itoa(d.port))
+	name := statedir.Name(credentials.AccessKeyID, route.EndpointID, strconv.Itoa(d.port))
 	candidates := lifetimes
-	known, _ := store.Load[allowedLifetime](dir, name)
+	known, _ := statedir.Load[allowedLifetime](dir, name)
 	if at := slices.Index(lifetimes, known.Lifetime); at >= 0 && time.Since(known.Found).Abs() < lifetimeMemory {
 		candidates = slices.Concat(lifetimes[at:at+1], lifetimes[:at], lifetimes[at+1:])
 	}
@@ -48,7 +48,7 @@ func (d *dial) openLongest(ctx context.Context, route Route) (opened *stream, er
 		}
 		if n > 0 {
 			dir.Sweep(lifetimeMemory)
-			_ = store.Save(dir, name, allowedLifetime{lifetime, time.Now()}) // Without it, the next dial searches again.
+			_ = statedir.Save(dir, name, allowedLifetime{lifetime, time.Now()}) // Without it, the next dial searches again.
 		}
 		break
 	}

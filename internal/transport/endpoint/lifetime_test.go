@@ -1,17 +1,15 @@
 package endpoint
 
 import (
-	"errors"
 	"io"
 	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 )
 
@@ -28,7 +26,7 @@ func dialer(t *testing.T, spec sandbox.EndpointSpec) (*sandbox.Sandbox, func() (
 		_, _ = io.WriteString(conn, "SSH-")
 		_, _ = io.Copy(io.Discard, conn)
 	})
-	way := Transport{Configs: awsconfig.Fixed(box.AWSConfig()), State: store.Dir(t.TempDir())}
+	way := Transport{Configs: awsapi.Fixed(box.AWSConfig()), State: statedir.Dir(t.TempDir())}
 	return box, func() (asked []int, _ error) {
 		calls := box.Recording()
 		opened, err := way.Dial(t.Context(), target.Target{Kind: target.Instance, ID: instance.ID()}, target.SSHPort)
@@ -87,10 +85,10 @@ func TestADenialOfEveryLifetimeNamesTheActionAndTheCap(t *testing.T) {
 	for _, denial := range denials {
 		_, dial := dialer(t, sandbox.EndpointSpec{AllowsDuration: func(int) bool { return false }, Denial: denial})
 		_, err := dial()
-		if !errors.Is(err, proxy.ErrDenied) {
+		if !awsapi.IsDenied(err) {
 			t.Fatalf("denied %q: got %v", denial, err)
 		}
-		if hint := proxy.Explain(err).Hint; !strings.Contains(hint, "OpenTunnel") || !strings.Contains(hint, "Duration") {
+		if hint := awsapi.Explain(err).Hint; !strings.Contains(hint, "OpenTunnel") || !strings.Contains(hint, "Duration") {
 			t.Errorf("denied %q: the hint is %q", denial, hint)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/gorilla/websocket"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 // open asks again while the endpoint is busy.
@@ -26,7 +26,7 @@ func open(ctx context.Context, config aws.Config, wanted tunnel) (*stream, error
 		if attempt == openAttempts || !errors.Is(err, errBusy) {
 			return opened, err
 		}
-		if err := backoff.Sleep(ctx, delay); err != nil {
+		if err := pace.Sleep(ctx, delay); err != nil {
 			return nil, err
 		}
 		delay *= 2

@@ -12,9 +12,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsreply"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // A Route is an endpoint, and an instance's address behind it.
@@ -38,10 +39,10 @@ func describe(ctx context.Context, client *ec2.Client, id string) (types.Instanc
 			}
 		}
 	}
-	return types.Instance{}, &proxy.Error{
+	return types.Instance{}, &hint.Error{
 		Problem: "EC2 does not know " + id,
 		Hint:    "Check the region and the profile, as either may be wrong.",
-		Err:     proxy.ErrNotFound,
+		Err:     target.ErrNotFound,
 	}
 }
 
@@ -53,7 +54,7 @@ func findRoute(ctx context.Context, client *ec2.Client, instance types.Instance)
 	address := cmp.Or(aws.ToString(instance.PrivateIpAddress), aws.ToString(instance.Ipv6Address))
 	vpc := aws.ToString(instance.VpcId)
 	if address == "" || vpc == "" {
-		return Route{}, &proxy.Error{
+		return Route{}, &hint.Error{
 			Problem: fmt.Sprintf("%s is %s, and has no address in a VPC", aws.ToString(instance.InstanceId), stateOf(instance)),
 			Hint:    "Choose another instance.",
 			Err:     transport.ErrUnreachable,
@@ -78,7 +79,7 @@ func findEndpoint(
 	var first *types.Ec2InstanceConnectEndpoint
 	nextToken := func(page *ec2.DescribeInstanceConnectEndpointsOutput) *string { return page.NextToken }
 	paginator := ec2.NewDescribeInstanceConnectEndpointsPaginator(client, input)
-	for page, err := range awsreply.Pages(ctx, paginator, nextToken) {
+	for page, err := range awsapi.Pages(ctx, paginator, nextToken) {
 		if err != nil {
 			return nil, err
 		}
@@ -94,7 +95,7 @@ func findEndpoint(
 		}
 	}
 	if first == nil {
-		return nil, &proxy.Error{
+		return nil, &hint.Error{
 			Problem: vpc + " has no Instance Connect Endpoint that is ready",
 			Hint:    "Make one with `aws ec2 create-instance-connect-endpoint --subnet-id " + subnet + "`.",
 			Err:     transport.ErrUnreachable,
@@ -110,7 +111,7 @@ func originOf(found *types.Ec2InstanceConnectEndpoint, options ec2.Options) (url
 	if options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled {
 		host = aws.ToString(found.FipsDnsName)
 		if host == "" {
-			return url.URL{}, &proxy.Error{
+			return url.URL{}, &hint.Error{
 				Problem: "FIPS is on, but " + id + " has no FIPS name",
 				Hint:    "Use the ssm transport, or turn use_fips_endpoint off.",
 			}
@@ -118,7 +119,7 @@ func originOf(found *types.Ec2InstanceConnectEndpoint, options ec2.Options) (url
 	}
 	origin, err := url.Parse("wss://" + host)
 	if err != nil || host == "" || origin.Host != host {
-		return url.URL{}, &proxy.Error{
+		return url.URL{}, &hint.Error{
 			Problem: fmt.Sprintf("the name of %s, %q, is not a host's", id, host),
 			Hint:    "Check AWS_ENDPOINT_URL and any proxy: this does not look like AWS.",
 		}

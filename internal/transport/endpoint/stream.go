@@ -14,7 +14,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 )
 
 // maxFrame is a whole TLS record, and far below the 65,000 bytes that the AWS CLI sends.
@@ -187,7 +187,7 @@ func (s *stream) explainWrite(err error) error {
 		}
 	default:
 	}
-	return fmt.Errorf("the tunnel through %s has ended; %w", s.route.EndpointID, wsstream.ErrIncomplete)
+	return fmt.Errorf("the tunnel through %s has ended; %w", s.route.EndpointID, datachannel.ErrIncomplete)
 }
 
 // Sync waits until the endpoint has answered a ping that followed the data. Nothing tells of the last hop.
@@ -232,7 +232,7 @@ func (s *stream) deliverAndClose() error {
 		}
 	case <-time.After(closeTimeout):
 	}
-	return fmt.Errorf("%s did not confirm the tunnel's end; %w", s.route.EndpointID, wsstream.ErrIncomplete)
+	return fmt.Errorf("%s did not confirm the tunnel's end; %w", s.route.EndpointID, datachannel.ErrIncomplete)
 }
 
 // Abort ends the tunnel at once.

@@ -19,8 +19,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/gorilla/websocket"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
 const token = "secret/session+token"
@@ -90,7 +90,7 @@ func TestOnlyAnOrderlyCloseWithinTheHourIsACleanEnd(t *testing.T) {
 			_ = c.end(far)
 			data, err := io.ReadAll(near)
 			isClean := c.want == "" && err == nil
-			isExplained := c.want != "" && errors.Is(err, wsstream.ErrIncomplete) && strings.Contains(err.Error(), c.want)
+			isExplained := c.want != "" && errors.Is(err, datachannel.ErrIncomplete) && strings.Contains(err.Error(), c.want)
 			if string(data) != "data" || !isClean && !isExplained {
 				t.Errorf("got %q, %v; want %q", data, err, c.want)
 			}
@@ -106,7 +106,7 @@ func TestACloseAtAShorterLifetimeIsNoCleanEnd(t *testing.T) {
 			time.Sleep(after)
 			_ = closing(websocket.CloseNormalClosure, "")(far)
 			_, err := io.ReadAll(near)
-			isExplained := errors.Is(err, wsstream.ErrIncomplete) && strings.Contains(err.Error(), "limit of 60 s")
+			isExplained := errors.Is(err, datachannel.ErrIncomplete) && strings.Contains(err.Error(), "limit of 60 s")
 			if isLimit && !isExplained || !isLimit && err != nil {
 				t.Errorf("after %v: got %v", after, err)
 			}
@@ -151,7 +151,7 @@ func TestSyncAndCloseWaitForTheEndpoint(t *testing.T) {
 			t.Errorf("Sync gave %v after %v", err, time.Since(began))
 		}
 		_, _ = near.Write([]byte(" last"))
-		if err := near.Close(); !errors.Is(err, wsstream.ErrIncomplete) {
+		if err := near.Close(); !errors.Is(err, datachannel.ErrIncomplete) {
 			t.Errorf("a close that was not confirmed gave %v", err)
 		}
 		if all := <-got; all != "first last" {

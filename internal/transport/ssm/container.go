@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
 // promptTimeout bounds the wait for a container's shell. The agent starts a worker first, which a
@@ -21,7 +20,7 @@ const CommandParameter = "command"
 
 // executeCommand opens a shell through ECS Exec. StartSession would open one too, but would pass
 // by the cluster's logging and the policies on ecs:ExecuteCommand.
-func executeCommand(ctx context.Context, dialer *proxy.Dialer, to target.Target, shell Shell) (*proxy.Conn, error) {
+func executeCommand(ctx context.Context, dialer *Dialer, to target.Target, shell Shell) (*Conn, error) {
 	line, err := commandLine(to, shell.Parameters)
 	if err != nil {
 		return nil, err
@@ -30,7 +29,7 @@ func executeCommand(ctx context.Context, dialer *proxy.Dialer, to target.Target,
 	command := awsapi.Command{Cluster: id.Cluster, Task: id.Task, Container: to.Name, Line: line}
 	session, err := awsapi.Client{Config: dialer.Config}.ExecuteCommand(ctx, command)
 	if err != nil {
-		return nil, proxy.Explain(err)
+		return nil, awsapi.Explain(err)
 	}
 	// A command may rightly be silent for long, but a shell shows its prompt.
 	if len(shell.Parameters) == 0 {
@@ -41,8 +40,8 @@ func executeCommand(ctx context.Context, dialer *proxy.Dialer, to target.Target,
 		})
 		defer cancel()
 	}
-	ticket := wsstream.Ticket{URL: session.StreamURL, Token: session.TokenValue}
-	return dialer.Attach(ctx, session.SessionID, ticket, func(config *wsstream.Config) {
+	ticket := datachannel.Ticket{URL: session.StreamURL, Token: session.TokenValue}
+	return dialer.Attach(ctx, session.SessionID, ticket, func(config *datachannel.Config) {
 		config.Shell = shell.Settings(dialer.Config, session.SessionID)
 	})
 }
@@ -50,7 +49,7 @@ func executeCommand(ctx context.Context, dialer *proxy.Dialer, to target.Target,
 func commandLine(to target.Target, parameters map[string][]string) (string, error) {
 	command := parameters[CommandParameter]
 	switch {
-	case len(parameters) == 0 && to.Known().Platform == "windows":
+	case len(parameters) == 0 && to.Platform == "windows":
 		return "powershell.exe", nil
 	case len(parameters) == 0:
 		return "/bin/sh", nil

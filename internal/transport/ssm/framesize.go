@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 const (
@@ -38,17 +37,17 @@ type mark struct {
 
 // markFile holds the mark of one user, endpoint and frame size.
 type markFile struct {
-	dir  store.Dir
+	dir  statedir.Dir
 	name string
 }
 
 func (t Transport) markFile(region string) markFile {
 	size := strconv.Itoa(cmp.Or(t.Settings.FrameSize, largeFrames))
-	return markFile{t.State.Sub("upload-setbacks"), store.Name(t.User, region, t.Settings.MessagesEndpoint, size)}
+	return markFile{t.State.Sub("upload-setbacks"), statedir.Name(t.User, region, t.Settings.MessagesEndpoint, size)}
 }
 
 func (f markFile) load() (mark, bool) {
-	latest, err := store.Load[mark](f.dir, f.name)
+	latest, err := statedir.Load[mark](f.dir, f.name)
 	age := time.Since(latest.At)
 	return latest, err == nil && age >= 0 && age < markLife
 }
@@ -60,7 +59,7 @@ func (f markFile) record(cause setback, began time.Time) {
 		return
 	}
 	// A mark that cannot be saved costs only another setback.
-	_ = store.Save(f.dir, f.name, mark{Cause: cause, At: time.Now(), Repeated: found && earlier.Cause == cause})
+	_ = statedir.Save(f.dir, f.name, mark{Cause: cause, At: time.Now(), Repeated: found && earlier.Cause == cause})
 	f.dir.Sweep(markLife)
 }
 
@@ -80,7 +79,7 @@ func (t Transport) SlowDown(region string) (SlowDown, bool) {
 
 // rememberFrameSize keeps a dialer to small frames while a [SlowDown] is in force,
 // and has it record what leads to one.
-func (t Transport) rememberFrameSize(dialer *proxy.Dialer) {
+func (t Transport) rememberFrameSize(dialer *Dialer) {
 	if _, slow := t.SlowDown(dialer.Config.Region); slow {
 		dialer.FrameSize = smallFrames
 	}

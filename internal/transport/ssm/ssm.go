@@ -7,22 +7,21 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/forward"
-	"github.com/ssm-proxy/ssm-proxy/internal/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 )
 
 // Transport opens a session for each stream.
 type Transport struct {
-	Configs awsconfig.Source
+	Configs awsapi.Source
 	// Settings is the model for each session's dialer. Its Config comes from the target's scope.
-	Settings proxy.Dialer
+	Settings Dialer
 	// State remembers where large frames have failed.
-	State store.Dir
+	State statedir.Dir
 	// User keeps apart the records of those who share State. It may be empty.
 	User string
 	// ShowWaiting returns a function that shows why a dial is taking time, and one that
@@ -31,7 +30,7 @@ type Transport struct {
 }
 
 // Dialer returns the library's dialer for a scope.
-func (t Transport) Dialer(ctx context.Context, scope target.Scope) (*proxy.Dialer, error) {
+func (t Transport) Dialer(ctx context.Context, scope target.Scope) (*Dialer, error) {
 	config, err := t.Configs.Config(ctx, scope)
 	if err != nil {
 		return nil, err
@@ -44,13 +43,13 @@ func (t Transport) Dialer(ctx context.Context, scope target.Scope) (*proxy.Diale
 
 // Dial opens a plain session.
 func (t Transport) Dial(ctx context.Context, to target.Target, port int) (transport.Stream, error) {
-	conn, err := t.open(ctx, to, func(dialer *proxy.Dialer) (*proxy.Conn, error) {
+	conn, err := t.open(ctx, to, func(dialer *Dialer) (*Conn, error) {
 		return dialer.Dial(ctx, to.ID, port)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return transport.Session{Conn: conn.Conn, SessionID: conn.SessionID()}, nil
+	return conn, nil
 }
 
 // Forwarding is where a forwarding session leads.
@@ -76,7 +75,7 @@ func (t Transport) Forward(
 			to.OnRefused()
 		}
 	}
-	conn, err := t.open(ctx, via, func(dialer *proxy.Dialer) (*proxy.Conn, error) {
+	conn, err := t.open(ctx, via, func(dialer *Dialer) (*Conn, error) {
 		return dialer.DialForward(ctx, via.ID, to.Host, to.Port, onRefused)
 	})
 	if err != nil {
@@ -87,7 +86,7 @@ func (t Transport) Forward(
 		newTunnel = forward.NewSingleTunnel
 	}
 	tunnel, err = newTunnel(conn.Conn, &refusals, to.ReplyWait)
-	return tunnel, conn.SessionID(), err
+	return tunnel, conn.ID(), err
 }
 
 // Shell is a request for a shell or command session.
@@ -95,25 +94,25 @@ type Shell struct {
 	Document   string // empty for Session Manager's own shell
 	Parameters map[string][]string
 	// Settings returns the stream's settings for a session that has been started.
-	Settings func(config aws.Config, sessionID string) *wsstream.Shell
+	Settings func(config aws.Config, sessionID string) *datachannel.Shell
 }
 
 // Shell opens a shell or command session.
-func (t Transport) Shell(ctx context.Context, to target.Target, shell Shell) (*proxy.Conn, error) {
-	return t.open(ctx, to, func(dialer *proxy.Dialer) (*proxy.Conn, error) {
+func (t Transport) Shell(ctx context.Context, to target.Target, shell Shell) (*Conn, error) {
+	return t.open(ctx, to, func(dialer *Dialer) (*Conn, error) {
 		if to.Kind == target.Container && shell.Document == "" {
 			return executeCommand(ctx, dialer, to, shell)
 		}
 		dialer.Document = shell.Document
-		return dialer.DialShell(ctx, to.ID, shell.Parameters, func(sessionID string) *wsstream.Shell {
+		return dialer.DialShell(ctx, to.ID, shell.Parameters, func(sessionID string) *datachannel.Shell {
 			return shell.Settings(dialer.Config, sessionID)
 		})
 	})
 }
 
 func (t Transport) open(
-	ctx context.Context, to target.Target, dial func(*proxy.Dialer) (*proxy.Conn, error),
-) (*proxy.Conn, error) {
+	ctx context.Context, to target.Target, dial func(*Dialer) (*Conn, error),
+) (*Conn, error) {
 	dialer, err := t.Dialer(ctx, to.Scope)
 	if err != nil {
 		return nil, err

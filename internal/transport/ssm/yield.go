@@ -8,9 +8,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/proxy"
 )
 
 // Yielding returns the transport for sessions that can be done without. It gives up at once when
@@ -20,13 +19,13 @@ func (t Transport) Yielding() Transport {
 	return t
 }
 
-type yieldingConfigs struct{ awsconfig.Source }
+type yieldingConfigs struct{ awsapi.Source }
 
 func (c yieldingConfigs) Config(ctx context.Context, scope target.Scope) (aws.Config, error) {
 	config, err := c.Source.Config(ctx, scope)
 	usual := config.Retryer
 	if usual == nil {
-		usual = proxy.NewRetryer
+		usual = awsapi.NewRetryer
 	}
 	config.Retryer = func() aws.Retryer { return yieldingRetryer{usual()} }
 	return config, err

@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/smithy-go"
 
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 )
 
 func (p *prober) usedToken(ctx context.Context, s *session) (Finding, error) {
@@ -54,7 +54,7 @@ func (p *prober) admission(ctx context.Context, s *session, credentials aws.Cred
 
 // isRefusal leaves out throttling and the service's own faults, which say nothing of the caller.
 func isRefusal(err error) bool {
-	if upgrade, ok := errors.AsType[*wsstream.UpgradeError](err); ok {
+	if upgrade, ok := errors.AsType[*datachannel.UpgradeError](err); ok {
 		return upgrade.StatusCode < http.StatusInternalServerError && upgrade.StatusCode != http.StatusTooManyRequests
 	}
 	failure, ok := errors.AsType[smithy.APIError](err)

@@ -13,8 +13,9 @@ import (
 	"github.com/gorilla/websocket"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
 // Instance returns a Target for an instance's sshd. The user must be able to log in through EC2 Instance Connect.
@@ -41,22 +42,22 @@ type instance struct {
 	user, id string
 }
 
-func (i instance) Start(ctx context.Context) (string, wsstream.Ticket, error) {
+func (i instance) Start(ctx context.Context) (string, datachannel.Ticket, error) {
 	started, err := i.client.StartSession(ctx, &ssm.StartSessionInput{
 		Target:       &i.id,
 		DocumentName: aws.String("AWS-StartSSHSession"),
 		Parameters:   map[string][]string{"portNumber": {"22"}},
 	})
 	if err != nil {
-		return "", wsstream.Ticket{}, err
+		return "", datachannel.Ticket{}, err
 	}
 	return aws.ToString(started.SessionId), newTicket(started.StreamUrl, started.TokenValue), nil
 }
 
-func (i instance) Resume(ctx context.Context, id string) (wsstream.Ticket, error) {
+func (i instance) Resume(ctx context.Context, id string) (datachannel.Ticket, error) {
 	resumed, err := i.client.ResumeSession(ctx, &ssm.ResumeSessionInput{SessionId: &id})
 	if err != nil {
-		return wsstream.Ticket{}, err
+		return datachannel.Ticket{}, err
 	}
 	return newTicket(resumed.StreamUrl, resumed.TokenValue), nil
 }
@@ -66,13 +67,13 @@ func (i instance) Terminate(ctx context.Context, id string) error {
 	return err
 }
 
-func newTicket(streamURL, token *string) wsstream.Ticket {
-	return wsstream.Ticket{URL: aws.ToString(streamURL), Token: aws.ToString(token)}
+func newTicket(streamURL, token *string) datachannel.Ticket {
+	return datachannel.Ticket{URL: aws.ToString(streamURL), Token: aws.ToString(token)}
 }
 
 // tick logs in, and runs a loop that ends when its output is closed.
 func (i instance) tick(ctx context.Context, conn net.Conn, interval time.Duration) error {
-	key, err := sshkeys.NewSigner(sshkeys.Ed25519)
+	key, err := keys.NewSigner(keys.Ed25519)
 	if err != nil {
 		return err
 	}

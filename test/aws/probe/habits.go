@@ -9,7 +9,7 @@ import (
 	"github.com/gorilla/websocket"
 )
 
-// hugeMessage is the size above which wsstream fails.
+// hugeMessage is the size above which datachannel fails.
 const hugeMessage = 1 << 20
 
 func (p *prober) pings(ctx context.Context, s *session) (Finding, error) {

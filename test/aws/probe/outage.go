@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/backoff"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 // steadyFrames is more than a login takes, so that by then the ticks have begun.
@@ -19,7 +19,7 @@ func (p *prober) outage(ctx context.Context, s *session) (Finding, error) {
 	}
 	last := len(s.data) - 1
 	s.cut()
-	if err := backoff.Sleep(ctx, p.timing.away); err != nil {
+	if err := pace.Sleep(ctx, p.timing.away); err != nil {
 		return Finding{}, err
 	}
 	if err := s.resume(ctx); err != nil {

@@ -12,26 +12,26 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
 )
 
 // service is the sandbox's data channel in fake time, with a destination that ticks when asked.
 type service struct{ channel *channel.Service }
 
-func (s service) Start(context.Context) (string, wsstream.Ticket, error) {
+func (s service) Start(context.Context) (string, datachannel.Ticket, error) {
 	session := s.channel.Start(channel.SessionSpec{Dial: func(ctx context.Context) (net.Conn, error) {
 		near, far := memnet.Pipe()
 		go serveTicks(ctx, far)
 		return near, nil
 	}})
-	return session.ID(), wsstream.Ticket{URL: "ws://127.0.0.1" + session.Path(), Token: session.Token()}, nil
+	return session.ID(), datachannel.Ticket{URL: "ws://127.0.0.1" + session.Path(), Token: session.Token()}, nil
 }
 
-func (s service) Resume(_ context.Context, id string) (wsstream.Ticket, error) {
+func (s service) Resume(_ context.Context, id string) (datachannel.Ticket, error) {
 	token, err := s.channel.Resume(id)
-	return wsstream.Ticket{Token: token}, err
+	return datachannel.Ticket{Token: token}, err
 }
 
 func (s service) Terminate(_ context.Context, id string) error { return s.channel.Terminate(id) }

@@ -1,6 +1,6 @@
 // Package probe settles what docs/protocol.md assumes about the service, by experiment.
 //
-// It has a small client of its own, since wsstream exists to hide the very faults that are to be
+// It has a small client of its own, since datachannel exists to hide the very faults that are to be
 // seen here. A report holds only this package's own words and numbers, never a text from AWS.
 package probe
 
@@ -12,13 +12,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/gorilla/websocket"
 
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 )
 
 // API starts, resumes and ends sessions to a port whose server speaks first.
 type API interface {
-	Start(ctx context.Context) (id string, ticket wsstream.Ticket, err error)
-	Resume(ctx context.Context, id string) (wsstream.Ticket, error)
+	Start(ctx context.Context) (id string, ticket datachannel.Ticket, err error)
+	Resume(ctx context.Context, id string) (datachannel.Ticket, error)
 	Terminate(ctx context.Context, id string) error
 }
 

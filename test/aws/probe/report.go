@@ -11,7 +11,7 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/gorilla/websocket"
 
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 )
 
 // An Outcome is the short answer to a point.
@@ -88,7 +88,7 @@ func describe(err error) string {
 	if own, ok := errors.AsType[problem](err); ok {
 		return string(own)
 	}
-	if refusal, ok := errors.AsType[*wsstream.UpgradeError](err); ok {
+	if refusal, ok := errors.AsType[*datachannel.UpgradeError](err); ok {
 		return fmt.Sprintf("the upgrade got HTTP %d", refusal.StatusCode)
 	}
 	if closed, ok := errors.AsType[*websocket.CloseError](err); ok {

@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/gorilla/websocket"
 
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 )
 
 const handshakeResponse = `{"ClientVersion":"` + protocolLevel +
@@ -24,7 +24,7 @@ type session struct {
 	prober   *prober
 	id       string
 	clientID string
-	ticket   wsstream.Ticket
+	ticket   datachannel.Ticket
 
 	socket  *socket
 	failure error // why the socket is of no more use
@@ -51,7 +51,7 @@ type arrival struct {
 	late bool
 }
 
-func newSession(p *prober, id string, ticket wsstream.Ticket) *session {
+func newSession(p *prober, id string, ticket datachannel.Ticket) *session {
 	return &session{
 		prober: p, id: id, clientID: uuid.NewString(), ticket: ticket, resends: time.NewTicker(resendInterval),
 		unacked: map[int64]bool{}, repeated: map[int64]frame{}, early: map[int64]arrival{},
@@ -88,7 +88,7 @@ func (s *session) renewTicket(ctx context.Context) error {
 	if ticket.Token == "" {
 		return errEnded
 	}
-	s.ticket = wsstream.Ticket{URL: cmp.Or(ticket.URL, s.ticket.URL), Token: ticket.Token}
+	s.ticket = datachannel.Ticket{URL: cmp.Or(ticket.URL, s.ticket.URL), Token: ticket.Token}
 	return nil
 }
 

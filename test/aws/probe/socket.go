@@ -14,11 +14,11 @@ import (
 	"github.com/google/uuid"
 	"github.com/gorilla/websocket"
 
-	"github.com/ssm-proxy/ssm-proxy/wsstream"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 )
 
 const (
-	// readLimit is well above the 1 MiB at which wsstream fails, so that such a message is seen.
+	// readLimit is well above the 1 MiB at which datachannel fails, so that such a message is seen.
 	readLimit = 8 << 20
 	// backlog holds a whole step's acknowledgements, so that reading never waits for writing.
 	backlog = 4096
@@ -38,7 +38,7 @@ type socket struct {
 
 // dial opens a websocket and presents the ticket. Without credentials the upgrade is unsigned.
 func (p *prober) dial(
-	ctx context.Context, ticket wsstream.Ticket, clientID string, credentials aws.CredentialsProvider,
+	ctx context.Context, ticket datachannel.Ticket, clientID string, credentials aws.CredentialsProvider,
 ) (*socket, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.timing.patience)
 	defer cancel()
@@ -48,7 +48,7 @@ func (p *prober) dial(
 	}
 	ws, response, err := p.Dialer.DialContext(ctx, ticket.URL, headers)
 	if err != nil && response != nil {
-		return nil, &wsstream.UpgradeError{StatusCode: response.StatusCode}
+		return nil, &datachannel.UpgradeError{StatusCode: response.StatusCode}
 	}
 	if err != nil {
 		return nil, err

@@ -1,0 +1,56 @@
+package ancestry
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client/worker"
+)
+
+// CallerID returns the id of the ssh, or other program, that runs this one. That need not be our
+// parent: Git's ssh leaves a different process in between each time. But ssh itself makes the pipe
+// from which it reads our output, and Windows remembers who made a pipe.
+func CallerID() int {
+	if id, isWorker := worker.Caller(); isWorker {
+		return id
+	}
+	var maker uint32
+	if windows.GetNamedPipeServerProcessId(windows.Stdout, &maker) == nil {
+		return int(maker)
+	}
+	return os.Getppid()
+}
+
+// SSHEnded returns a channel that is closed when the ssh that runs us has ended. With any other
+// caller it never is, since that one may have handed our streams on.
+func SSHEnded() <-chan struct{} {
+	const access = windows.SYNCHRONIZE | windows.PROCESS_QUERY_LIMITED_INFORMATION
+	ended := make(chan struct{})
+	caller, err := windows.OpenProcess(access, false, uint32(CallerID()))
+	if err != nil {
+		return ended
+	}
+	if !strings.EqualFold(programOf(caller), "ssh.exe") {
+		_ = windows.CloseHandle(caller)
+		return ended
+	}
+	go func() {
+		defer func() { _ = windows.CloseHandle(caller) }()
+		if _, err := windows.WaitForSingleObject(caller, windows.INFINITE); err == nil {
+			close(ended)
+		}
+	}()
+	return ended
+}
+
+func programOf(process windows.Handle) string {
+	path := make([]uint16, windows.MAX_LONG_PATH)
+	length := uint32(len(path))
+	if windows.QueryFullProcessImageName(process, 0, &path[0], &length) != nil {
+		return ""
+	}
+	return filepath.Base(windows.UTF16ToString(path[:length]))
+}

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+)
+
+// mayBeElsewhere reports whether a dial failed as it would for an id of another account or region.
+// A policy that tests tags denies such an id.
+func mayBeElsewhere(err error) bool {
+	switch awsapi.ErrorCode(err) {
+	case "TargetNotConnected", "InvalidTarget", "InvalidInstanceId", "InvalidInstanceID.NotFound":
+		return true
+	}
+	return awsapi.IsDenied(err) || errors.Is(err, target.ErrNoRegion)
+}
+
+// findElsewhere returns an id's target as each other place sees it, and says where that is. If
+// there is none, or the id's own scope has it after all, the failure that led here stands.
+func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error) ([]target.Target, error) {
+	places := e.otherPlaces(t.Scope)
+	if len(places) == 0 || ctx.Err() != nil {
+		return nil, e.notSearchedElsewhere(failure)
+	}
+	if _, err := e.Accounts.Config(ctx, t.Scope); err != nil {
+		return nil, err // A profile that does not exist must not lead to one that does.
+	}
+	var sightings []resolve.Sighting
+	var unanswered, unansweredHere []target.Place
+	searches, searchCtx := errgroup.WithContext(ctx)
+	searches.Go(func() error {
+		sightings, unanswered = e.locateIn(searchCtx, t.ID, places)
+		return nil
+	})
+	searches.Go(func() error {
+		if errors.Is(failure, target.ErrNotFound) {
+			return nil // Its own scope has just been searched.
+		}
+		var seen []resolve.Sighting
+		own := []target.Place{{Scope: t.Scope}}
+		if seen, unansweredHere = e.Quiet().Resolver.Locate(searchCtx, t.ID, own); len(seen) > 0 {
+			return failure
+		}
+		return nil
+	})
+	if err := searches.Wait(); err != nil {
+		return nil, err
+	}
+	if len(sightings) == 0 {
+		return nil, e.notFoundElsewhere(failure, places, unanswered)
+	}
+	if !errors.Is(failure, target.ErrNoRegion) && !errors.Is(failure, awsconfig.ErrNoCredentials) {
+		unanswered = append(unanswered, unansweredHere...)
+	}
+	if err := e.checkOnlyBearer(sightings[0], unanswered); err != nil {
+		return nil, err
+	}
+
+	var found []target.Target
+	for _, sighting := range sightings {
+		if !sameHome(sighting.Facts, sightings[0].Facts) {
+			return nil, &hint.Error{
+				Problem: fmt.Sprintf("%s is in both %s and %s", t.ID, sightings[0].Place, sighting.Place),
+				Hint:    "Choose one with --profile and --region.",
+			}
+		}
+		found = append(found, sighting.Target)
+	}
+	if _, told := e.toldOf.LoadOrStore(t.ID, true); !told && !e.process.Follower {
+		Tell(fmt.Sprintf("found %s in %s", t.ID, sightings[0].Place))
+	}
+	return found, nil
+}
+
+// homeLife is how long it is remembered where an id was found.
+const homeLife = 24 * time.Hour
+
+// locateIn first asks the places that last had an id, so that a playbook's many logins do not each search
+// every account. A short id is always looked for everywhere, since another region may have gained one too.
+func (e *Env) locateIn(ctx context.Context, id string, places []target.Place) ([]resolve.Sighting, []target.Place) {
+	quiet := e.Quiet().Resolver
+	dir, name := e.State.Sub("homes"), statedir.Name(id, fmt.Sprint(places))
+	positions, _ := statedir.Load[[]int](dir, name)
+	var homes []target.Place
+	for position, place := range places {
+		if slices.Contains(positions, position) {
+			homes = append(homes, place)
+		}
+	}
+	if sightings, _ := quiet.Locate(ctx, id, homes); len(sightings) > 0 && len(sightings) == len(homes) {
+		return sightings, nil
+	}
+
+	sightings, unanswered := quiet.Locate(ctx, id, places)
+	if len(sightings) > 0 && target.IsUniqueID(id) {
+		positions = nil
+		for _, sighting := range sightings {
+			positions = append(positions, slices.Index(places, sighting.Place))
+		}
+		dir.Sweep(homeLife)
+		_ = statedir.Save(dir, name, positions) // Without it, the next search is as wide as this one.
+	}
+	return sightings, unanswered
+}
+
+// checkOnlyBearer refuses a short id if a region that gave no answer may have another machine with that id.
+func (e *Env) checkOnlyBearer(found resolve.Sighting, unanswered []target.Place) error {
+	for _, place := range unanswered {
+		if place.Scope = e.inEffect(place.Scope); !target.IsUniqueID(found.ID) && place.Scope.Region != found.Region {
+			return &hint.Error{
+				Problem: fmt.Sprintf("%s is in %s, but %s could not be searched for another", found.ID, found.Place, place),
+				Hint:    "A short id is unique only within its region, so give --profile and --region.",
+			}
+		}
+	}
+	return nil
+}
+
+// notSearchedElsewhere says so where the user's own words have kept the search from other accounts and regions.
+func (e *Env) notSearchedElsewhere(failure error) error {
+	isStated := e.Options.FixesProfile || e.Options.FixesRegion
+	if places, _ := e.Places(); len(places) < 2 || !isStated || awsapi.IsDenied(failure) {
+		return failure
+	}
+	return &notedError{failure: failure, hint: Explain(failure).Hint + " " + noteStayed}
+}
+
+const noteStayed = "With no suffix, profile or region stated, the other accounts are searched too."
+
+// sameHome is needed because a short id is unique only within its region.
+func sameHome(a, b target.Facts) bool { return a.Region == b.Region && a.Account == b.Account }
+
+func (e *Env) notFoundElsewhere(failure error, places, unanswered []target.Place) error {
+	explained := Explain(failure)
+	note := "It is in no other account or region that is set up."
+	if e.Options.Suffix != "" {
+		note = "It is in no other region of that suffix. Without the suffix, the other accounts are searched too."
+	} else if e.Options.FixesProfile || e.Options.FixesRegion {
+		note = noteStayed
+	}
+	if len(unanswered) > 0 {
+		var profiles []string
+		for _, place := range unanswered {
+			profiles = append(profiles, profileName(place.Scope))
+		}
+		slices.Sort(profiles)
+		note = fmt.Sprintf("Of %d other places that are set up, %d could not be searched, under these profiles: %s. "+
+			"`ssm-proxy list --all` says why.", len(places), len(unanswered), strings.Join(slices.Compact(profiles), ", "))
+	}
+	return &notedError{failure: failure, hint: explained.Hint + " " + note}
+}

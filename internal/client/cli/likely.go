@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+)
+
+// suggestionTimeout is how long a failure waits for the lookup that may explain it.
+const suggestionTimeout = 5 * time.Second
+
+// suggestNames puts the names that were probably meant into the error for one that matches nothing.
+func (e *Env) suggestNames(ctx context.Context, query target.Query, err error) error {
+	if !errors.Is(err, target.ErrNotFound) || target.IsSelector(query.Name) || target.IsID(query.Name) {
+		return err
+	}
+	meant := e.nearSuffixes(query)
+	if len(meant) == 0 {
+		meant = e.nearNames(ctx, query)
+	}
+	if len(meant) == 0 {
+		return err
+	}
+	return &notedError{failure: err, hint: hint.DidYouMean(meant) + Explain(err).Hint}
+}
+
+// nearSuffixes takes the last label of a name for a mistyped suffix.
+func (e *Env) nearSuffixes(query target.Query) (meant []string) {
+	label := target.SuffixOf(query.Word)
+	if label == "" || e.Options.Suffix != "" {
+		return nil
+	}
+	blocks, _ := setup.AllBlocks(e.State) // The settings have been read from the same files.
+	var suffixes []string
+	for _, block := range blocks {
+		suffixes = append(suffixes, block.Suffix)
+	}
+	name, _ := target.LastLabel(query.Name)
+	for _, suffix := range hint.Nearest(label, slices.Compact(slices.Sorted(slices.Values(suffixes)))) {
+		meant = append(meant, name+"."+suffix+".ssm")
+	}
+	return meant
+}
+
+func (e *Env) nearNames(ctx context.Context, query target.Query) []string {
+	ctx, cancel := context.WithTimeout(ctx, suggestionTimeout)
+	defer cancel()
+	list := func(ctx context.Context, scope target.Scope) ([]target.Target, error) {
+		return e.Resolver.Running(ctx, scope, resolve.Filter{})
+	}
+	var names []string
+	for _, match := range resolve.SurveyScopes(ctx, query.Scopes(), list).Matches {
+		if IsSSHHost(match.Name) { // Whoever may tag an instance chooses its name.
+			names = append(names, match.Name)
+		}
+	}
+	name, _ := target.CutAny(query.Name)
+	return hint.Nearest(name, slices.Compact(slices.Sorted(slices.Values(names))))
+}
+
+// checkRunning refuses a machine that is known to be stopped, and that nothing is going to start.
+func (e *Env) checkRunning(to target.Target) error {
+	if !to.IsStopped() || e.Options.Start || e.Options.Wait > 0 {
+		return nil
+	}
+	return &hint.Error{Problem: fmt.Sprintf("it is %s", to.State), Hint: "--start starts stopped instances."}
+}
+
+// explainNotConnected looks an id up once AWS has given its one answer for many causes.
+func (e *Env) explainNotConnected(ctx context.Context, to target.Target, err error) error {
+	if !awsapi.IsNotConnected(err) || to.Kind != target.Instance {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, suggestionTimeout)
+	defer cancel()
+	if !to.LookedUp {
+		to, _ = e.Resolver.Describe(ctx, to) // Without it, the causes stay many.
+	}
+	if stopped := e.checkRunning(to); stopped != nil {
+		return stopped
+	}
+	if to.State != "running" {
+		return err
+	}
+	return &notedError{failure: err, hint: "The instance is running, so check that its SSM agent does, " +
+		"and can reach AWS. --wait 2m waits for one that is booting."}
+}

@@ -1,0 +1,154 @@
+// Package cp joins the file copier to an instance.
+package cp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer"
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/endpoint"
+)
+
+// DefaultSessions is the most that a copy uses unless it is told otherwise.
+const DefaultSessions = 16
+
+// defaultTunnels leaves most of an endpoint's 20 connections to colleagues.
+const defaultTunnels = 4
+
+// Remote is the other side of a copy.
+type Remote struct {
+	Query target.Query
+	User  string // empty for the machine's own
+	Port  int
+}
+
+// Run copies files. With no number of sessions in the request, it chooses one.
+func Run(ctx context.Context, env *cli.Env, request transfer.Request, remote Remote) error {
+	action := "copy from " + request.Remote
+	if request.Upload {
+		action = "copy to " + request.Remote
+	}
+	onTerminal := term.IsTerminal(int(os.Stderr.Fd()))
+	var result *transfer.Result
+	query := remote.Query
+	env.OpenAhead(ctx, query, true)
+	candidates, err := env.Candidates(ctx, query)
+	if err == nil && remote.User == "" {
+		remote.User, candidates, err = env.UserOfFirst(ctx, candidates)
+	}
+	if err != nil {
+		return env.FailedOn(action, query, explainCutName(query.Word, err))
+	}
+	to, err := env.Try(ctx, candidates, func(to target.Target) error {
+		own, err := env.OwnLogin(to, remote.Port, remote.User)
+		if err != nil {
+			return err
+		}
+		var loggedIn atomic.Bool
+		job := newCopy(env, request, own, func() { loggedIn.Store(true) })
+		if onTerminal {
+			job.Terminal = os.Stderr
+		}
+		result = new(job.Run(ctx))
+		if loggedIn.Load() {
+			return nil // A copy that has begun must not move to another machine.
+		}
+		return env.SuggestUser(ctx, to, remote.User, result.Err)
+	})
+	if result == nil {
+		return env.Failed(action, to.Scope, err)
+	}
+	result.Err = cmp.Or(err, result.Err)
+	failed := report(*result, func(err error) error { return env.Failed(action, to.Scope, err) })
+	if onTerminal {
+		_, _ = fmt.Fprintln(os.Stderr, summary(*result, request.DryRun))
+	}
+	if failed {
+		return cli.ErrReported
+	}
+	return nil
+}
+
+func newCopy(env *cli.Env, request transfer.Request, own login.Request, onLogin func()) transfer.Copy {
+	if env.Options.Transport == transport.Endpoint {
+		request.Sessions = min(cmp.Or(request.Sessions, defaultTunnels), endpoint.MaxTunnels)
+	}
+	if request.Sessions == 0 && own.To.Kind == target.Node {
+		// AWS charges for each session to a node outside EC2.
+		request.Sessions = 1
+		request.NoSpare = true
+	} else if request.Sessions == 0 {
+		request.Sessions = DefaultSessions
+	}
+	return transfer.Copy{
+		Request:    request,
+		Connector:  connector(env, own, onLogin),
+		InstanceID: own.To.ID,
+		State:      env.State,
+		Stdout:     os.Stdout,
+		Logger:     env.Logger,
+	}
+}
+
+// report gives each failure a line, and the last one its hint too.
+func report(result transfer.Result, place func(error) error) (failed bool) {
+	for _, notice := range result.Notices {
+		cli.Tell("warning: " + notice + ".")
+	}
+	errs := result.Failures
+	if result.Err != nil {
+		errs = append(errs, result.Err)
+	}
+	if len(errs) == 0 {
+		return false
+	}
+	var lines []string
+	for _, err := range errs[:len(errs)-1] {
+		lines = append(lines, cli.Explain(err).Problem)
+	}
+	cli.Tell(lines...)
+	cli.Report(place(errs[len(errs)-1]))
+	return true
+}
+
+func summary(result transfer.Result, dryRun bool) string {
+	files := fmt.Sprintf("%d files", result.Files)
+	if result.Files == 1 {
+		files = "1 file"
+	}
+	line := fmt.Sprintf("Copied %s, %s, in %v", files, size(result.Bytes), result.Took.Round(100*time.Millisecond))
+	if dryRun {
+		line = fmt.Sprintf("Would copy %s, %s", files, size(result.Bytes))
+	}
+	if result.Unchanged > 0 {
+		line += fmt.Sprintf("; %d unchanged", result.Unchanged)
+	}
+	line += fmt.Sprintf("; %d failed", len(result.Failures))
+	if result.Err != nil {
+		line += "; stopped early"
+	}
+	return line + "."
+}
+
+func size(bytes int64) string {
+	if bytes < 1000 {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	amount := float64(bytes) / 1000
+	units := []string{"kB", "MB", "GB", "TB"}
+	for amount >= 1000 && len(units) > 1 {
+		amount /= 1000
+		units = units[1:]
+	}
+	return fmt.Sprintf("%.1f %s", amount, units[0])
+}

@@ -1,0 +1,122 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+)
+
+// CanPick reports whether there is a person to choose.
+func CanPick() bool {
+	tty, err := terminal.Open()
+	if err != nil {
+		return false
+	}
+	_ = tty.Close()
+	return term.IsTerminal(int(os.Stdin.Fd()))
+}
+
+// Pick has the user choose one of the current account's instances.
+func Pick(ctx context.Context, env *cli.Env) (target.Target, error) {
+	if !CanPick() {
+		return target.Target{}, &hint.Error{
+			Problem: "no target was given, and there is no terminal to choose one on",
+			Hint:    "Name one; `ssm-proxy list` shows them.",
+		}
+	}
+	listing := ListPlaces(ctx, env, CurrentPlaces(env), Filter{})
+	// From a part of the list, the user could choose a namesake of the machine that they mean.
+	if err := listing.Report(env); err != nil {
+		return target.Target{}, err
+	}
+	if len(listing.Instances) > 0 {
+		return choose(ctx, listing.Instances)
+	}
+	return target.Target{}, &hint.Error{
+		Problem: "there are no instances " + env.Describe(listing.Places[0].Scope),
+		Hint:    "Check the region and the profile, as either may be wrong.",
+	}
+}
+
+// PickAmong has the user choose one of a name's matches.
+func PickAmong(ctx context.Context, env *cli.Env, matches []target.Target) (target.Target, error) {
+	var instances []Instance
+	for _, match := range withAgents(ctx, env, matches) {
+		instances = append(instances, Instance{Target: match})
+	}
+	return choose(ctx, instances)
+}
+
+// withAgents marks the matches that are online, which a lookup by name does not tell, and puts them first.
+func withAgents(ctx context.Context, env *cli.Env, matches []target.Target) []target.Target {
+	ctx, cancel := context.WithTimeout(ctx, agentsLimit)
+	defer cancel()
+	ids := map[target.Scope][]string{}
+	for _, match := range matches {
+		ids[match.Scope] = append(ids[match.Scope], match.ID)
+	}
+	var online []string
+	for scope, inScope := range ids {
+		reporting, err := env.Resolver.Online(ctx, scope, inScope)
+		if err != nil {
+			return matches // With marks on only some, the others would seem to be offline.
+		}
+		online = append(online, reporting...)
+	}
+	matches = slices.Clone(matches)
+	for n, match := range matches {
+		if slices.Contains(online, match.ID) {
+			facts := match.Facts
+			facts.Agent = "online"
+			matches[n].LookedUp, matches[n].Facts = true, facts
+		}
+	}
+	isOnline := func(match target.Target) bool { return match.Agent == "online" }
+	isUnknown := func(match target.Target) bool { return !isOnline(match) }
+	return append(slices.DeleteFunc(slices.Clone(matches), isUnknown), slices.DeleteFunc(matches, isOnline)...)
+}
+
+func choose(ctx context.Context, instances []Instance) (target.Target, error) {
+	tty, err := terminal.Open()
+	if err != nil {
+		return target.Target{}, err
+	}
+	defer func() { _ = tty.Close() }()
+	heading, choices := choicesOf(instances)
+	chosen, err := tty.Pick(ctx, heading, choices)
+	if errors.Is(err, terminal.ErrCancelled) {
+		return target.Target{}, cli.ErrReported
+	}
+	return instances[chosen].Target, err
+}
+
+// choicesOf puts first what tells namesakes apart, since a narrow terminal cuts off the rest.
+func choicesOf(instances []Instance) (heading string, choices []terminal.Choice) {
+	shortName := column{nameColumn.heading, func(i Instance) string { return terminal.Shorten(i.Name) }}
+	rows := align(instances, []column{
+		shortName, idColumn, stateColumn, agentColumn, zoneColumn, ageColumn, addressColumn, typeColumn, systemColumn,
+	})
+	for n, instance := range instances {
+		tags := instance.Tags
+		var details []string
+		for _, key := range slices.Sorted(maps.Keys(tags)) {
+			details = append(details, terminal.Printable(key+"="+tags[key]))
+		}
+		if len(tags) == 0 {
+			details = append(details, terminal.Printable(instance.Name))
+		}
+		details = append(details, terminal.Printable(instance.Platform))
+		choices = append(choices, terminal.Choice{Row: rows[n+1], Name: instance.Name, Details: strings.Join(details, "  ")})
+	}
+	return rows[0], choices
+}

@@ -1,0 +1,70 @@
+package settings
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+)
+
+// HintRefresh is for files that setup should write again.
+const HintRefresh = "Run `ssm-proxy setup --refresh`."
+
+// Route is ssh's way through this program with these flags, from any folder.
+func (f Flags) Route() (openssh.Route, error) {
+	flags, err := f.absolute()
+	if err != nil {
+		return openssh.Route{}, err
+	}
+	o, err := flags.Options()
+	if err != nil {
+		return openssh.Route{}, err
+	}
+	route := openssh.Route{
+		Flags:         flags.Arguments(),
+		Identity:      o.IdentityFile(),
+		DefaultKeys:   o.Identity == "",
+		ResumeTimeout: o.ResumeTimeout,
+		OwnKey:        !o.UsesEphemeralKey(),
+	}
+	if o.PublicKey != "" {
+		// Given a public key alone, ssh looks for its other half in the agent.
+		route.Identity = o.PublicKey
+		if private := strings.TrimSuffix(o.PublicKey, ".pub"); openssh.Exists(private) {
+			route.Identity = private
+		}
+	}
+	return route, nil
+}
+
+// Bound reports whether the options fix both profile and region, so that a name means one machine.
+func (o Options) Bound() bool {
+	return o.Profile != "" && (o.Region != "" || len(o.Regions) > 0)
+}
+
+// RouteTo returns ssh's way to the ids of a suffix, which may be empty: the flags that it was set up with, and over
+// them the stated ones. The caller adds each id's own profile and region.
+func (s Settings) RouteTo(blocks []Block, suffix string) (openssh.Route, error) {
+	flags := s.Stated
+	if at := slices.IndexFunc(blocks, func(block Block) bool { return block.Suffix == suffix }); at >= 0 {
+		flags = flags.Over(withValues(blocks[at].Flags))
+	}
+	return flags.Anywhere().Route()
+}
+
+// CheckReuse refuses ssh's settings if they would keep this connection, and find it again when the same word means
+// another machine. ssh names a control socket after the host, and knows nothing of AWS profiles.
+func (s Settings) CheckReuse(ssh openssh.Settings) error {
+	// A plain master, as from `ssh -M -S FILE`, looks for no connection, and is used only by whoever names its socket.
+	if !ssh.Reuses() || s.IsBound || ssh.Get("controlmaster") == "true" && !s.IsAlias {
+		return nil
+	}
+	return &hint.Error{
+		Problem: fmt.Sprintf("ssh's ControlPath would reuse the connection to %s under any other AWS profile or region",
+			s.Query.Word),
+		Hint: "For an alias, run `ssm-proxy setup --refresh`. Otherwise name the machine by its id, or run " +
+			"`ssm-proxy setup` with both a profile and a region, or set ControlPath to none.",
+	}
+}

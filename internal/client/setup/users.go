@@ -1,0 +1,42 @@
+package setup
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+)
+
+// usersPath is the folder in which logins leave the files that name their users.
+func (s *Setup) usersPath() string { return filepath.Join(s.ownDir, "users") }
+
+// usersSpelling starts from the home folder where the other Includes do.
+func (s *Setup) usersSpelling() string {
+	if strings.HasPrefix(s.tail.spellings[0], relativeInclude) {
+		return "~/.ssh/ssm-proxy/users"
+	}
+	return filepath.ToSlash(s.usersPath())
+}
+
+// chooseUser is the criterion that finds the user for a login with none.
+func (s *Setup) chooseUser() string {
+	flags := []string{"--user-files=" + s.usersSpelling()}
+	if !s.isDefault {
+		flags = append(flags, configFlag+s.config)
+	}
+	return openssh.ChooseUser(s.Program, flags)
+}
+
+func (s *Setup) includeUserFiles() openssh.Option {
+	pattern := includePattern(s.usersSpelling()) + "/*" + openssh.UserFileEnding
+	return openssh.Option{Name: "Include", Value: openssh.QuoteArgument(pattern)}
+}
+
+func (s *Setup) removeUserFiles() {
+	files, _ := filepath.Glob(filepath.Join(escapeGlob(s.usersPath()), "*"+openssh.UserFileEnding))
+	for _, file := range files {
+		_ = os.Remove(file)
+	}
+	_ = os.Remove(s.usersPath())
+}

@@ -1,0 +1,141 @@
+// Package fairqueue shares a rate among users, so that one who asks for much delays another by one turn.
+package fairqueue
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// A Queue gives out turns, to each waiting user in rotation. It keeps nothing for a user who
+// has stopped asking.
+type Queue struct {
+	mu      sync.Mutex // guards the rest
+	limiter *rate.Limiter
+	timer   *time.Timer
+	lines   map[string]*line
+	// The retries go first, then the newcomers, who have had no turn lately, and then the regulars.
+	retries   line
+	newcomers []*line
+	regulars  []*line
+}
+
+// A line is one user's requests, oldest first. Each is closed when its turn comes.
+type line struct {
+	user    string
+	waiting []chan struct{}
+}
+
+// NewQueue returns a queue with no limit on its rate.
+func NewQueue() *Queue {
+	return &Queue{limiter: rate.NewLimiter(rate.Inf, 1), lines: map[string]*line{}}
+}
+
+// SetRate sets the turns in a second, and how many may be saved up.
+func (q *Queue) SetRate(perSecond rate.Limit, burst int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.limiter.Limit() == rate.Inf {
+		q.limiter = rate.NewLimiter(perSecond, burst)
+	}
+	q.limiter.SetLimit(perSecond)
+	q.limiter.SetBurst(burst)
+	q.dispatchLocked()
+}
+
+// Await returns when it is the user's turn, or with the cause of ctx.
+func (q *Queue) Await(ctx context.Context, user string) error {
+	return q.awaitIn(ctx, func() *line { return q.lineLocked(user) })
+}
+
+// awaitRetry is for a request whose turn came to nothing. It goes ahead of all others.
+func (q *Queue) awaitRetry(ctx context.Context) error {
+	return q.awaitIn(ctx, func() *line { return &q.retries })
+}
+
+func (q *Queue) awaitIn(ctx context.Context, chooseLocked func() *line) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	turn := make(chan struct{})
+	q.mu.Lock()
+	own := chooseLocked()
+	own.waiting = append(own.waiting, turn)
+	q.dispatchLocked()
+	q.mu.Unlock()
+
+	select {
+	case <-turn:
+		return nil
+	case <-ctx.Done():
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	own.waiting = slices.DeleteFunc(own.waiting, func(other chan struct{}) bool { return other == turn })
+	q.dispatchLocked()
+	return context.Cause(ctx)
+}
+
+func (q *Queue) lineLocked(user string) *line {
+	if q.lines[user] == nil {
+		q.lines[user] = &line{user: user}
+		q.newcomers = append(q.newcomers, q.lines[user])
+	}
+	return q.lines[user]
+}
+
+func (q *Queue) dispatch() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.dispatchLocked()
+}
+
+// dispatchLocked gives out the turns that are due, and sets the timer for the next.
+func (q *Queue) dispatchLocked() {
+	if q.timer != nil {
+		q.timer.Stop()
+	}
+	for {
+		q.newcomers = q.skipEmptyLocked(q.newcomers)
+		q.regulars = q.skipEmptyLocked(q.regulars)
+		if len(q.retries.waiting)+len(q.newcomers)+len(q.regulars) == 0 {
+			return
+		}
+		if !q.limiter.Allow() {
+			seconds := (1 - q.limiter.Tokens()) / float64(q.limiter.Limit())
+			q.timer = time.AfterFunc(max(time.Duration(seconds*float64(time.Second)), minDelay), q.dispatch)
+			return
+		}
+		next := q.rotateLocked()
+		close(next.waiting[0])
+		next.waiting = next.waiting[1:]
+	}
+}
+
+// skipEmptyLocked forgets the users at the front who want nothing more.
+func (q *Queue) skipEmptyLocked(lines []*line) []*line {
+	for len(lines) > 0 && len(lines[0].waiting) == 0 {
+		delete(q.lines, lines[0].user)
+		lines = lines[1:]
+	}
+	return lines
+}
+
+// rotateLocked returns the line whose turn it is, and sends it to the back. It stays there even if
+// it is now empty, so that a user cannot be a newcomer again before the others have had a turn.
+func (q *Queue) rotateLocked() *line {
+	if len(q.retries.waiting) > 0 {
+		return &q.retries
+	}
+	from := &q.regulars
+	if len(q.newcomers) > 0 {
+		from = &q.newcomers
+	}
+	next := (*from)[0]
+	*from = (*from)[1:]
+	q.regulars = append(q.regulars, next)
+	return next
+}
