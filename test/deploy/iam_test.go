@@ -92,9 +92,10 @@ func needed(t *testing.T, program string) actions {
 	if !starts {
 		delete(calls, "ec2:StartInstances") // A dialer calls it only if its Start is set.
 	}
-	// Sign-in is how a user comes by credentials, so IAM has no say in it.
+	// Sign-in is how a user comes by credentials, so these policies have no say in it.
 	maps.DeleteFunc(calls, func(action string, _ bool) bool {
-		return strings.HasPrefix(action, "sso:") || strings.HasPrefix(action, "ssooidc:")
+		service, _, _ := strings.Cut(action, ":")
+		return service == "sso" || service == "ssooidc" || service == "signin"
 	})
 	delete(calls, "sts:GetCallerIdentity")      // needs no permission
 	calls["ssmmessages:OpenDataChannel"] = true // a websocket, not a call through the SDK
