@@ -43,7 +43,7 @@ func TestFailuresAreTwoLines(t *testing.T) {
 		},
 		"not connected": {
 			spoil: func(r *rig.Rig) { r.Instance.SetConnected(false) },
-			wants: []string{"not connected", "region us-east-1, profile default", "either may be wrong"},
+			wants: []string{"not connected", "region us-east-1, profile default", "The instance is running"},
 		},
 		"wrong region": {
 			spoil: func(r *rig.Rig) { r.Setenv("SSM_PROXY_REGION", "eu-west-3") },

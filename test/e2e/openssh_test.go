@@ -105,7 +105,7 @@ func TestFailuresAreSeenWhenSSHDiscardsStderr(t *testing.T) {
 
 	var screen rig.Output
 	forks := r.Command("sh", "-c", `
-		for i in 0 1 2 3 4 5 6 7; do ssh -F config u@i-0123456789abcdef$i true 2>/dev/null & done
+		for i in 1 2 3 4 5 6 7 8; do ssh -F config u@i-0123456789abcdef$i true 2>/dev/null & done
 		wait
 		AWS_SECRET_ACCESS_KEY=x ssh -F config "$0" true 2>/dev/null
 		echo finished >/dev/tty`, r.Login)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
@@ -19,7 +20,8 @@ const suggestionTimeout = 5 * time.Second
 
 // suggestNames puts the names that were probably meant into the error for one that matches nothing.
 func (e *Env) suggestNames(ctx context.Context, query target.Query, err error) error {
-	if !errors.Is(err, target.ErrNotFound) || target.IsSelector(query.Name) || target.IsID(query.Name) {
+	isLikeID := strings.HasPrefix(strings.TrimPrefix(query.Name, "m"), "i-")
+	if !errors.Is(err, target.ErrNotFound) || target.IsSelector(query.Name) || isLikeID {
 		return err
 	}
 	meant := e.nearSuffixes(query)
