@@ -9,13 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/ancestry"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/ansible"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/plugin"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/worker"
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
 )
@@ -23,7 +22,7 @@ import (
 func main() {
 	if plugin.IsName(os.Args[0]) {
 		if program, found := setup.UpgradedProgram(); found {
-			worker.HandOver(program, ancestry.CallerID())
+			process.HandOver(program)
 		}
 		status := runAsPlugin(os.Args[1:])
 		cli.EndSessions()
@@ -36,7 +35,7 @@ func main() {
 	root := newRootCommand()
 	// Before the flags are read, since an error in them must be seen too.
 	if cmd, _, err := root.Find(os.Args[1:]); err == nil && cmd.Name() == "connect" {
-		worker.HandOverToSelf(ancestry.CallerID())
+		process.HandOverToSelf()
 		terminal.ReclaimStderr()
 	}
 	if cmd, err := root.ExecuteContextC(context.Background()); err != nil {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/ancestry"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 )
 
 // fatalInventory makes a loop of groups, which Ansible finds only after it has read every source, and does not excuse.
@@ -16,7 +16,7 @@ const fatalInventory = `{"ssm_proxy_inventory_failed": {"children": ["all"]}, "_
 // StopCaller makes a failed inventory fail the Ansible that started us, and reports whether there is one. The caller
 // must then exit with 0: by default, Ansible only warns of a script that fails, and goes on without its hosts.
 func StopCaller(ctx context.Context, out io.Writer) bool {
-	if parent, _ := ancestry.Parent(ctx); !isAnsible(parent.Arguments) {
+	if parent := process.ParentArguments(); !isAnsible(parent) {
 		return false
 	}
 	_, err := io.WriteString(out, fatalInventory)

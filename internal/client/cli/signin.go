@@ -11,8 +11,8 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/browser"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
@@ -44,7 +44,7 @@ func SignIn(ctx context.Context, portal ssologin.Portal, way SignInWay, out io.W
 }
 
 func showPage(page ssologin.Page, way SignInWay, out io.Writer) {
-	opened := !way.NoBrowser && browser.Open(page.URL) == nil
+	opened := !way.NoBrowser && process.OpenBrowser(page.URL) == nil
 	lead := "Open this page in a browser on this machine (for another, use `ssm-proxy login --use-device-code`):"
 	if opened {
 		lead = "Approve the sign-in in your browser. If it has not opened, go to:"
@@ -129,7 +129,7 @@ func askAndSignIn(ctx context.Context, tty *terminal.Terminal, portal ssologin.P
 		return ssologin.ErrDeclined
 	}
 	// With no browser here, the user's is on another machine, which a redirect cannot reach us from.
-	if err := SignIn(ctx, portal, SignInWay{UseDeviceCode: !browser.Available()}, tty.Out); err != nil {
+	if err := SignIn(ctx, portal, SignInWay{UseDeviceCode: !process.HasBrowser()}, tty.Out); err != nil {
 		return fmt.Errorf("signing in failed: %s", Explain(err).Problem)
 	}
 	_, _ = fmt.Fprintln(tty.Out, "Signed in.")

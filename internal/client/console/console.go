@@ -13,8 +13,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/worker"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
 	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
@@ -61,7 +61,7 @@ func Open() (c *Console, stop context.CancelFunc) {
 	}
 	go func() {
 		select {
-		case <-worker.Orphaned():
+		case <-process.Orphaned():
 			stop()
 		case <-c.Life.Done():
 		}

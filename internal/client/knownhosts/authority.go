@@ -12,8 +12,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/ancestry"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
@@ -91,7 +91,7 @@ func canAppendTo(path string) bool {
 
 // callerArguments returns those of the ssh that runs us, where the system shows them.
 func callerArguments(host string) []string {
-	arguments := ancestry.Arguments(ancestry.CallerID())
+	arguments := process.Arguments(process.CallerID())
 	if len(arguments) < 2 {
 		return []string{"--", host}
 	}

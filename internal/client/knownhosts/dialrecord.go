@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/netdial"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/ancestry"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -37,7 +37,7 @@ const dialRecordLife = 3 * time.Minute
 
 func dialRecordName() string {
 	machine, _ := os.Hostname() // A home folder may be shared.
-	return statedir.Name(machine, strconv.Itoa(ancestry.CallerID()))
+	return statedir.Name(machine, strconv.Itoa(process.CallerID()))
 }
 
 // RecordDial leaves the record for the ssh that runs us. It fails only if a pin would go unchecked for want of it.

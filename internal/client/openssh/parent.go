@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/ancestry"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 )
 
 // ParentSettings returns the settings of the ssh that runs us. ssh passes none of them on,
@@ -24,12 +24,12 @@ func ParentSettings(ctx context.Context) Settings {
 
 // Parent returns the ssh that runs us, if there is one whose arguments can be read.
 func Parent(ctx context.Context) (ssh Installation, line CommandLine, found bool) {
-	parent, _ := ancestry.Parent(ctx)
-	if len(parent.Arguments) == 0 || filepath.Base(parent.Arguments[0]) != "ssh" {
+	parent := process.ParentArguments()
+	if len(parent) == 0 || filepath.Base(parent[0]) != "ssh" {
 		return ssh, line, false
 	}
-	line, err := ParseCommandLine(parent.Arguments[1:], func([]string) int { return 0 })
-	return Installation{Path: parent.Arguments[0]}, line, err == nil
+	line, err := ParseCommandLine(parent[1:], func([]string) int { return 0 })
+	return Installation{Path: parent[0]}, line, err == nil
 }
 
 // SettingsIfKnown returns what ssh would use with a command line, or nil if it cannot be asked.

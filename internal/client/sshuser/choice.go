@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/ancestry"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -52,7 +52,7 @@ func question(options settings.Options, host string) string {
 // choiceName is that of the record for our parent, ssh.
 func choiceName() string {
 	machine, _ := os.Hostname() // A home folder may be shared.
-	return "user-" + statedir.Name(machine, strconv.Itoa(ancestry.CallerID()))
+	return "user-" + statedir.Name(machine, strconv.Itoa(process.CallerID()))
 }
 
 func choicesDir() statedir.Dir { return statedir.Default().Sub("users") }

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/ancestry"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -106,11 +106,11 @@ func choose(ctx context.Context, env *cli.Env, request Request) (Choice, error) 
 // stopSSH ends the ssh that runs us. With no record for `connect` to read, nothing else keeps it from logging in
 // under the local user's name.
 func stopSSH(ctx context.Context) {
-	parent, _ := ancestry.Parent(ctx)
-	if len(parent.Arguments) == 0 || filepath.Base(parent.Arguments[0]) != "ssh" {
+	parent := process.ParentArguments()
+	if len(parent) == 0 || filepath.Base(parent[0]) != "ssh" {
 		return
 	}
-	if ssh, err := os.FindProcess(parent.ID); err == nil {
+	if ssh, err := os.FindProcess(os.Getppid()); err == nil {
 		_ = ssh.Signal(syscall.SIGTERM) // It may have gone.
 	}
 }
@@ -153,11 +153,11 @@ func (r Request) commandLines(ctx context.Context) []openssh.CommandLine {
 	if r.SSHConfig != "" {
 		least.Before = []string{"-F", r.SSHConfig}
 	}
-	parent, _ := ancestry.Parent(ctx)
-	if len(parent.Arguments) == 0 {
+	parent := process.ParentArguments()
+	if len(parent) == 0 {
 		return []openssh.CommandLine{least}
 	}
-	line, err := openssh.ParseCommandLine(parent.Arguments[1:], func([]string) int { return 0 })
+	line, err := openssh.ParseCommandLine(parent[1:], func([]string) int { return 0 })
 	if err != nil || !strings.HasSuffix("@"+line.Destination, "@"+r.Alias) {
 		return []openssh.CommandLine{least}
 	}

@@ -10,8 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/ancestry"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/worker"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
 )
@@ -58,13 +57,13 @@ func Claim(ctx context.Context) (context.Context, *Streams) {
 		select {
 		case sig := <-signals:
 			stop(&SignalError{sig})
-		case <-worker.Orphaned():
+		case <-process.Orphaned():
 			stop(nil)
 		}
 	}()
 
 	input := Input()
-	sshEnded := ancestry.SSHEnded()
+	sshEnded := process.SSHEnded()
 	go func() {
 		s.input.fill(input)
 		// An ssh that was killed sends no signal.

@@ -1,4 +1,4 @@
-package worker
+package process
 
 import (
 	"fmt"
@@ -10,20 +10,29 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// variable tells a worker a handle of its parent and the id of its caller. The plugin's link passes it
+// Windows has no signal that asks a program to stop, so ssh kills its ProxyCommand, which would leave the session open
+// and the key in place. So the work goes to a child, the worker. It survives, sees its parent exit, and cleans up.
+
+// workerVariable tells a worker a handle of its parent and the id of its caller. The plugin's link passes it
 // from one release to a later one, so its form must stay.
 const (
-	variable     = "SSM_PROXY_WORKER"
-	variableForm = "%d,%d"
+	workerVariable = "SSM_PROXY_WORKER"
+	workerFormat   = "%d,%d"
 )
 
-func findOrigin() starter {
-	value := os.Getenv(variable)
-	_ = os.Unsetenv(variable) // The programs that we start are no workers.
+// In a worker, parentExited is closed when its parent has exited, and parentsCaller is the parent's CallerID.
+// Both are zero in any other process.
+var parentExited, parentsCaller = watchParent()
+
+// Orphaned returns a channel that is closed when this worker's parent has exited, which asks it to stop.
+func Orphaned() <-chan struct{} { return parentExited }
+
+func watchParent() (exited <-chan struct{}, caller int) {
+	value := os.Getenv(workerVariable)
+	_ = os.Unsetenv(workerVariable) // The programs that we start are no workers.
 	var parent windows.Handle
-	var caller int
-	if _, err := fmt.Sscanf(value, variableForm, &parent, &caller); err != nil {
-		return starter{}
+	if _, err := fmt.Sscanf(value, workerFormat, &parent, &caller); err != nil {
+		return nil, 0
 	}
 	gone := make(chan struct{})
 	go func() {
@@ -31,20 +40,20 @@ func findOrigin() starter {
 			close(gone)
 		}
 	}()
-	return starter{gone: gone, caller: caller}
+	return gone, caller
 }
 
 // HandOverToSelf is HandOver to another process of this program.
-func HandOverToSelf(caller int) {
+func HandOverToSelf() {
 	if program, err := os.Executable(); err == nil {
-		HandOver(program, caller)
+		HandOver(program)
 	}
 }
 
 // HandOver runs a program with this process's arguments and streams, and exits as it does. It returns
 // if this is the worker already, or if none can be started, and the work is then for this process to do.
-func HandOver(program string, caller int) {
-	if _, isWorker := Caller(); isWorker {
+func HandOver(program string) {
+	if parentExited != nil {
 		return
 	}
 	// Unlike our id, a handle can never come to mean another process.
@@ -58,7 +67,7 @@ func HandOver(program string, caller int) {
 	command := &exec.Cmd{
 		Path:        program,
 		Args:        os.Args,
-		Env:         append(os.Environ(), variable+"="+fmt.Sprintf(variableForm, self, caller)),
+		Env:         append(os.Environ(), workerVariable+"="+fmt.Sprintf(workerFormat, self, CallerID())),
 		Stdin:       os.Stdin,
 		Stdout:      os.Stdout,
 		Stderr:      os.Stderr,

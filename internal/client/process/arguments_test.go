@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package ancestry
+package process
 
 import (
 	"encoding/binary"

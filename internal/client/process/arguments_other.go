@@ -1,6 +1,6 @@
 //go:build !linux && !darwin && !windows
 
-package ancestry
+package process
 
 // Arguments cannot be read here.
 func Arguments(int) []string { return nil }

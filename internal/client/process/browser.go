@@ -1,5 +1,4 @@
-// Package browser opens a page in the user's web browser.
-package browser
+package process
 
 import (
 	"errors"
@@ -15,18 +14,18 @@ import (
 // placeholder stands for the address in $BROWSER.
 const placeholder = "%s"
 
-// Available reports whether Open has a program to start.
-func Available() bool { return find() != nil }
+// HasBrowser reports whether OpenBrowser has a program to start.
+func HasBrowser() bool { return findBrowser() != nil }
 
-// Open starts the browser, and does not wait for it. The browser gets none of our streams,
+// OpenBrowser starts the browser, and does not wait for it. The browser gets none of our streams,
 // which may be ssh's.
-func Open(address string) error {
+func OpenBrowser(address string) error {
 	// The system's openers would just as well run a program or a file.
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "https" && parsed.Scheme != "http" {
 		return errors.New("the address is not a web page's")
 	}
-	words := find()
+	words := findBrowser()
 	if words == nil {
 		return errors.New("there is no browser")
 	}
@@ -45,13 +44,13 @@ func Open(address string) error {
 	return nil
 }
 
-// find returns the first command that exists, of those in $BROWSER and the system's own.
-func find() []string {
+// findBrowser returns the first command that exists, of those in $BROWSER and the system's own.
+func findBrowser() []string {
 	var commands [][]string
 	for _, entry := range filepath.SplitList(os.Getenv("BROWSER")) {
 		commands = append(commands, []string{entry}, strings.Fields(entry))
 	}
-	for _, words := range append(commands, systemCommands()...) {
+	for _, words := range append(commands, systemBrowsers()...) {
 		if len(words) == 0 {
 			continue
 		}
@@ -62,7 +61,7 @@ func find() []string {
 	return nil
 }
 
-func systemCommands() [][]string {
+func systemBrowsers() [][]string {
 	hasDisplay := os.Getenv("DISPLAY") != "" || os.Getenv("WAYLAND_DISPLAY") != ""
 	switch {
 	case !hasDisplay && os.Getenv("SSH_CONNECTION") != "":

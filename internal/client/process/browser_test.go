@@ -1,6 +1,6 @@
 //go:build unix
 
-package browser
+package process
 
 import (
 	"os"
@@ -25,7 +25,7 @@ func TestTheAddressReachesTheBrowserAsOneWord(t *testing.T) {
 		"sh " + script + " --url=%s --quiet": "[--url=" + address + "][--quiet]",
 	} {
 		t.Setenv("BROWSER", setting)
-		if err := Open(address); err != nil {
+		if err := OpenBrowser(address); err != nil {
 			t.Fatal(err)
 		}
 		if got, err := os.ReadFile("opened"); string(got) != want {
@@ -37,7 +37,7 @@ func TestTheAddressReachesTheBrowserAsOneWord(t *testing.T) {
 func TestOnlyWebPagesAreOpened(t *testing.T) {
 	t.Setenv("BROWSER", "true")
 	for _, address := range []string{"", "--help", "file:///notes.txt", "notes.txt"} {
-		if Open(address) == nil {
+		if OpenBrowser(address) == nil {
 			t.Errorf("%q was opened", address)
 		}
 	}

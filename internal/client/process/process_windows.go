@@ -1,21 +1,21 @@
-package ancestry
+package process
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/windows"
-
-	"github.com/ssm-proxy/ssm-proxy/internal/client/worker"
 )
 
 // CallerID returns the id of the ssh, or other program, that runs this one. That need not be our
 // parent: Git's ssh leaves a different process in between each time. But ssh itself makes the pipe
 // from which it reads our output, and Windows remembers who made a pipe.
 func CallerID() int {
-	if id, isWorker := worker.Caller(); isWorker {
-		return id
+	if parentExited != nil {
+		return parentsCaller
 	}
 	var maker uint32
 	if windows.GetNamedPipeServerProcessId(windows.Stdout, &maker) == nil {
@@ -53,4 +53,9 @@ func programOf(process windows.Handle) string {
 		return ""
 	}
 	return filepath.Base(windows.UTF16ToString(path[:length]))
+}
+
+// detach keeps the console's Ctrl-C from reaching a child.
+func detach(command *exec.Cmd) {
+	command.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }
