@@ -9,7 +9,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 func newCheckCommand(file *configFile) *cobra.Command {
@@ -40,7 +40,7 @@ func check(cmd *cobra.Command, config *policy.Config, withAWS bool) error {
 	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	for _, line := range config.Summary() {
-		_, _ = fmt.Fprintln(out, terminal.Printable(line))
+		_, _ = fmt.Fprintln(out, safetext.Printable(line))
 	}
 	_, _ = fmt.Fprintf(out, "The configuration is valid: %d users, %d rules.\n", len(config.Users), len(config.Rules))
 	if err := out.Flush(); err != nil || !withAWS {
@@ -54,7 +54,7 @@ func check(cmd *cobra.Command, config *policy.Config, withAWS bool) error {
 			status = "FAILED"
 			failure = errors.New("some of the configuration does not work in AWS")
 		}
-		_, _ = fmt.Fprintf(out, "%s %s: %s\n", status, finding.Subject, terminal.Printable(finding.Result))
+		_, _ = fmt.Fprintf(out, "%s %s: %s\n", status, finding.Subject, safetext.Printable(finding.Result))
 	}
 	return errors.Join(out.Flush(), failure)
 }

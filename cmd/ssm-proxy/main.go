@@ -15,7 +15,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
 )
 
@@ -36,7 +36,7 @@ func main() {
 	// Before the flags are read, since an error in them must be seen too.
 	if cmd, _, err := root.Find(os.Args[1:]); err == nil && cmd.Name() == "connect" {
 		process.HandOverToSelf()
-		terminal.ReclaimStderr()
+		term.ReclaimStderr()
 	}
 	if cmd, err := root.ExecuteContextC(context.Background()); err != nil {
 		cli.Report(err)

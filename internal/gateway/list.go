@@ -11,8 +11,8 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
 var listingCommands = []string{"list", "ssh-config", "inventory"}
@@ -85,7 +85,7 @@ func (l *lobby) runListing(v *visit, asked sshRequest, words []string) error {
 		return nil
 	}
 	if err != nil {
-		v.warn(terminal.Printable(err.Error()))
+		v.warn(safetext.Printable(err.Error()))
 		_ = v.print(v.channel.Stderr(), usage)
 		v.exit(statusUsage)
 		return nil
@@ -129,9 +129,9 @@ func (l *lobby) render(v *visit, wanted listingRequest, instances []listing.Inst
 		return client.SSHConfig(instances), nil
 	}
 	if wanted.forScript {
-		return terminal.PrintableJSON(client.Inventory(instances).Script())
+		return safetext.JSON(client.Inventory(instances).Script())
 	}
-	return terminal.PrintableJSON(client.Inventory(instances).File())
+	return safetext.JSON(client.Inventory(instances).File())
 }
 
 // ownAddress is how the client reaches the gateway, which SSH does not tell a server. An address with

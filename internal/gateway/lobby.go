@@ -10,7 +10,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+	"github.com/ssm-proxy/ssm-proxy/internal/picker"
 )
 
 // lobby answers the sessions of a connection whose user name has no + in it. It has no state of its own.
@@ -129,7 +129,7 @@ func (l *lobby) runMenu(v *visit, asked sshRequest) (route policy.Route, chosen 
 		return route, false, nil
 	}
 	index, err := v.pick(l.life.ctx, menu.Heading, menu.Choices)
-	if errors.Is(err, terminal.ErrCancelled) {
+	if errors.Is(err, picker.ErrCancelled) {
 		v.exit(statusFailed)
 		return route, false, nil
 	}

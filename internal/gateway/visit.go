@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+	"github.com/ssm-proxy/ssm-proxy/internal/picker"
 )
 
 // A visit is a session that has been accepted before its destination is known. It is an opening
@@ -121,7 +121,7 @@ func (v *visit) exit(status uint32) {
 }
 
 // pick shows a menu on the client's terminal. Any change of its size is kept for whoever takes over.
-func (v *visit) pick(ctx context.Context, heading string, choices []terminal.Choice) (int, error) {
+func (v *visit) pick(ctx context.Context, heading string, choices []picker.Choice) (int, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, menuTimeout, errMenuTimeout)
 	var size atomic.Pointer[windowChangePayload]
 	noPixels := make([]byte, pixelSizeBytes)
@@ -133,7 +133,7 @@ func (v *visit) pick(ctx context.Context, heading string, choices []terminal.Cho
 		v.watchSize(ctx, &size, resized)
 	}()
 
-	screen := terminal.Remote{
+	screen := picker.Screen{
 		In: v.channel, Out: v.channel, Resized: resized,
 		Size: func() (width, height int) { return int(size.Load().Columns), int(size.Load().Rows) },
 	}

@@ -14,13 +14,13 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/endpoint"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
@@ -161,7 +161,7 @@ func (e *Env) OwnLogin(to target.Target, port int, user string) (login.Request, 
 
 // AskMFA asks for a code on the terminal.
 func AskMFA(ctx context.Context, serial string) (string, error) {
-	tty, err := terminal.Open()
+	tty, err := term.Open()
 	if err != nil {
 		return "", awsconfig.ErrNoTerminal
 	}
@@ -170,7 +170,7 @@ func AskMFA(ctx context.Context, serial string) (string, error) {
 }
 
 func showWaiting(to target.Target) (show func(string), erase func()) {
-	var status terminal.Status
+	var status term.Status
 	return func(text string) { status.Show("ssm-proxy: " + to.ID + ": " + text) }, status.Clear
 }
 

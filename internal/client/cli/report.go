@@ -11,12 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
 // ErrReported stands for a failure that the user has already been told of.
@@ -76,7 +74,7 @@ func (e *Env) Warn(action string, scope target.Scope, err error) { Warn(e.Failed
 func Tell(lines ...string) {
 	dir := statedir.Default()
 	dir.Log(lines...)
-	if job, borrowed := terminal.Borrowed(); borrowed && alreadyTold(dir, job, lines) {
+	if job, borrowed := term.Borrowed(); borrowed && alreadyTold(dir, job, lines) {
 		return
 	}
 	var text strings.Builder
@@ -117,7 +115,7 @@ func alreadyTold(dir statedir.Dir, job int, lines []string) bool {
 
 // lineEnding allows for a terminal that ssh has made raw.
 func lineEnding() string {
-	if term.IsTerminal(int(os.Stderr.Fd())) {
+	if term.IsTerminal(os.Stderr) {
 		return "\r\n"
 	}
 	return "\n"

@@ -13,7 +13,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 )
 
 const (
@@ -60,7 +60,7 @@ func showPage(page ssologin.Page, way SignInWay, out io.Writer) {
 
 // OfferSignIn asks on the terminal whether to sign in, and does so.
 func OfferSignIn(ctx context.Context, expired *ssologin.ExpiredError) error {
-	tty, err := terminal.Open()
+	tty, err := term.Open()
 	if err != nil {
 		return awsconfig.ErrNoTerminal
 	}
@@ -113,7 +113,7 @@ func checkPatience(ssh openssh.Settings) error {
 // oneQuestion keeps the offers for different portals from sharing the screen and the keyboard.
 var oneQuestion sync.Mutex
 
-func askAndSignIn(ctx context.Context, tty *terminal.Terminal, portal ssologin.Portal) error {
+func askAndSignIn(ctx context.Context, tty *term.Terminal, portal ssologin.Portal) error {
 	oneQuestion.Lock()
 	defer oneQuestion.Unlock()
 

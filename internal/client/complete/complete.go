@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
 // An Offer is a target, and what it stands for.
@@ -123,7 +123,7 @@ func (a account) ids(region roster) []Offer {
 		if len(a.env.Scopes()) > 1 {
 			text += "." + region.Region
 		}
-		offers = append(offers, Offer{text + a.ending, strings.TrimSpace(terminal.Printable(m.Name) + " " + m.State)})
+		offers = append(offers, Offer{text + a.ending, strings.TrimSpace(safetext.Printable(m.Name) + " " + m.State)})
 	}
 	return offers
 }

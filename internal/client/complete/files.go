@@ -4,7 +4,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // Files returns the entries of the current folder that start with what was typed. A shell offers
@@ -16,7 +16,7 @@ func Files(typed string) []string {
 		name := entry.Name()
 		hidden := strings.HasPrefix(name, ".") && typed == ""
 		// A name with a colon would be taken for a remote path.
-		if !strings.HasPrefix(name, typed) || hidden || strings.Contains(name, ":") || terminal.Printable(name) != name {
+		if !strings.HasPrefix(name, typed) || hidden || strings.Contains(name, ":") || safetext.Printable(name) != name {
 			continue
 		}
 		if info, err := os.Stat(name); err == nil && info.IsDir() {

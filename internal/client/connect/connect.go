@@ -16,9 +16,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/knownhosts"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
 // Request says what to connect to.
@@ -116,7 +116,7 @@ func (c *connection) open(ctx context.Context, to target.Target, key heldKey) (*
 		OnLogin: func() {
 			c.isSSH.Store(true)
 			stdio.LeaveTerminal()
-			terminal.ReturnStderr()
+			term.ReturnStderr()
 			time.AfterFunc(login.LongestLogin, key.release)
 		},
 	})

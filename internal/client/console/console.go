@@ -10,14 +10,14 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/term"
+	xterm "golang.org/x/term"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
@@ -114,7 +114,7 @@ func (c *Console) Relay(conn *ssm.Conn, session Session) error {
 		defer restore()
 		if isTerminal {
 			keys.escapes = true
-			keys.from = terminal.Keys(c.input)
+			keys.from = term.Keys(c.input)
 		}
 		local.From = keys
 		// A command runs to its end whatever our input does, unless the user sets a limit.
@@ -160,15 +160,15 @@ func (c *Console) attachTerminal(conn *ssm.Conn) (restore func(), isTerminal boo
 
 	// Only stdin's mode is changed: Ansible depends on what its pty does to our output.
 	input := int(c.input.Fd())
-	saved, err := term.MakeRaw(input)
+	saved, err := xterm.MakeRaw(input)
 	if err != nil {
 		return stop, false
 	}
-	restoreConsole := terminal.RawOutput(os.Stdout)
+	restoreConsole := term.RawOutput(os.Stdout)
 	return func() {
 		stop()
 		restoreConsole()
-		_ = term.Restore(input, saved)
+		_ = xterm.Restore(input, saved)
 	}, true
 }
 

@@ -5,8 +5,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
 // listed is an element of `list --json`. Scripts depend on these names.
@@ -68,7 +68,7 @@ func WriteJSON(out io.Writer, instances []Instance) error {
 	for _, instance := range instances {
 		all = append(all, listedFrom(instance))
 	}
-	encoded, err := terminal.PrintableJSON(all)
+	encoded, err := safetext.JSON(all)
 	if err != nil {
 		return err
 	}

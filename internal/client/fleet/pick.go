@@ -8,22 +8,22 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/term"
-
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/picker"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
 // CanPick reports whether there is a person to choose.
 func CanPick() bool {
-	tty, err := terminal.Open()
+	tty, err := term.Open()
 	if err != nil {
 		return false
 	}
 	_ = tty.Close()
-	return term.IsTerminal(int(os.Stdin.Fd()))
+	return term.IsTerminal(os.Stdin)
 }
 
 // Pick has the user choose one of the current account's instances.
@@ -87,22 +87,22 @@ func withAgents(ctx context.Context, env *cli.Env, matches []target.Target) []ta
 }
 
 func choose(ctx context.Context, instances []Instance) (target.Target, error) {
-	tty, err := terminal.Open()
+	tty, err := term.Open()
 	if err != nil {
 		return target.Target{}, err
 	}
 	defer func() { _ = tty.Close() }()
 	heading, choices := choicesOf(instances)
 	chosen, err := tty.Pick(ctx, heading, choices)
-	if errors.Is(err, terminal.ErrCancelled) {
+	if errors.Is(err, picker.ErrCancelled) {
 		return target.Target{}, cli.ErrReported
 	}
 	return instances[chosen].Target, err
 }
 
 // choicesOf puts first what tells namesakes apart, since a narrow terminal cuts off the rest.
-func choicesOf(instances []Instance) (heading string, choices []terminal.Choice) {
-	shortName := column{nameColumn.heading, func(i Instance) string { return terminal.Shorten(i.Name) }}
+func choicesOf(instances []Instance) (heading string, choices []picker.Choice) {
+	shortName := column{nameColumn.heading, func(i Instance) string { return safetext.Shorten(i.Name) }}
 	rows := align(instances, []column{
 		shortName, idColumn, stateColumn, agentColumn, zoneColumn, ageColumn, addressColumn, typeColumn, systemColumn,
 	})
@@ -110,13 +110,13 @@ func choicesOf(instances []Instance) (heading string, choices []terminal.Choice)
 		tags := instance.Tags
 		var details []string
 		for _, key := range slices.Sorted(maps.Keys(tags)) {
-			details = append(details, terminal.Printable(key+"="+tags[key]))
+			details = append(details, safetext.Printable(key+"="+tags[key]))
 		}
 		if len(tags) == 0 {
-			details = append(details, terminal.Printable(instance.Name))
+			details = append(details, safetext.Printable(instance.Name))
 		}
-		details = append(details, terminal.Printable(instance.Platform))
-		choices = append(choices, terminal.Choice{Row: rows[n+1], Name: instance.Name, Details: strings.Join(details, "  ")})
+		details = append(details, safetext.Printable(instance.Platform))
+		choices = append(choices, picker.Choice{Row: rows[n+1], Name: instance.Name, Details: strings.Join(details, "  ")})
 	}
 	return rows[0], choices
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // A column is a heading, and what goes under it.
@@ -73,7 +73,7 @@ func align(instances []Instance, columns []column) []string {
 			rows[n+1] = append(rows[n+1], c.cell(instance))
 		}
 	}
-	return terminal.Align(rows)
+	return safetext.Align(rows)
 }
 
 // age is short and rounded down, such as 5m, 30h or 412d.

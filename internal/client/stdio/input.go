@@ -10,14 +10,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 )
 
 // TakeInput returns stdin, and makes os.Stdin the terminal, or else nothing. The SDK
 // hands os.Stdin to a credential_process, which must not eat the stream.
 var TakeInput = sync.OnceValue(func() *os.File {
 	input := os.Stdin
-	if tty, err := terminal.Open(); err == nil {
+	if tty, err := term.Open(); err == nil {
 		_ = tty.Out.Close()
 		os.Stdin = tty.In
 	} else {

@@ -9,8 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/picker"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/terminal"
 )
 
 // An Instance is one that a user may reach, and the ways in which they may.
@@ -74,7 +75,7 @@ func Table(instances []Instance) string {
 			instance.Region, facts.PrivateIP, strings.Join(instance.osUsers(), ","), strings.Join(ports, ","),
 		})
 	}
-	return strings.Join(terminal.Align(rows), "\n") + "\n"
+	return strings.Join(safetext.Align(rows), "\n") + "\n"
 }
 
 // listed is an element of `list --json`. Scripts depend on these names.
@@ -116,13 +117,13 @@ func JSON(instances []Instance) (string, error) {
 			Ports:       append([]int{}, instance.Ports...),
 		})
 	}
-	return terminal.PrintableJSON(all)
+	return safetext.JSON(all)
 }
 
 // A Menu has a choice for each login. Its slices are in step.
 type Menu struct {
 	Heading      string
-	Choices      []terminal.Choice
+	Choices      []picker.Choice
 	Destinations []Destination
 }
 
@@ -141,9 +142,9 @@ func NewMenu(instances []Instance) Menu {
 			continue
 		}
 		facts := instance.Facts
-		details := []string{terminal.Printable(facts.PrivateIP)}
+		details := []string{safetext.Printable(facts.PrivateIP)}
 		for _, key := range slices.Sorted(maps.Keys(facts.Tags)) {
-			details = append(details, terminal.Printable(key+"="+facts.Tags[key]))
+			details = append(details, safetext.Printable(key+"="+facts.Tags[key]))
 		}
 		for _, login := range instance.Logins {
 			recorded := ""
@@ -151,14 +152,14 @@ func NewMenu(instances []Instance) Menu {
 				recorded = "yes"
 			}
 			rows = append(rows, []string{
-				terminal.Shorten(instance.Name), login.OSUser, instance.Account, instance.Region,
+				safetext.Shorten(instance.Name), login.OSUser, instance.Account, instance.Region,
 				instance.ID, facts.Agent, recorded,
 			})
-			menu.Choices = append(menu.Choices, terminal.Choice{Details: strings.Join(details, "  ")})
+			menu.Choices = append(menu.Choices, picker.Choice{Details: strings.Join(details, "  ")})
 			menu.Destinations = append(menu.Destinations, Destination{OSUser: login.OSUser, ID: instance.ID})
 		}
 	}
-	lines := terminal.Align(rows)
+	lines := safetext.Align(rows)
 	menu.Heading = lines[0]
 	for n := range menu.Choices {
 		menu.Choices[n].Row = lines[n+1]

@@ -1,6 +1,6 @@
-// Package terminal talks to the person at the keyboard, even when stdin and
+// Package term talks to the person at the keyboard, even when stdin and
 // stdout carry something else.
-package terminal
+package term
 
 import (
 	"bufio"
@@ -10,7 +10,12 @@ import (
 	"os"
 	"runtime"
 	"strings"
+
+	xterm "golang.org/x/term"
 )
+
+// IsTerminal reports whether file is a terminal.
+func IsTerminal(file *os.File) bool { return xterm.IsTerminal(int(file.Fd())) }
 
 // Terminal is the process's controlling terminal.
 type Terminal struct {
@@ -35,7 +40,7 @@ func Open() (*Terminal, error) {
 	return &Terminal{In: in, Out: out}, nil
 }
 
-// Close gives the terminal up.
+// Close closes both files.
 func (t *Terminal) Close() error { return errors.Join(t.In.Close(), t.Out.Close()) }
 
 // Ask reads one line, unless ctx ends first. It leaves echo on, so that no exit can leave the terminal broken.

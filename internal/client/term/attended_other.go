@@ -1,17 +1,13 @@
 //go:build !linux && !darwin
 
-package terminal
+package term
 
-import (
-	"os"
-
-	"golang.org/x/term"
-)
+import "os"
 
 // Attended reports whether a question would be seen. Windows gives a hidden console to the children
 // of editors and services, so one of the standard streams must lead to it.
 func (*Terminal) Attended() bool {
-	return term.IsTerminal(int(os.Stdin.Fd())) || term.IsTerminal(int(os.Stderr.Fd()))
+	return IsTerminal(os.Stdin) || IsTerminal(os.Stderr)
 }
 
 // ID does not tell terminals apart on this system.

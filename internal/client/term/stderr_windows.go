@@ -1,4 +1,4 @@
-package terminal
+package term
 
 // ReclaimStderr has nothing to do on Windows, whose ssh has no ControlPersist.
 func ReclaimStderr() {}

@@ -1,4 +1,6 @@
-package terminal
+// Package safetext prints text that others chose, such as tags and a peer's messages, so that it cannot control the
+// terminal or forge a line.
+package safetext
 
 import (
 	"bytes"
@@ -17,8 +19,8 @@ func Printable(text string) string {
 	return text
 }
 
-// PrintableJSON returns indented JSON, and a newline.
-func PrintableJSON(value any) (string, error) {
+// JSON returns printable, indented JSON, and a newline.
+func JSON(value any) (string, error) {
 	encoded, err := json.MarshalIndent(value, "", "  ")
 	return string(escapeUnprintable(encoded)) + "\n", err
 }

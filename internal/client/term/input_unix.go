@@ -1,6 +1,6 @@
 //go:build unix
 
-package terminal
+package term
 
 import (
 	"context"
@@ -18,10 +18,11 @@ const inputPoll = 10 * time.Millisecond
 // lines returns a reader for a question's answer, which fails once ctx has ended.
 func (t *Terminal) lines(ctx context.Context) io.Reader { return polledInput{ctx, t.In} }
 
-// keys is lines for a terminal in raw mode.
-func (t *Terminal) keys(ctx context.Context) io.Reader { return polledInput{ctx, t.In} }
-
-const keysEndWithContext = true
+// keys returns a reader for a terminal in raw mode, and a function that interrupts its reads.
+func (t *Terminal) keys(ctx context.Context) (in io.Reader, cancel func()) {
+	ctx, cancel = context.WithCancel(ctx)
+	return polledInput{ctx, t.In}, cancel
+}
 
 // polledInput never blocks in a read, since on macOS nothing would end one: kqueue and poll refuse
 // /dev/tty, so neither a deadline nor Close has any effect. The file must be our own, and not

@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package terminal
+package term
 
 import "golang.org/x/sys/unix"
 

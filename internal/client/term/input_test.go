@@ -1,6 +1,6 @@
 //go:build unix
 
-package terminal
+package term
 
 import (
 	"bufio"
@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/picker"
 )
 
 // A desk is a terminal that Go's poller does not serve, as on macOS, and the person at it.
@@ -88,8 +90,8 @@ func TestPickLeavesNoReadBehind(t *testing.T) {
 				cancel()
 			}
 		})
-		chosen, err := d.Pick(ctx, "which?", []Choice{{Row: "a"}, {Row: "b"}})
-		if chooses := strings.HasSuffix(keys, "\r"); chooses && chosen != 1 || !chooses && !errors.Is(err, ErrCancelled) {
+		chosen, err := d.Pick(ctx, "which?", []picker.Choice{{Row: "a"}, {Row: "b"}})
+		if chooses := strings.HasSuffix(keys, "\r"); chooses && chosen != 1 || !chooses && !errors.Is(err, picker.ErrCancelled) {
 			t.Errorf("%q gave %d, %v", keys, chosen, err)
 		}
 		d.expectNoReadLeft()

@@ -1,16 +1,12 @@
-package terminal
+// Package picker is a menu that narrows as the user types. It runs on a local terminal or over an SSH channel.
+package picker
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
-
-	"golang.org/x/term"
 )
 
 // ErrCancelled reports that the user chose nothing.
@@ -22,22 +18,29 @@ const (
 	markPastesStop = "\x1b[?2004l"
 )
 
-// Pick shows choices under a heading, narrows them as the user types, and returns the
-// index of the one chosen. However it ends, it leaves the terminal as it was.
-func (t *Terminal) Pick(ctx context.Context, heading string, choices []Choice) (int, error) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	screen := Remote{In: t.keys(ctx), Out: t.Out, Size: t.size}
-	p := &picker{ctx: ctx, screen: screen, menu: newMenu(heading, choices), resized: make(chan os.Signal, 1)}
-	defer func() {
-		stop()
-		if p.reading != nil && keysEndWithContext {
-			<-p.reading
-		}
-	}()
-	notifyResize(p.resized)
-	defer signal.Stop(p.resized)
+// A Screen is a terminal in raw mode.
+type Screen struct {
+	In   io.Reader
+	Out  io.Writer
+	Size func() (width, height int)
+	// Resized receives a value after the size has changed.
+	Resized <-chan struct{}
+	// Suspend, if set, handles Ctrl-Z. It returns when the menu is to be shown again.
+	Suspend func() error
+	// CancelRead, if set, interrupts a read of In. Without it, Pick may leave a read pending unless a choice was made.
+	CancelRead func()
+}
+
+// Pick shows choices under a heading, narrows them as the user types, and returns the index of the one chosen.
+// It erases the menu, and leaves unread what is typed after the choice.
+func (s Screen) Pick(ctx context.Context, heading string, choices []Choice) (int, error) {
+	// An endless paste must not fill our memory.
+	const maxInput = 1 << 20
+	s.In = io.LimitReader(s.In, maxInput)
+	p := &picker{ctx: ctx, screen: s, menu: newMenu(heading, choices)}
+	defer p.cancelRead()
 	for {
-		last, err := p.run(t)
+		last, err := p.readKeys()
 		switch {
 		case err != nil:
 			return 0, err
@@ -45,18 +48,20 @@ func (t *Terminal) Pick(ctx context.Context, heading string, choices []Choice) (
 			return p.menu.matches[p.menu.selected], nil
 		case last != suspend:
 			return 0, ErrCancelled
+		case s.Suspend != nil:
+			if err := s.Suspend(); err != nil {
+				return 0, err
+			}
 		}
-		stopJob()
 	}
 }
 
-// picker joins a menu to a terminal.
+// picker joins a menu to a screen.
 type picker struct {
 	ctx     context.Context
-	screen  Remote
+	screen  Screen
 	menu    *menu
-	resized chan os.Signal
-	reading chan readResult // Nil unless a read is under way.
+	reading chan readResult // Nil unless a read is pending.
 }
 
 type readResult struct {
@@ -64,27 +69,14 @@ type readResult struct {
 	err error
 }
 
-// run holds the terminal until a key gives it up, and returns that key's action.
-func (p *picker) run(t *Terminal) (action, error) {
-	in := int(t.In.Fd())
-	saved, err := term.MakeRaw(in)
-	if err != nil {
-		return ignore, err
+func (p *picker) cancelRead() {
+	if p.reading != nil && p.screen.CancelRead != nil {
+		p.screen.CancelRead()
+		<-p.reading
 	}
-	restoreOutput := interpretEscapes(t.Out)
-	defer func() {
-		restoreOutput()
-		_ = term.Restore(in, saved)
-	}()
-	return p.readKeys()
 }
 
-func (t *Terminal) size() (width, height int) {
-	width, height, _ = term.GetSize(int(t.Out.Fd()))
-	return width, height
-}
-
-// readKeys is run for a terminal that is in raw mode.
+// readKeys shows the menu until a key closes it, and returns that key's action.
 func (p *picker) readKeys() (action, error) {
 	_, _ = fmt.Fprint(p.screen.Out, markPastes)
 	defer func() { _, _ = fmt.Fprint(p.screen.Out, eraseBelow+markPastesStop) }()
@@ -110,9 +102,13 @@ func (p *picker) draw() {
 
 func (p *picker) next() (byte, error) { return p.await(nil) }
 
-func (p *picker) soon() (byte, error) { return p.await(time.After(escapeWait)) }
+func (p *picker) soon() (byte, error) {
+	// This tells the Esc key from the start of a sequence, which a slow link may deliver in pieces.
+	const escapeTimeout = 150 * time.Millisecond
+	return p.await(time.After(escapeTimeout))
+}
 
-// await reads only when it is asked to, so that no read is left to take a byte from whoever has the terminal next.
+// await reads one byte. It never reads ahead, which would take input from the next user of the terminal.
 func (p *picker) await(pause <-chan time.Time) (byte, error) {
 	if p.reading == nil {
 		p.reading = make(chan readResult, 1)
@@ -126,8 +122,6 @@ func (p *picker) await(pause <-chan time.Time) (byte, error) {
 				return 0, ErrCancelled
 			}
 			return result.b, result.err
-		case <-p.resized:
-			p.draw()
 		case <-p.screen.Resized:
 			p.draw()
 		case <-pause:

@@ -1,4 +1,4 @@
-package terminal
+package term
 
 import (
 	"context"
@@ -8,11 +8,10 @@ import (
 	"unicode/utf16"
 
 	"golang.org/x/sys/windows"
-	"golang.org/x/term"
 )
 
-// notifyResize has no signal to ask for. The picker takes the new size at the next key.
-func notifyResize(chan<- os.Signal) {}
+// watchSize has no signal to wait for. The picker takes the new size at the next key.
+func watchSize(context.Context) <-chan struct{} { return nil }
 
 // stopJob does nothing, since Windows has no job control.
 func stopJob() {}
@@ -41,10 +40,8 @@ func addMode(out *os.File, added uint32) (restore func()) {
 // lines returns a reader for a question's answer, which fails once ctx has ended.
 func (t *Terminal) lines(ctx context.Context) io.Reader { return consoleLines{ctx, t.In} }
 
-// keys is for a console in raw mode.
-func (t *Terminal) keys(context.Context) io.Reader { return Keys(t.In) }
-
-const keysEndWithContext = false
+// keys returns a reader for a console in raw mode. Its reads cannot be cancelled.
+func (t *Terminal) keys(context.Context) (in io.Reader, cancel func()) { return Keys(t.In), nil }
 
 type consoleLines struct {
 	ctx  context.Context
@@ -77,7 +74,7 @@ const cancelPoll = 10 * time.Millisecond
 
 // Keys returns a reader for a terminal in raw mode. A console's own takes Ctrl-Z for the end of input.
 func Keys(in *os.File) io.Reader {
-	if !term.IsTerminal(int(in.Fd())) {
+	if !IsTerminal(in) {
 		return in
 	}
 	return &consoleKeys{console: windows.Handle(in.Fd())}

@@ -1,4 +1,4 @@
-package terminal
+package term
 
 import "golang.org/x/sys/unix"
 
