@@ -16,6 +16,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 const (
@@ -96,7 +97,7 @@ func (d *disconnection) print(out io.Writer, asJSON bool) error {
 		return printJSON(out, d)
 	}
 	text := fmt.Sprintf("Ended %s of %s on %s, and voided %s.\n", countOf(d.Connections, "connection"),
-		cell(d.User), countOf(d.Replicas, "replica"), countOf(d.SignIns, "sign-in"))
+		safetext.Printable(d.User), countOf(d.Replicas, "replica"), countOf(d.SignIns, "sign-in"))
 	if len(d.Silent) > 0 {
 		text += "These replicas have stopped reporting, and any that still runs may have a connection of theirs: " +
 			strings.Join(d.Silent, ", ") + "\n"

@@ -2,16 +2,14 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 type column struct {
@@ -65,35 +63,25 @@ func abridge(items []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }
 
-// cell quotes text that could forge a row or drive the terminal. Names come from tags and providers.
-func cell(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return cmp.Or(text, "-")
-}
-
 func printSummaries(out io.Writer, summaries []ledger.Summary, asJSON bool, columns []column) error {
 	if asJSON {
 		return printJSON(out, append([]ledger.Summary{}, summaries...))
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	printRow := func(value func(column) string) {
-		var cells []string
-		for _, c := range columns {
-			cells = append(cells, cell(value(c)))
+	rows := make([][]string, 1+len(summaries))
+	for _, c := range columns {
+		rows[0] = append(rows[0], c.title)
+		for n, summary := range summaries {
+			rows[n+1] = append(rows[n+1], c.value(summary))
 		}
-		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	printRow(func(c column) string { return c.title })
-	for _, summary := range summaries {
-		printRow(func(c column) string { return c.value(summary) })
-	}
-	return table.Flush()
+	_, err := io.WriteString(out, safetext.Table(rows))
+	return err
 }
 
 func printJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	text, err := safetext.JSON(value)
+	if err == nil {
+		_, err = io.WriteString(out, text)
+	}
+	return err
 }

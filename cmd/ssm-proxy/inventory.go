@@ -1,7 +1,7 @@
 package main
 
 import (
-	"encoding/json"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -9,6 +9,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/fleet"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 type inventoryFlags struct {
@@ -61,13 +62,15 @@ func runInventory(cmd *cobra.Command, f inventoryFlags) (err error) {
 	if err != nil {
 		return err
 	}
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
+	var printed any = inventory.Script()
 	if f.host != "" {
-		return encoder.Encode(inventory.VarsOf(f.host))
+		printed = inventory.VarsOf(f.host)
 	}
-	return encoder.Encode(inventory.Script())
+	text, err := safetext.JSON(printed)
+	if err == nil {
+		_, err = io.WriteString(cmd.OutOrStdout(), text)
+	}
+	return err
 }
 
 // inventoryRoutes leaves out what setup gave ssh with no suffix, unless every account is covered.

@@ -3,39 +3,62 @@
 package safetext
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf16"
+	"unicode/utf8"
 )
 
-// Printable quotes text that could drive the terminal or forge a line, as whoever can tag an instance might.
+// Printable replaces each unprintable character with its Go escape, such as \n, \x1b or \u009b.
 func Printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
+	return replace(text, isUnprintable, func(character string) string {
+		return strings.Trim(strconv.Quote(character), `"`)
+	})
 }
 
-// JSON returns printable, indented JSON, and a newline.
+// EscapeBytes writes \xNN for each byte that is not UTF-8, and for each byte of a character that unsafe reports.
+// It is for the formats that the manual fixes. Use [Printable] elsewhere.
+func EscapeBytes(text string, unsafe func(rune) bool) string {
+	return replace(text, unsafe, func(character string) (escaped string) {
+		for _, b := range []byte(character) {
+			escaped += fmt.Sprintf(`\x%02x`, b)
+		}
+		return escaped
+	})
+}
+
+// JSON returns indented JSON, and a newline. It also escapes what JSON allows but a terminal acts on, such as U+009B.
 func JSON(value any) (string, error) {
-	encoded, err := json.MarshalIndent(value, "", "  ")
-	return string(escapeUnprintable(encoded)) + "\n", err
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	unsafe := func(r rune) bool { return r != '\n' && isUnprintable(r) }
+	return replace(encoded.String(), unsafe, func(character string) (escaped string) {
+		for _, unit := range utf16.Encode([]rune(character)) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return escaped
+	}), err
 }
 
-// escapeUnprintable covers what JSON allows in a string but a terminal acts on, such as U+009B.
-func escapeUnprintable(encoded []byte) []byte {
-	var escaped bytes.Buffer
-	for _, r := range string(encoded) {
-		if r == '\n' || strconv.IsPrint(r) {
-			escaped.WriteRune(r)
-			continue
+func isUnprintable(r rune) bool { return !strconv.IsPrint(r) }
+
+// replace applies escape to each unsafe character, and to each byte that is not UTF-8.
+func replace(text string, unsafe func(rune) bool, escape func(character string) string) string {
+	var safe strings.Builder
+	safe.Grow(len(text))
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == utf8.RuneError && size == 1 || unsafe(r) {
+			safe.WriteString(escape(text[:size]))
+		} else {
+			safe.WriteString(text[:size])
 		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&escaped, `\u%04x`, unit)
-		}
+		text = text[size:]
 	}
-	return escaped.Bytes()
+	return safe.String()
 }

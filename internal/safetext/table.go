@@ -7,9 +7,9 @@ import (
 	"github.com/rivo/uniseg"
 )
 
-// Align returns a printable line for each row of cells, with - for an empty cell. It measures cells
-// as a terminal does, where some characters take two columns. All rows have the same length.
-func Align(rows [][]string) []string {
+// Table returns a printable line for each row of cells, with - for an empty cell. It measures cells
+// as a terminal does, where some characters take two columns. All rows must have the same length.
+func Table(rows [][]string) string {
 	const gap = 2
 	lines := make([]string, len(rows))
 	for column := range rows[0] {
@@ -27,7 +27,7 @@ func Align(rows [][]string) []string {
 	for n, line := range lines {
 		lines[n] = strings.TrimRight(line, " ")
 	}
-	return lines
+	return strings.Join(lines, "\n") + "\n"
 }
 
 // Shorten keeps one long name from pushing every row's other columns out of sight.

@@ -11,12 +11,12 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"unicode"
 
 	"github.com/aws/smithy-go"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // Explain puts any non-nil error from a session or an AWS call in words for people.
@@ -153,12 +153,8 @@ func CredentialsError(err error) *hint.Error {
 	}
 }
 
-// oneLine keeps text from elsewhere from forging lines or driving the terminal.
 func oneLine(text string) string {
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text))
+	return safetext.Printable(strings.TrimSpace(spaceForBreaks.Replace(text)))
 }
+
+var spaceForBreaks = strings.NewReplacer("\r", " ", "\n", " ", "\t", " ")

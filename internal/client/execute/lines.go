@@ -3,10 +3,10 @@ package execute
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"io"
 	"unicode"
-	"unicode/utf8"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // A report is a way to show the commands' output.
@@ -109,17 +109,6 @@ func (l *labeller) take(text []byte, size int) []byte {
 // appendVisible escapes what a terminal would act on, so that no host can overwrite a label.
 func appendVisible(text, line []byte) []byte {
 	line = bytes.TrimSuffix(line, []byte("\r")) // Windows ends its lines so.
-	for len(line) > 0 {
-		r, size := utf8.DecodeRune(line)
-		invalid := r == utf8.RuneError && size == 1
-		if invalid || unicode.IsControl(r) && r != '\t' {
-			for _, b := range line[:size] {
-				text = fmt.Appendf(text, `\x%02x`, b)
-			}
-		} else {
-			text = append(text, line[:size]...)
-		}
-		line = line[size:]
-	}
-	return text
+	unsafe := func(r rune) bool { return unicode.IsControl(r) && r != '\t' }
+	return append(text, safetext.EscapeBytes(string(line), unsafe)...)
 }

@@ -73,7 +73,7 @@ func align(instances []Instance, columns []column) []string {
 			rows[n+1] = append(rows[n+1], c.cell(instance))
 		}
 	}
-	return safetext.Align(rows)
+	return strings.Split(strings.TrimSpace(safetext.Table(rows)), "\n")
 }
 
 // age is short and rounded down, such as 5m, 30h or 412d.

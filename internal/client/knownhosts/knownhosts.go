@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"text/tabwriter"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -16,6 +15,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -116,8 +116,7 @@ func parseKeys(lines []string) (keys []ssh.PublicKey) {
 func List(env *cli.Env, out io.Writer) error {
 	pins := env.Pins.Files()
 	hosts, err := pins.Hosts()
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "INSTANCE\tTYPE\tFINGERPRINT\tSOURCE\tPINNED")
+	rows := [][]string{{"INSTANCE", "TYPE", "FINGERPRINT", "SOURCE", "PINNED"}}
 	for _, host := range hosts {
 		pin, damage := pins.Get(host)
 		err = errors.Join(err, damage)
@@ -126,11 +125,12 @@ func List(env *cli.Env, out io.Writer) error {
 			source = "console"
 		}
 		for _, key := range pin.Keys {
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n",
-				pin.Host, key.Type(), ssh.FingerprintSHA256(key), source, pin.Made.Format(time.DateOnly))
+			made := pin.Made.Format(time.DateOnly)
+			rows = append(rows, []string{pin.Host, key.Type(), ssh.FingerprintSHA256(key), source, made})
 		}
 	}
-	return errors.Join(table.Flush(), err)
+	_, writeErr := io.WriteString(out, safetext.Table(rows))
+	return errors.Join(writeErr, err)
 }
 
 // Forget removes the pins of a host's ports, and returns its id.

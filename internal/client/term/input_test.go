@@ -91,7 +91,8 @@ func TestPickLeavesNoReadBehind(t *testing.T) {
 			}
 		})
 		chosen, err := d.Pick(ctx, "which?", []picker.Choice{{Row: "a"}, {Row: "b"}})
-		if chooses := strings.HasSuffix(keys, "\r"); chooses && chosen != 1 || !chooses && !errors.Is(err, picker.ErrCancelled) {
+		chooses := strings.HasSuffix(keys, "\r")
+		if chooses && chosen != 1 || !chooses && !errors.Is(err, picker.ErrCancelled) {
 			t.Errorf("%q gave %d, %v", keys, chosen, err)
 		}
 		d.expectNoReadLeft()

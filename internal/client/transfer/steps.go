@@ -14,6 +14,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer/plan"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // start is the first task. It plans the whole copy before anything is written.
@@ -147,10 +148,10 @@ func (j *job) listPlan() error {
 	return nil
 }
 
-// quote keeps a name from forging a line or driving the terminal.
+// quote makes a name one printable word.
 func quote(name string) string {
-	if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name || strings.Contains(name, " ") {
-		return quoted
+	if safetext.Printable(name) != name || strings.ContainsAny(name, ` "\`) {
+		return strconv.Quote(name)
 	}
 	return name
 }

@@ -3,10 +3,9 @@
 package filewatch
 
 import (
-	"fmt"
-	"strings"
 	"sync"
-	"unicode/utf8"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // An Operation is what a client asked to do. Programs depend on these names.
@@ -122,19 +121,4 @@ func report(to Reporter, event Event, result Result, reason string) {
 }
 
 // asText writes each byte that is not UTF-8 as \xNN, so that two such names stay apart in JSON.
-func asText(name string) string {
-	if utf8.ValidString(name) {
-		return name
-	}
-	var text strings.Builder
-	for name != "" {
-		r, size := utf8.DecodeRuneInString(name)
-		if r == utf8.RuneError && size == 1 {
-			fmt.Fprintf(&text, `\x%02x`, name[0])
-		} else {
-			text.WriteString(name[:size])
-		}
-		name = name[size:]
-	}
-	return text.String()
-}
+func asText(name string) string { return safetext.EscapeBytes(name, func(rune) bool { return false }) }

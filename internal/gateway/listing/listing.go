@@ -75,7 +75,7 @@ func Table(instances []Instance) string {
 			instance.Region, facts.PrivateIP, strings.Join(instance.osUsers(), ","), strings.Join(ports, ","),
 		})
 	}
-	return strings.Join(safetext.Align(rows), "\n") + "\n"
+	return safetext.Table(rows)
 }
 
 // listed is an element of `list --json`. Scripts depend on these names.
@@ -159,7 +159,7 @@ func NewMenu(instances []Instance) Menu {
 			menu.Destinations = append(menu.Destinations, Destination{OSUser: login.OSUser, ID: instance.ID})
 		}
 	}
-	lines := safetext.Align(rows)
+	lines := strings.Split(safetext.Table(rows), "\n")
 	menu.Heading = lines[0]
 	for n := range menu.Choices {
 		menu.Choices[n].Row = lines[n+1]

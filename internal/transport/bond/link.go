@@ -3,10 +3,10 @@ package bond
 import (
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // A Link is the connection under a lane. Its Close must end a Read, and its deadline a Write.
@@ -95,24 +95,13 @@ func (c *Conn) handle(l *lane, link *link, f frame) {
 		string(f.data) == ErrSessionClosed.Error():
 		c.endLocked(c.keeper.closedErr, false) // It has AWS's reason.
 	case f.kind == kindReset:
-		c.endLocked(fmt.Errorf("the other end of the bond says: %s", printable(f.data)), false)
+		c.endLocked(fmt.Errorf("the other end of the bond says: %.200s", safetext.Printable(string(f.data))), false)
 	default:
 		if err := c.machine.receive(l, f, time.Now()); err != nil {
 			c.endLocked(err, true)
 		}
 		c.updateLocked()
 	}
-}
-
-// printable keeps a peer's words from forging a log's lines, or driving a terminal.
-func printable(text []byte) string {
-	const longest = 200
-	return strings.Map(func(r rune) rune {
-		if strconv.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, string(text[:min(len(text), longest)]))
 }
 
 // writeLane leaves a failure to the reader, which may yet have the other end's last words to read.

@@ -1,0 +1,19 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+)
+
+func TestATagCannotControlTheOperatorsTerminal(t *testing.T) {
+	summaries := []ledger.Summary{{User: "ann", Instances: []ledger.Visit{{ID: "i-1", Name: "db\u009b2J"}}}}
+	for _, asJSON := range []bool{false, true} {
+		var out strings.Builder
+		err := printSummaries(&out, summaries, asJSON, historyColumns)
+		if err != nil || !strings.Contains(out.String(), `db\u009b2J`) {
+			t.Errorf("got %q, %v", out.String(), err)
+		}
+	}
+}
