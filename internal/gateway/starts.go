@@ -5,9 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	"github.com/aws/smithy-go"
-
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace/fairqueue"
 )
 
@@ -41,7 +39,7 @@ func inTurn[T any](ctx context.Context, g *grant, open func(context.Context) (T,
 	err := starter.quota.Do(queueing, starter.user, starter.ceiling, func() bool {
 		opened, openErr = open(ctx)
 		// Once there is a session, it was some other call that was throttled.
-		throttled := g.sessionID == "" && isThrottling(openErr)
+		throttled := g.sessionID == "" && awsapi.IsThrottled(openErr)
 		if throttled {
 			starter.metrics.throttledStarts.Inc()
 		}
@@ -54,15 +52,6 @@ func inTurn[T any](ctx context.Context, g *grant, open func(context.Context) (T,
 		return opened, err
 	}
 	return opened, openErr
-}
-
-func isThrottling(err error) bool {
-	refusal, ok := errors.AsType[smithy.APIError](err)
-	if !ok {
-		return false
-	}
-	_, throttled := retry.DefaultThrottleErrorCodes[refusal.ErrorCode()]
-	return throttled
 }
 
 // quotas has what is known of StartSession's quota in each account and region that a rule has led to.

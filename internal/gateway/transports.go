@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/bonded"
@@ -60,7 +61,7 @@ func (g *grant) admitSession(ctx context.Context, start bonded.Start) (transport
 	var startErr error
 	err := g.starter.quota.Do(queueing, g.starter.user, g.starter.ceiling, func() bool {
 		stream, startErr = start(ctx)
-		throttled := isThrottling(startErr)
+		throttled := awsapi.IsThrottled(startErr)
 		if throttled {
 			g.starter.metrics.throttledStarts.Inc()
 		}

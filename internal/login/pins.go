@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/smithy-go"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -58,22 +58,10 @@ func (p Pins) fromConsole(ctx context.Context, to target.Target) ([]ssh.PublicKe
 		defer cancel()
 		attested, err = sshkeys.ConsoleHostKeys(ctx, config, to.ID)
 	}
-	if err != nil && !isDenied(err, "GetConsoleOutput") {
+	if denied := awsapi.IsDenied(err) && awsapi.IsCall(err, "GetConsoleOutput"); err != nil && !denied {
 		return nil, fmt.Errorf("%w: %w", ErrConsoleFailed, err)
 	}
 	return attested, nil
-}
-
-// isDenied is false for the denial of a call that was made on the way, such as one for credentials.
-func isDenied(err error, operation string) bool {
-	for call, ok := errors.AsType[*smithy.OperationError](err); ok; call, ok = errors.AsType[*smithy.OperationError](err) {
-		if call.OperationName != operation {
-			return false
-		}
-		err = call.Err
-	}
-	refusal, ok := errors.AsType[smithy.APIError](err)
-	return ok && (refusal.ErrorCode() == "UnauthorizedOperation" || strings.HasPrefix(refusal.ErrorCode(), "AccessDenied"))
 }
 
 // filePins accept a key that the console vouches for even if its pin cannot be saved.

@@ -7,9 +7,9 @@ import (
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/smithy-go"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -96,9 +96,8 @@ func (p AWSPusher) wayFor(facts target.Facts) (keys.Delivery, error) {
 
 // explainKeySize adds to a refusal, rather than refusing first, in case AWS comes to take more sizes.
 func explainKeySize(key ssh.PublicKey, err error) error {
-	refusal, refused := errors.AsType[smithy.APIError](err)
 	parsed, ok := key.(ssh.CryptoPublicKey)
-	if !refused || !ok || refusal.ErrorCode() != "InvalidArgsException" {
+	if !ok || awsapi.ErrorCode(err) != "InvalidArgsException" {
 		return err
 	}
 	public, isRSA := parsed.CryptoPublicKey().(*rsa.PublicKey)

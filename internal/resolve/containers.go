@@ -8,6 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -31,15 +35,15 @@ func (s Containers) Matches(ctx context.Context, query target.Query) ([]target.T
 	if err != nil {
 		return nil, err
 	}
-	client, err := clientFor(ctx, s.Configs, query.Scope)
+	config, err := configIn(ctx, s.Configs, query.Scope)
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := name.tasks(ctx, client)
-	if name.runtime != "" && isDenied(err) {
+	tasks, err := name.tasks(ctx, ecs.NewFromConfig(config))
+	if name.runtime != "" && awsapi.IsDenied(err) {
 		// Session Manager takes this form as it stands.
 		id := target.ContainerID{Cluster: name.cluster, Task: name.owner, Runtime: name.runtime}
-		return []target.Target{{Kind: target.Container, ID: id.String(), Scope: query.Scope, LookedUp: true, Facts: target.Facts{}}}, nil
+		return []target.Target{{Kind: target.Container, ID: id.String(), Scope: query.Scope, LookedUp: true}}, nil
 	}
 	if err != nil {
 		return nil, err
@@ -53,10 +57,11 @@ func (s Containers) Matches(ctx context.Context, query target.Query) ([]target.T
 			obstacle = cmp.Or(obstacle, err)
 			continue
 		}
-		id := target.ContainerID{Cluster: name.cluster, Task: taskID(task), Runtime: container.RuntimeID}
-		facts := target.Facts{State: "running", Agent: "online", Platform: platformOf(task), Region: client.Config.Region}
+		id := target.ContainerID{Cluster: name.cluster, Task: taskID(task), Runtime: aws.ToString(container.RuntimeId)}
+		facts := target.Facts{State: "running", Agent: "online", Platform: platformOf(task), Region: config.Region}
 		found = append(found, target.Target{
-			Kind: target.Container, ID: id.String(), Name: container.Name, Scope: query.Scope, LookedUp: true, Facts: facts,
+			Kind: target.Container, ID: id.String(), Name: aws.ToString(container.Name), Scope: query.Scope,
+			LookedUp: true, Facts: facts,
 		})
 	}
 	if len(found) == 0 {
@@ -100,16 +105,16 @@ func isECSName(text string) bool {
 }
 
 // tasks returns at least one task, and those that run before the rest.
-func (n containerName) tasks(ctx context.Context, client awsapi.Client) ([]awsapi.Task, error) {
+func (n containerName) tasks(ctx context.Context, client *ecs.Client) ([]ecstypes.Task, error) {
 	ids := []string{n.owner}
 	if !target.IsTaskID(n.owner) {
 		var err error
-		ids, err = client.ListTasks(ctx, n.cluster, n.owner)
+		ids, err = n.listTasks(ctx, client)
 		if err != nil {
 			return nil, n.explain(err)
 		}
 	}
-	tasks, err := client.DescribeTasks(ctx, n.cluster, ids)
+	tasks, err := n.describeTasks(ctx, client, ids)
 	switch {
 	case err != nil:
 		return nil, n.explain(err)
@@ -126,20 +131,53 @@ func (n containerName) tasks(ctx context.Context, client awsapi.Client) ([]awsap
 			Exists:  true,
 		}
 	}
-	slices.SortFunc(tasks, func(a, b awsapi.Task) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.ARN, b.ARN))
+	slices.SortFunc(tasks, func(a, b ecstypes.Task) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(taskID(a), taskID(b)))
 	})
+	return tasks, nil
+}
+
+// listTasks returns the ARNs of the service's tasks that are meant to be running.
+func (n containerName) listTasks(ctx context.Context, client *ecs.Client) (arns []string, _ error) {
+	paginator := ecs.NewListTasksPaginator(client, &ecs.ListTasksInput{Cluster: &n.cluster, ServiceName: &n.owner})
+	for page, err := range awsapi.Pages(ctx, paginator, func(p *ecs.ListTasksOutput) *string { return p.NextToken }) {
+		if err != nil {
+			return nil, err
+		}
+		arns = append(arns, page.TaskArns...)
+	}
+	return arns, nil
+}
+
+// maxTasksDescribed is the most that DescribeTasks takes.
+const maxTasksDescribed = 100
+
+// describeTasks takes ids or ARNs, and leaves out the tasks that ECS does not know.
+func (n containerName) describeTasks(ctx context.Context, client *ecs.Client, ids []string) ([]ecstypes.Task, error) {
+	var tasks []ecstypes.Task
+	for batch := range slices.Chunk(ids, maxTasksDescribed) {
+		reply, err := client.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &n.cluster, Tasks: batch})
+		if err != nil {
+			return nil, err
+		}
+		for _, failure := range reply.Failures {
+			if reason := aws.ToString(failure.Reason); reason != "MISSING" {
+				return nil, fmt.Errorf("ECS cannot describe the task %s: %s", aws.ToString(failure.Arn), reason)
+			}
+		}
+		tasks = append(tasks, reply.Tasks...)
+	}
 	return tasks, nil
 }
 
 const running = "RUNNING"
 
-// rank puts first the task that comes nearest to being reachable, whose obstacle tells the most.
-func rank(task awsapi.Task) int {
+// rank sorts the task that is closest to reachable first, since its error is the most useful.
+func rank(task ecstypes.Task) int {
 	switch {
-	case task.LastStatus != running:
+	case aws.ToString(task.LastStatus) != running:
 		return 2
-	case !task.ExecEnabled:
+	case !task.EnableExecuteCommand:
 		return 1
 	}
 	return 0
@@ -160,16 +198,16 @@ func (n containerName) explain(err error) error {
 }
 
 // reachableIn returns the container that the name means in a task, if a session could reach it.
-func (n containerName) reachableIn(task awsapi.Task) (awsapi.Container, error) {
-	if task.LastStatus != running {
-		return awsapi.Container{}, &MissingError{
-			Problem: fmt.Sprintf("the task %s is %s, not running", taskID(task), task.LastStatus),
+func (n containerName) reachableIn(task ecstypes.Task) (ecstypes.Container, error) {
+	if aws.ToString(task.LastStatus) != running {
+		return ecstypes.Container{}, &MissingError{
+			Problem: fmt.Sprintf("the task %s is %s, not running", taskID(task), aws.ToString(task.LastStatus)),
 			Hint:    "Try again once a task is running; the service's events say what holds it up.",
 			Exists:  true,
 		}
 	}
-	if !task.ExecEnabled {
-		return awsapi.Container{}, &MissingError{
+	if !task.EnableExecuteCommand {
+		return ecstypes.Container{}, &MissingError{
 			Problem: fmt.Sprintf("the task %s was started without ECS Exec", taskID(task)),
 			Hint: "Only new tasks can have it: " +
 				"`aws ecs update-service --enable-execute-command --force-new-deployment` replaces a service's.",
@@ -183,57 +221,59 @@ func (n containerName) reachableIn(task awsapi.Task) (awsapi.Container, error) {
 	return container, checkAgent(task, container)
 }
 
-func (n containerName) chooseIn(task awsapi.Task) (awsapi.Container, error) {
-	candidates := slices.DeleteFunc(slices.Clone(task.Containers), func(c awsapi.Container) bool { return !n.mayMean(c) })
+func (n containerName) chooseIn(task ecstypes.Task) (ecstypes.Container, error) {
+	candidates := slices.DeleteFunc(slices.Clone(task.Containers), n.excludes)
 	if len(candidates) == 1 {
 		return candidates[0], nil
 	}
-	if i := slices.IndexFunc(candidates, func(c awsapi.Container) bool { return c.Name == n.owner }); i >= 0 {
-		return candidates[i], nil
+	for _, candidate := range candidates {
+		if aws.ToString(candidate.Name) == n.owner {
+			return candidate, nil
+		}
 	}
 	var names []string
 	for _, container := range task.Containers {
-		names = append(names, container.Name)
+		names = append(names, aws.ToString(container.Name))
 	}
 	slices.Sort(names)
 	fix := fmt.Sprintf("Write ecs:%s/%s/CONTAINER, with one of: %s.", n.cluster, n.owner, strings.Join(names, ", "))
 	if len(candidates) > 1 {
 		problem := fmt.Sprintf("the task %s has %d containers", taskID(task), len(names))
-		return awsapi.Container{}, &hint.Error{Problem: problem, Hint: fix}
+		return ecstypes.Container{}, &hint.Error{Problem: problem, Hint: fix}
 	}
 	problem := fmt.Sprintf("the task %s has no container %q", taskID(task), cmp.Or(n.container, n.runtime))
-	return awsapi.Container{}, &MissingError{Problem: problem, Hint: fix, Exists: true}
+	return ecstypes.Container{}, &MissingError{Problem: problem, Hint: fix, Exists: true}
 }
 
-// mayMean passes over the sidecars that AWS adds, unless one is named. A stopped container stays a
+// excludes is true for the sidecars that AWS adds, unless one is named. A stopped container stays a
 // candidate, so that its sidecar is never reached in its place.
-func (n containerName) mayMean(container awsapi.Container) bool {
+func (n containerName) excludes(container ecstypes.Container) bool {
 	switch {
 	case n.container != "":
-		return container.Name == n.container
+		return aws.ToString(container.Name) != n.container
 	case n.runtime != "":
-		return container.RuntimeID == n.runtime
+		return aws.ToString(container.RuntimeId) != n.runtime
 	}
-	return !strings.HasPrefix(container.Name, "ecs-service-connect-") &&
-		!strings.HasPrefix(container.Name, "aws-guardduty-agent-")
+	name := aws.ToString(container.Name)
+	return strings.HasPrefix(name, "ecs-service-connect-") || strings.HasPrefix(name, "aws-guardduty-agent-")
 }
 
-func checkAgent(task awsapi.Task, container awsapi.Container) error {
-	where := fmt.Sprintf("the container %q of the task %s", container.Name, taskID(task))
-	if container.LastStatus != running || container.RuntimeID == "" {
+func checkAgent(task ecstypes.Task, container ecstypes.Container) error {
+	where := fmt.Sprintf("the container %q of the task %s", aws.ToString(container.Name), taskID(task))
+	if aws.ToString(container.LastStatus) != running || aws.ToString(container.RuntimeId) == "" {
 		return &MissingError{
-			Problem: fmt.Sprintf("%s has not started or has stopped (%s)", where, container.LastStatus),
+			Problem: fmt.Sprintf("%s has not started or has stopped (%s)", where, aws.ToString(container.LastStatus)),
 			Hint:    "Try again once it runs, or name another container.",
 			Exists:  true,
 		}
 	}
 	for _, agent := range container.ManagedAgents {
-		if agent.Name != "ExecuteCommandAgent" || agent.LastStatus == running {
+		if agent.Name != ecstypes.ManagedAgentNameExecuteCommandAgent || aws.ToString(agent.LastStatus) == running {
 			continue
 		}
-		problem := fmt.Sprintf("the ECS Exec agent in %s is %s", where, agent.LastStatus)
-		if agent.Reason != "" {
-			problem += " (" + agent.Reason + ")"
+		problem := fmt.Sprintf("the ECS Exec agent in %s is %s", where, aws.ToString(agent.LastStatus))
+		if reason := aws.ToString(agent.Reason); reason != "" {
+			problem += " (" + reason + ")"
 		}
 		return &MissingError{
 			Problem: problem,
@@ -244,11 +284,11 @@ func checkAgent(task awsapi.Task, container awsapi.Container) error {
 	return nil
 }
 
-func taskID(task awsapi.Task) string { return path.Base(task.ARN) }
+func taskID(task ecstypes.Task) string { return path.Base(aws.ToString(task.TaskArn)) }
 
 // platformOf knows of Windows only on Fargate, since ECS names no platform elsewhere.
-func platformOf(task awsapi.Task) string {
-	if strings.HasPrefix(strings.ToLower(task.PlatformFamily), "windows") {
+func platformOf(task ecstypes.Task) string {
+	if strings.HasPrefix(strings.ToLower(aws.ToString(task.PlatformFamily)), "windows") {
 		return "windows"
 	}
 	return "linux"

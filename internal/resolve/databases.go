@@ -7,6 +7,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/rds"
+
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -31,51 +34,88 @@ type Database struct {
 	Port int
 }
 
+// A server is an RDS instance, or one endpoint of a cluster. It has no Host while it is being created.
+type server struct {
+	Database
+	status string
+}
+
 // FindDatabase looks up NAME, which is an instance or a cluster's writer, or NAME/reader.
 func FindDatabase(ctx context.Context, configs awsapi.Source, scope target.Scope, text string) (Database, error) {
-	client, err := clientFor(ctx, configs, scope)
+	config, err := configIn(ctx, configs, scope)
 	if err != nil {
 		return Database{}, err
 	}
+	client := rds.NewFromConfig(config)
 	name, wantsReader := strings.CutSuffix(text, "/reader")
-	var instance *awsapi.DBInstance
+	var instance *server
 	var instanceErr error
-	var asking sync.WaitGroup
+	var lookup sync.WaitGroup
 	if !wantsReader {
-		asking.Go(func() { instance, instanceErr = client.DescribeDBInstance(ctx, name) })
+		lookup.Go(func() { instance, instanceErr = findDBInstance(ctx, client, name) })
 	}
-	cluster, clusterErr := client.DescribeDBCluster(ctx, name)
-	asking.Wait()
+	cluster, clusterErr := findDBCluster(ctx, client, name, wantsReader)
+	lookup.Wait()
 
 	// Either call could have found a second database of that name.
 	if err := cmp.Or(instanceErr, clusterErr); err != nil {
 		return Database{}, err
 	}
-	switch {
-	case instance != nil && cluster != nil:
+	if instance != nil && cluster != nil {
 		return Database{}, &hint.Error{
 			Problem: fmt.Sprintf("both an RDS instance and a cluster are named %q", name),
 			Hint: fmt.Sprintf("Give the host and port of one: %s:%d or %s:%d.",
 				instance.Host, instance.Port, cluster.Host, cluster.Port),
 		}
-	case instance != nil:
-		return listening(name, instance.Status, Database{instance.Host, instance.Port})
-	case cluster != nil && wantsReader:
-		return listening(name, cluster.Status, Database{cluster.ReaderHost, cluster.Port})
-	case cluster != nil:
-		return listening(name, cluster.Status, Database{cluster.Host, cluster.Port})
+	}
+	if found := cmp.Or(instance, cluster); found != nil {
+		return listening(name, found.status, found.Database)
 	}
 	kinds := "instance or cluster"
 	if wantsReader {
 		kinds = "cluster"
 	}
 	return Database{}, &MissingError{
-		Problem: fmt.Sprintf("there is no RDS %s %q in %s", kinds, name, client.Config.Region),
+		Problem: fmt.Sprintf("there is no RDS %s %q in %s", kinds, name, config.Region),
 		Hint:    "It is looked for in the target's account and region. For one elsewhere, give its host and port.",
 	}
 }
 
-// listening refuses only a database that surely takes no connection. Most do while they are changed or backed up.
+func findDBInstance(ctx context.Context, client *rds.Client, name string) (*server, error) {
+	reply, err := client.DescribeDBInstances(ctx, &rds.DescribeDBInstancesInput{DBInstanceIdentifier: &name})
+	if err != nil || len(reply.DBInstances) == 0 {
+		return nil, ignoreCode(err, "DBInstanceNotFound")
+	}
+	instance := reply.DBInstances[0]
+	found := &server{status: aws.ToString(instance.DBInstanceStatus)}
+	if endpoint := instance.Endpoint; endpoint != nil {
+		found.Database = Database{aws.ToString(endpoint.Address), int(aws.ToInt32(endpoint.Port))}
+	}
+	return found, nil
+}
+
+func findDBCluster(ctx context.Context, client *rds.Client, name string, reader bool) (*server, error) {
+	reply, err := client.DescribeDBClusters(ctx, &rds.DescribeDBClustersInput{DBClusterIdentifier: &name})
+	if err != nil || len(reply.DBClusters) == 0 {
+		return nil, ignoreCode(err, "DBClusterNotFound")
+	}
+	cluster := reply.DBClusters[0]
+	host := cluster.Endpoint
+	if reader {
+		host = cluster.ReaderEndpoint
+	}
+	return &server{Database{aws.ToString(host), int(aws.ToInt32(cluster.Port))}, aws.ToString(cluster.Status)}, nil
+}
+
+// ignoreCode drops an error that has the code. RDS ends some of its codes in "Fault", and not others.
+func ignoreCode(err error, code string) error {
+	if strings.TrimSuffix(awsapi.ErrorCode(err), "Fault") == code {
+		return nil
+	}
+	return err
+}
+
+// listening rejects only a database that is certainly down. Most accept connections while being modified or backed up.
 func listening(name, status string, database Database) (Database, error) {
 	if status == "stopped" || status == "stopping" {
 		return Database{}, &MissingError{

@@ -9,6 +9,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -28,7 +32,34 @@ type Groups struct {
 	Configs awsapi.Source
 }
 
-// Matches asks Auto Scaling who is in service, and EC2 for their facts.
+// A Group is the membership of an Auto Scaling group.
+type Group struct {
+	InService []string // instance ids
+	States    []string // each member's lifecycle state
+}
+
+// Find returns the group with a name, or nil if there is none.
+func (s Groups) Find(ctx context.Context, scope target.Scope, name string) (*Group, error) {
+	config, err := configIn(ctx, s.Configs, scope)
+	if err != nil {
+		return nil, err
+	}
+	input := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}}
+	reply, err := autoscaling.NewFromConfig(config).DescribeAutoScalingGroups(ctx, input)
+	if err != nil || len(reply.AutoScalingGroups) == 0 {
+		return nil, err
+	}
+	var group Group
+	for _, member := range reply.AutoScalingGroups[0].Instances {
+		group.States = append(group.States, string(member.LifecycleState))
+		if member.LifecycleState == asgtypes.LifecycleStateInService {
+			group.InService = append(group.InService, aws.ToString(member.InstanceId))
+		}
+	}
+	return &group, nil
+}
+
+// Matches asks Auto Scaling which members are in service, and EC2 for their facts.
 func (s Groups) Matches(ctx context.Context, query target.Query) ([]target.Target, error) {
 	name := query.Name[len(GroupPrefix):]
 	if name == "" || utf8.RuneCountInString(name) > maxGroupNameLength {
@@ -37,11 +68,7 @@ func (s Groups) Matches(ctx context.Context, query target.Query) ([]target.Targe
 			Hint:    "Write asg:NAME.",
 		}
 	}
-	client, err := clientFor(ctx, s.Configs, query.Scope)
-	if err != nil {
-		return nil, err
-	}
-	group, err := client.DescribeGroup(ctx, name)
+	group, err := s.Find(ctx, query.Scope, name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -49,11 +76,10 @@ func (s Groups) Matches(ctx context.Context, query target.Query) ([]target.Targe
 		return nil, &MissingError{Problem: fmt.Sprintf("there is no Auto Scaling group %q", name), Hint: hintExactName}
 	}
 
-	ids := group.InService()
-	if len(ids) == 0 {
-		return nil, errNoneInService(group)
+	if len(group.InService) == 0 {
+		return nil, errNoneInService(name, group)
 	}
-	members, err := s.describe(ctx, name, ids, query.Scope)
+	members, err := s.describe(ctx, name, group.InService, query.Scope)
 	if err == nil && len(members) == 0 {
 		return nil, &MissingError{
 			Problem: fmt.Sprintf("the instances of the Auto Scaling group %q have been terminated", name),
@@ -98,10 +124,10 @@ func (s Groups) withTag(ctx context.Context, name string, scope target.Scope) ([
 	return slices.DeleteFunc(found, func(t target.Target) bool { return t.Tags[groupTag] != name }), err
 }
 
-func errNoneInService(group *awsapi.Group) error {
+func errNoneInService(name string, group *Group) error {
 	counts := map[string]int{}
-	for _, member := range group.Members {
-		counts[member.LifecycleState]++
+	for _, state := range group.States {
+		counts[state]++
 	}
 	var states []string
 	for _, state := range slices.Sorted(maps.Keys(counts)) {
@@ -109,14 +135,14 @@ func errNoneInService(group *awsapi.Group) error {
 	}
 	if len(states) == 0 {
 		return &MissingError{
-			Problem: fmt.Sprintf("the Auto Scaling group %q is empty", group.Name),
+			Problem: fmt.Sprintf("the Auto Scaling group %q is empty", name),
 			Hint:    "Check its desired capacity and its activity history.",
 			Exists:  true,
 		}
 	}
 	return &MissingError{
 		Problem: fmt.Sprintf("the Auto Scaling group %q has no instance in service (%s)",
-			group.Name, strings.Join(states, ", ")),
+			name, strings.Join(states, ", ")),
 		Hint:   "Wait for one, or use an instance's id.",
 		Exists: true,
 	}

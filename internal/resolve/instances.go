@@ -1,13 +1,17 @@
 package resolve
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -16,12 +20,15 @@ type Instances struct {
 	Configs awsapi.Source
 }
 
+// A directory finds the instances and nodes of one scope. It caches nothing.
+type directory struct {
+	config aws.Config
+	scope  target.Scope
+}
+
 func (s Instances) in(ctx context.Context, scope target.Scope) (directory, error) {
-	config, err := s.Configs.Config(ctx, scope)
-	if err == nil && config.Region == "" {
-		err = target.NoRegion()
-	}
-	return directory{awsapi.WithRetryer(config), scope}, err
+	config, err := configIn(ctx, s.Configs, scope)
+	return directory{config, scope}, err
 }
 
 // Matches needs no call for an id, which then has no facts.
@@ -39,48 +46,102 @@ func (s Instances) Matches(ctx context.Context, query target.Query) ([]target.Ta
 	return d.search(ctx, query.Name, query.Nodes)
 }
 
-// Describe looks a target up by its id.
+// Describe looks an id up: with EC2 for an instance, with Systems Manager for a node.
 func (s Instances) Describe(ctx context.Context, t target.Target) (target.Target, error) {
 	d, err := s.in(ctx, t.Scope)
 	if err != nil {
 		return t, err
 	}
-	found, err := d.describe(ctx, t.ID)
-	if err != nil {
-		return t, err
+	var found []target.Target
+	switch {
+	case !target.IsID(t.ID):
+	case strings.HasPrefix(t.ID, "mi-"):
+		found, err = d.nodes(ctx, nodeFilter("InstanceIds", t.ID))
+	default:
+		found, err = d.instances(ctx, instanceFilter("instance-id", t.ID))
 	}
-	return found, nil
+	if err != nil {
+		return t, awsapi.Explain(err)
+	}
+	if len(found) == 0 {
+		return t, errNoMatch(t.ID)
+	}
+	return found[0], nil
 }
 
-// List sorts the targets by name.
+// List returns every instance and node, sorted by name. If only one of EC2 and
+// Systems Manager answers, it returns what that one knows along with the error.
 func (s Instances) List(ctx context.Context, scope target.Scope) ([]target.Target, error) {
 	d, err := s.in(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
-	return d.list(ctx)
+	var nodes []target.Target
+	nodesDone := make(chan error)
+	go func() {
+		var err error
+		nodes, err = d.nodes(ctx)
+		nodesDone <- err
+	}()
+	instances, ec2Err := d.instances(ctx)
+	ssmErr := <-nodesDone
+
+	managed := map[string]target.Target{}
+	for _, node := range nodes {
+		managed[node.ID] = node
+	}
+	for i, instance := range instances {
+		if ssmErr == nil {
+			instances[i].Agent = cmp.Or(managed[instance.ID].Agent, "unregistered")
+			instances[i].System = cmp.Or(managed[instance.ID].System, instance.System)
+		}
+	}
+	for _, node := range nodes {
+		if ec2Err != nil || strings.HasPrefix(node.ID, "mi-") {
+			instances = append(instances, node)
+		}
+	}
+	slices.SortFunc(instances, func(a, b target.Target) int {
+		return cmp.Or(cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)), cmp.Compare(a.ID, b.ID))
+	})
+	if err := cmp.Or(ec2Err, ssmErr); err != nil {
+		return instances, awsapi.Explain(err)
+	}
+	return instances, nil
 }
 
-// maxIDsInFilter is Systems Manager's limit.
-const maxIDsInFilter = 100
-
-// Online returns those of the ids whose agent has lately reported.
-func (s Instances) Online(ctx context.Context, scope target.Scope, ids []string) ([]string, error) {
-	config, err := s.Configs.Config(ctx, scope)
+// Running returns the running instances that pass a filter, and perhaps some more.
+func (s Instances) Running(ctx context.Context, scope target.Scope, filter Filter) ([]target.Target, error) {
+	var found []target.Target
+	onlyNodes := filter.IDs != nil
+	for _, id := range filter.IDs {
+		wanted := target.ByID(id, scope)
+		if wanted.Kind != target.Node {
+			onlyNodes = false
+			continue
+		}
+		node, err := s.Describe(ctx, wanted)
+		if err == nil {
+			found = append(found, node)
+		} else if !errors.Is(err, target.ErrNotFound) {
+			return nil, err
+		}
+	}
+	if onlyNodes {
+		return found, nil
+	}
+	d, err := s.in(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
-	var online []string
-	for batch := range slices.Chunk(ids, maxIDsInFilter) {
-		nodes, err := awsapi.Nodes(ctx, config,
-			types.InstanceInformationStringFilter{Key: aws.String("InstanceIds"), Values: batch},
-			types.InstanceInformationStringFilter{Key: aws.String("PingStatus"), Values: []string{"Online"}})
-		if err != nil {
-			return nil, awsapi.Explain(err)
-		}
-		for _, node := range nodes {
-			online = append(online, aws.ToString(node.InstanceId))
-		}
+	instances, err := d.describeInstances(ctx, filter.forEC2())
+	return append(found, instances...), err
+}
+
+func errNoMatch(name string) *hint.Error {
+	return &hint.Error{
+		Problem: fmt.Sprintf("no instance matches %q", name),
+		Hint:    "Check the region and the profile, as either may be wrong.",
+		Err:     target.ErrNotFound,
 	}
-	return online, nil
 }

@@ -274,7 +274,7 @@ func TestFindDatabase(t *testing.T) {
 
 func TestAnEmptyGroupTellsMoreThanAMissingOne(t *testing.T) {
 	empty := &MissingError{Exists: true}
-	if got := mostTelling([]error{&MissingError{}, empty, target.ErrNotFound}); !errors.Is(got, empty) {
+	if got := bestNotFound([]error{&MissingError{}, empty, target.ErrNotFound}); !errors.Is(got, empty) {
 		t.Errorf("got %#v", got)
 	}
 }

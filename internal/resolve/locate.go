@@ -2,10 +2,17 @@ package resolve
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+)
+
+const (
+	// locateTimeout bounds the search for an id. It leaves time to get credentials for each account.
+	locateTimeout = 15 * time.Second
+	// locateGrace is how long the other places may take once one has found the id. They can only add
+	// another profile for the same account.
+	locateGrace = 500 * time.Millisecond
 )
 
 // A Sighting is a target, seen from one place.
@@ -22,35 +29,21 @@ func (r Resolver) Locate(
 ) (sightings []Sighting, unanswered []target.Place) {
 	ctx, cancel := context.WithTimeout(ctx, locateTimeout)
 	defer cancel()
-	type answer struct {
-		index int
-		found target.Target
-		err   error
+	var scopes []target.Scope
+	for _, place := range places {
+		scopes = append(scopes, place.Scope)
 	}
-	arriving := make(chan answer, len(places))
-	for i, place := range places {
-		go func() {
-			found, err := r.Describe(ctx, target.ByID(id, place.Scope))
-			arriving <- answer{i, found, err}
-		}()
-	}
-
-	answers := make([]*answer, len(places))
-	for range places {
-		select {
-		case next := <-arriving:
-			answers[next.index] = &next
-			if next.err == nil && target.IsUniqueID(id) {
-				defer time.AfterFunc(locateGrace, cancel).Stop()
-			}
-		case <-ctx.Done():
+	found, errs := askAll(ctx, scopes, func(ctx context.Context, scope target.Scope) ([]target.Target, error) {
+		described, err := r.Describe(ctx, target.ByID(id, scope))
+		if err == nil && target.IsUniqueID(id) {
+			time.AfterFunc(locateGrace, cancel)
 		}
-	}
+		return []target.Target{described}, err
+	})
 	for i, place := range places {
-		switch given := answers[i]; {
-		case given != nil && given.err == nil:
-			sightings = append(sightings, Sighting{given.found, place})
-		case given == nil || !errors.Is(given.err, target.ErrNotFound):
+		if errs[i] == nil {
+			sightings = append(sightings, Sighting{found[i][0], place})
+		} else if isFailure(errs[i]) {
 			unanswered = append(unanswered, place)
 		}
 	}

@@ -2,20 +2,18 @@ package resolve
 
 import (
 	"cmp"
-	"context"
 	"errors"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// MissingError is for a group, a service or a database that gives nothing to reach. It matches
+// MissingError means that a group, service or database has nothing to reach. It matches
 // [target.ErrNotFound], so a search goes on in other regions.
 type MissingError struct {
 	Problem string
 	Hint    string
-	// Exists says that the name is right, at least in part, which tells more than its absence from another region.
+	// Exists means that the name is at least partly right. Such an error is preferred to "not found" elsewhere.
 	Exists bool
 }
 
@@ -26,8 +24,8 @@ func (e *MissingError) Unwrap() error {
 	return &hint.Error{Problem: e.Problem, Hint: e.Hint, Err: target.ErrNotFound}
 }
 
-// mostTelling returns the first error that says that the name exists, or else the first of all.
-func mostTelling(notFound []error) error {
+// bestNotFound returns the first error that says that the name exists, or else the first of all.
+func bestNotFound(notFound []error) error {
 	for _, err := range notFound {
 		if missing, ok := errors.AsType[*MissingError](err); ok && missing.Exists {
 			return err
@@ -37,10 +35,3 @@ func mostTelling(notFound []error) error {
 }
 
 const hintExactName = "Check the name, in which case counts, and the region and the profile."
-
-func isDenied(err error) bool { return err != nil && awsapi.IsDenied(err) }
-
-func clientFor(ctx context.Context, configs awsapi.Source, scope target.Scope) (awsapi.Client, error) {
-	config, err := configs.Config(ctx, scope)
-	return awsapi.Client{Config: config}, err
-}

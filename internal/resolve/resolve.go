@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -186,4 +188,13 @@ func (r Resolver) OnlineFirst(ctx context.Context, matches []target.Target) ([]t
 		}
 	}
 	return append(online, rest...), nil
+}
+
+// configIn returns a scope's configuration, with our retryer and reply check, which a library user's may lack.
+func configIn(ctx context.Context, configs awsapi.Source, scope target.Scope) (aws.Config, error) {
+	config, err := configs.Config(ctx, scope)
+	if err == nil && config.Region == "" {
+		err = target.NoRegion()
+	}
+	return awsapi.Checked(awsapi.WithRetryer(config)), err
 }

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -19,31 +16,36 @@ type Match struct {
 	SeenFrom []target.Scope
 }
 
-// inRegions looks in each of the query's regions. An id is not looked up, so it stays in the first.
+// inRegions searches each of the query's regions. A failure in one fails the search, since that region might have
+// had a second match. An id is not looked up, so it stays in the first region.
 func inRegions(ctx context.Context, source Source, query target.Query) ([]target.Target, error) {
 	scopes := query.Scopes()
 	if len(scopes) == 1 || target.IsID(query.Name) {
 		query.Scope = scopes[0]
 		return source.Matches(ctx, query)
 	}
-	matches, err := search(ctx, scopes, func(ctx context.Context, scope target.Scope) ([]target.Target, error) {
+	searching, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	found, errs := askAll(searching, scopes, func(ctx context.Context, scope target.Scope) ([]target.Target, error) {
 		inScope := query
-		inScope.Scope = scope
-		inScope.Regions = nil
+		inScope.Scope, inScope.Regions = scope, nil
 		found, err := source.Matches(ctx, inScope)
-		if err != nil && !errors.Is(err, target.ErrNotFound) {
-			return nil, fmt.Errorf("in %s: %w", scope.Region, err)
+		if isFailure(err) {
+			fail(fmt.Errorf("in %s: %w", scope.Region, err))
 		}
 		return found, err
 	})
-	if errors.Is(err, target.ErrNotFound) {
-		return nil, fmt.Errorf("%w in any of %s", err, strings.Join(query.Regions, ", "))
+	if err := context.Cause(searching); err != nil {
+		return nil, err
 	}
 	var targets []target.Target
-	for _, match := range matches {
+	for _, match := range merge(found) {
 		targets = append(targets, match.Target)
 	}
-	return targets, err
+	if len(targets) == 0 {
+		return nil, fmt.Errorf("%w in any of %s", bestNotFound(errs), strings.Join(query.Regions, ", "))
+	}
+	return targets, nil
 }
 
 // Described returns what a name or an asg:NAME stands for in one scope, with facts even for an id.
@@ -75,55 +77,55 @@ type Failure struct {
 	Err   error
 }
 
-// SurveyScopes runs find in every scope at once. One that fails does not stop the others.
-func SurveyScopes(
-	ctx context.Context, scopes []target.Scope, find func(context.Context, target.Scope) ([]target.Target, error),
-) Survey {
+// A Finder returns the targets in one scope.
+type Finder func(context.Context, target.Scope) ([]target.Target, error)
+
+// askAll runs find in every scope at once, and returns the results in the scopes' order. It does not wait for
+// a scope that ignores the end of ctx, whose error is then the cause of ctx.
+func askAll(ctx context.Context, scopes []target.Scope, find Finder) ([][]target.Target, []error) {
+	type answer struct {
+		index int
+		found []target.Target
+		err   error
+	}
+	answers := make(chan answer, len(scopes))
+	for i, scope := range scopes {
+		go func() {
+			found, err := find(ctx, scope)
+			answers <- answer{i, found, err}
+		}()
+	}
 	found := make([][]target.Target, len(scopes))
 	errs := make([]error, len(scopes))
-	var searches sync.WaitGroup
-	for i, scope := range scopes {
-		searches.Go(func() { found[i], errs[i] = find(ctx, scope) })
+	answered := make([]bool, len(scopes))
+	for range scopes {
+		select {
+		case next := <-answers:
+			found[next.index], errs[next.index], answered[next.index] = next.found, next.err, true
+		case <-ctx.Done():
+		}
 	}
-	searches.Wait()
+	for i := range scopes {
+		if !answered[i] {
+			errs[i] = context.Cause(ctx)
+		}
+	}
+	return found, errs
+}
 
+// isFailure reports whether a scope could not be searched, as opposed to having no match.
+func isFailure(err error) bool { return err != nil && !errors.Is(err, target.ErrNotFound) }
+
+// SurveyScopes runs find in every scope at once. A failure in one does not stop the others.
+func SurveyScopes(ctx context.Context, scopes []target.Scope, find Finder) Survey {
+	found, errs := askAll(ctx, scopes, find)
 	survey := Survey{Matches: merge(found)}
 	for i, err := range errs {
-		if err != nil && !errors.Is(err, target.ErrNotFound) {
+		if isFailure(err) {
 			survey.Failures = append(survey.Failures, Failure{Scope: scopes[i], Err: err})
 		}
 	}
 	return survey
-}
-
-// search runs find in every scope, and merges what they see. If one fails, all fails,
-// since it might have held a second match. If none has a match, the most telling error says so.
-func search(
-	ctx context.Context, scopes []target.Scope, find func(context.Context, target.Scope) ([]target.Target, error),
-) ([]Match, error) {
-	found := make([][]target.Target, len(scopes))
-	notFound := make([]error, len(scopes))
-	searches, ctx := errgroup.WithContext(ctx)
-	for i, scope := range scopes {
-		searches.Go(func() error {
-			targets, err := find(ctx, scope)
-			if !errors.Is(err, target.ErrNotFound) {
-				found[i] = targets
-				return err
-			}
-			notFound[i] = err
-			return nil
-		})
-	}
-	if err := searches.Wait(); err != nil {
-		return nil, err
-	}
-
-	matches := merge(found)
-	if len(matches) == 0 {
-		return nil, mostTelling(notFound)
-	}
-	return matches, nil
 }
 
 // merge returns each target once.

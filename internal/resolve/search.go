@@ -11,7 +11,6 @@ import (
 	"unicode/utf8"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	ssmtypes "github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -51,7 +50,8 @@ func checkName(name string) error {
 	switch {
 	case mistypedID.MatchString(name):
 		return target.NotAnID(name)
-	case name == "" || utf8.RuneCountInString(name) > maxNameLength || strings.ContainsFunc(strings.TrimSpace(name), unicode.IsControl):
+	case name == "", utf8.RuneCountInString(name) > maxNameLength,
+		strings.ContainsFunc(strings.TrimSpace(name), unicode.IsControl):
 		return &hint.Error{
 			Problem: fmt.Sprintf("the target is not one line of 1 to %d characters", maxNameLength),
 			Hint:    "Give an id, a Name tag, key=value, or a private IP address or DNS name.",
@@ -76,7 +76,8 @@ type interpretation struct {
 }
 
 func byFilter(name, pattern string) interpretation {
-	return interpretation{[]ec2types.Filter{instanceFilter(name, pattern)}, func(target.Target, equality) bool { return true }}
+	always := func(target.Target, equality) bool { return true }
+	return interpretation{[]ec2types.Filter{instanceFilter(name, pattern)}, always}
 }
 
 func byTags(tags []tag) interpretation {
@@ -157,7 +158,7 @@ func (d directory) searchNodes(ctx context.Context, name string) ([]target.Targe
 // nodesByTags heeds case, since Systems Manager filters on tags but does not return them.
 func (d directory) nodesByTags(ctx context.Context, name string) ([]target.Target, error) {
 	for _, tags := range tagReadings(name) {
-		var filters []ssmtypes.InstanceInformationStringFilter
+		var filters []nodeCondition
 		for _, wanted := range tags {
 			filters = append(filters, nodeFilter("tag:"+wanted.key, wanted.value))
 		}
@@ -175,7 +176,7 @@ func (d directory) nodesByTags(ctx context.Context, name string) ([]target.Targe
 
 func narrow(candidates []target.Target, name string, matches func(target.Target, equality) bool) []target.Target {
 	keep := func(equal equality) []target.Target {
-		return slices.DeleteFunc(slices.Clone(candidates), func(instance target.Target) bool { return !matches(instance, equal) })
+		return slices.DeleteFunc(slices.Clone(candidates), func(t target.Target) bool { return !matches(t, equal) })
 	}
 	if name != strings.ToLower(name) {
 		if exact := keep(func(a, b string) bool { return a == b }); len(exact) > 0 {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -20,7 +19,6 @@ type actions map[string]bool
 
 func TestUserPoliciesMatchTheCalls(t *testing.T) {
 	calls := needed(t, "./cmd/ssm-proxy")
-	maps.Copy(calls, callsWithoutSDK(t))
 	delete(calls, "sts:AssumeRole") // a profile's role is how its user comes by these policies
 	sameActions(t, allowedByFiles(t, "user*.json"), calls)
 }
@@ -28,7 +26,10 @@ func TestUserPoliciesMatchTheCalls(t *testing.T) {
 func TestGatewayPoliciesMatchTheCalls(t *testing.T) {
 	policies := allowedByFiles(t, "gateway*.json", "user-run-command.json", "user-endpoint.json")
 	calls := needed(t, "./cmd/ssm-gatewayd")
-	calls["autoscaling:DescribeAutoScalingGroups"] = true
+	// The gateway shares packages that know containers and databases, but takes no such name.
+	maps.DeleteFunc(calls, func(action string, _ bool) bool {
+		return strings.HasPrefix(action, "ecs:") || strings.HasPrefix(action, "rds:")
+	})
 	sameActions(t, policies, calls)
 }
 
@@ -99,18 +100,6 @@ func needed(t *testing.T, program string) actions {
 	})
 	delete(calls, "sts:GetCallerIdentity")      // needs no permission
 	calls["ssmmessages:OpenDataChannel"] = true // a websocket, not a call through the SDK
-	return calls
-}
-
-// callsWithoutSDK are those of package awsapi. Of the names that lead to one, the gateway takes only asg:NAME.
-func callsWithoutSDK(t *testing.T) actions {
-	call := regexp.MustCompile(`\.call(?:Query|JSON)\(ctx, (\w+), "(\w+)"`)
-	calls := actions{}
-	for _, name := range sources(t, "./internal/aws/awsapi") {
-		for _, match := range call.FindAllStringSubmatch(read(t, name), -1) {
-			calls[strings.ToLower(match[1])+":"+match[2]] = true
-		}
-	}
 	return calls
 }
 

@@ -47,7 +47,8 @@ func IsThrottled(err error) bool {
 // IsStale reports whether AWS refused credentials that have expired or been revoked.
 func IsStale(err error) bool {
 	switch ErrorCode(err) {
-	case "ExpiredToken", "ExpiredTokenException", "UnrecognizedClientException", "InvalidClientTokenId", "AuthFailure":
+	case "ExpiredToken", "ExpiredTokenException", "RequestExpired",
+		"UnrecognizedClientException", "InvalidClientTokenId", "AuthFailure":
 		return true
 	}
 	return false
@@ -61,4 +62,15 @@ func IsNotConnected(err error) bool {
 func untrusted(err error) bool {
 	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
 	return ok
+}
+
+// IsCall reports whether an error comes from an operation itself, and not from a call made on its behalf,
+// such as one for credentials.
+func IsCall(err error, operation string) bool {
+	call, ok := errors.AsType[*smithy.OperationError](err)
+	if !ok {
+		return false
+	}
+	_, nested := errors.AsType[*smithy.OperationError](call.Err)
+	return call.OperationName == operation && !nested
 }

@@ -12,6 +12,8 @@ import (
 	"os"
 	"strings"
 
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
 	"github.com/aws/smithy-go"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
@@ -19,7 +21,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
-// Explain puts any non-nil error from a session or an AWS call in words for people.
+// Explain rewrites a non-nil error from a session or an AWS call as a message for the user.
 // The result has a hint, no control characters, and none of the secrets that AWS
 // quotes when it rejects a signature.
 func Explain(err error) *hint.Error {
@@ -38,6 +40,9 @@ func Explain(err error) *hint.Error {
 	return &hint.Error{Problem: oneLine(problem), Hint: oneLine(cmp.Or(fix, hintFor(err))), Err: markDenial(err)}
 }
 
+// iamPrefix turns a service's id in the SDK into its prefix in IAM actions.
+var iamPrefix = strings.NewReplacer("auto scaling", "autoscaling", " ", "-")
+
 func explainCall(call *smithy.OperationError) *hint.Error {
 	if known, ok := errors.AsType[*hint.Error](call.Err); ok {
 		return known
@@ -45,8 +50,13 @@ func explainCall(call *smithy.OperationError) *hint.Error {
 	if inner, ok := errors.AsType[*smithy.OperationError](call.Err); ok {
 		return explainCall(inner)
 	}
-	action := strings.ReplaceAll(strings.ToLower(call.ServiceID), " ", "-") + ":" + call.OperationName
+	action := iamPrefix.Replace(strings.ToLower(call.ServiceID)) + ":" + call.OperationName
 	refusal, ok := errors.AsType[smithy.APIError](call.Err)
+	response, answered := errors.AsType[*smithyhttp.ResponseError](call.Err)
+	if answered && response.HTTPStatusCode() >= http.StatusBadRequest && (!ok || refusal.ErrorCode() == "UnknownError") {
+		status := response.HTTPStatusCode()
+		return &hint.Error{Problem: fmt.Sprintf("%s failed with HTTP %d: %s", action, status, http.StatusText(status))}
+	}
 	if !ok {
 		if errors.Is(call.Err, context.DeadlineExceeded) {
 			return &hint.Error{Problem: action + " got no answer in time", Hint: hintNetwork}

@@ -14,14 +14,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/ec2instanceconnect"
-	"github.com/aws/aws-sdk-go-v2/service/ssm"
-	"github.com/aws/aws-sdk-go-v2/service/sso"
-	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
@@ -32,8 +28,8 @@ const (
 	replyTimeout = 2 * time.Minute
 )
 
-// Check is an SDK middleware. It refuses a reply without end, such as a captive portal's stream, and one
-// without content, which the SDK would read as an empty list. Adding it twice is harmless.
+// Check is an SDK middleware. It rejects an endless reply, such as a captive portal's stream, and an
+// empty one, which the SDK would read as an empty list. Adding it twice is harmless.
 func Check(stack *middleware.Stack) error {
 	const id = "CheckReply"
 	if _, added := stack.Deserialize.Get(id); added {
@@ -61,25 +57,26 @@ func check(
 	operation := awsmiddleware.GetOperationName(ctx)
 	succeeded := response.StatusCode >= http.StatusOK && response.StatusCode < http.StatusMultipleChoices
 	if err == nil && succeeded && !answers(body, awsmiddleware.GetServiceID(ctx), operation) {
-		err = NotAWS("the reply to " + operation + " is empty or cannot be read")
+		err = notAWS("the reply to " + operation + " is empty or cannot be read")
 	}
 	return out, metadata, err
 }
 
-// answers is true for other services, such as S3, where an empty reply is normal.
+// answers reports whether body looks like the operation's reply. It is true for services, such as S3, whose
+// replies may be empty.
 func answers(body []byte, service, operation string) bool {
 	switch service {
-	case ec2.ServiceID, sts.ServiceID:
-		return HasXML(body, operation)
-	case ssm.ServiceID, ec2instanceconnect.ServiceID, sso.ServiceID:
+	case "EC2", "STS", "Auto Scaling", "RDS":
+		return hasXML(body, operation)
+	case "SSM", "EC2 Instance Connect", "SSO", "ECS", "KMS":
 		// Nothing is read from the reply to TerminateSession, whose only member is optional.
-		return operation == "TerminateSession" || HasJSON(body)
+		return operation == "TerminateSession" || hasJSON(body)
 	}
 	return true
 }
 
-// HasXML reports whether body begins an operation's response, with at least one element in it.
-func HasXML(body []byte, operation string) bool {
+// hasXML reports whether body begins an operation's response, with at least one element in it.
+func hasXML(body []byte, operation string) bool {
 	inRoot := false
 	for decoder := xml.NewDecoder(bytes.NewReader(body)); ; {
 		token, err := decoder.Token()
@@ -95,14 +92,14 @@ func HasXML(body []byte, operation string) bool {
 	}
 }
 
-// HasJSON reports whether body is an object with at least one member.
-func HasJSON(body []byte) bool {
+// hasJSON reports whether body is an object with at least one member.
+func hasJSON(body []byte) bool {
 	var members map[string]json.RawMessage
 	return json.Unmarshal(body, &members) == nil && len(members) > 0
 }
 
-// NotAWS is the error for a reply that AWS would not give.
-func NotAWS(problem string) error {
+// notAWS is the error for a reply that AWS would not give.
+func notAWS(problem string) error {
 	const fix = "Check AWS_ENDPOINT_URL and any proxy: this does not look like AWS."
 	return &hint.Error{Problem: problem, Hint: fix, Err: errNotAWS}
 }
@@ -113,13 +110,13 @@ var errNotAWS = errors.New("the reply is not AWS's")
 func readReply(body io.ReadCloser) ([]byte, error) {
 	defer func() { _ = body.Close() }()
 	deadline := time.AfterFunc(replyTimeout, func() { _ = body.Close() })
-	content, err := io.ReadAll(io.LimitReader(body, maxReplySize+1))
+	content, err := bounded.ReadAll(body, "the reply", maxReplySize)
 	inTime := deadline.Stop()
 	switch {
-	case len(content) > maxReplySize:
-		return nil, NotAWS(fmt.Sprintf("an API reply is larger than %d MiB", maxReplySize>>20))
+	case errors.Is(err, bounded.ErrTooLarge):
+		return nil, notAWS(fmt.Sprintf("an API reply is larger than %d MiB", maxReplySize>>20))
 	case err != nil && !inTime:
-		return nil, NotAWS(fmt.Sprintf("an API reply did not end in %v", replyTimeout))
+		return nil, notAWS(fmt.Sprintf("an API reply did not end in %v", replyTimeout))
 	}
 	return content, err
 }

@@ -29,7 +29,7 @@ const (
 )
 
 // NewRetryer returns a retryer that waits out throttling for about two minutes,
-// with jitter, and gives up on other passing faults after three in a row.
+// with jitter, and gives up on other transient faults after three in a row.
 func NewRetryer() aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxAttempts = throttledAttempts
@@ -73,7 +73,7 @@ func overrideRetryable(err error) aws.Ternary {
 	netErr, isNetErr := errors.AsType[net.Error](err)
 	switch {
 	case explained, untrusted(err), isNetErr && netErr.Timeout():
-		// These will not pass in a moment, and a timeout has cost enough already.
+		// These are not transient, and a timeout has already cost enough time.
 		return aws.FalseTernary
 	case ErrorCode(err) == "EC2InstanceUnavailableException", ErrorCode(err) == "InternalServerError":
 		return aws.TrueTernary

@@ -2,10 +2,10 @@ package awsconfig
 
 import (
 	"context"
-	"errors"
 
-	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 )
 
 // renewOnRejection repeats a call once if AWS rejects its credentials and others
@@ -19,7 +19,7 @@ func (c *credentials) renewOnRejection(stack *middleware.Stack) error {
 			return middleware.InitializeOutput{}, middleware.Metadata{}, err
 		}
 		out, metadata, err := next.HandleInitialize(ctx, in)
-		if !rejection(err) {
+		if !awsapi.IsStale(err) {
 			return out, metadata, err
 		}
 		c.reject(used)
@@ -32,15 +32,4 @@ func (c *credentials) renewOnRejection(stack *middleware.Stack) error {
 		}
 		return next.HandleInitialize(ctx, in)
 	}), middleware.After)
-}
-
-func rejection(err error) bool {
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-		switch refusal.ErrorCode() {
-		case "ExpiredToken", "ExpiredTokenException", "RequestExpired",
-			"UnrecognizedClientException", "InvalidClientTokenId", "AuthFailure":
-			return true
-		}
-	}
-	return false
 }

@@ -15,11 +15,11 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/signin"
 	"github.com/aws/aws-sdk-go-v2/service/signin/types"
 	"github.com/aws/smithy-go"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
@@ -120,8 +120,7 @@ func refused(err error) bool {
 	if !ok || refusal.ErrorFault() != smithy.FaultClient {
 		return false
 	}
-	_, throttled := retry.DefaultThrottleErrorCodes[refusal.ErrorCode()]
-	return !throttled && refusal.ErrorCode() != "TooManyRequestsError"
+	return !awsapi.IsThrottled(err) && refusal.ErrorCode() != "TooManyRequestsError"
 }
 
 // explain returns the first failure that says more than that a region does not know the session.

@@ -8,14 +8,13 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/fleet"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -70,17 +69,12 @@ func userOf(ctx context.Context, env *cli.Env, to target.Target, taggedNodes fun
 	return user, err
 }
 
-func nodesWithUserTag(ctx context.Context, env *cli.Env, scope target.Scope) (ids []string, err error) {
+func nodesWithUserTag(ctx context.Context, env *cli.Env, scope target.Scope) ([]string, error) {
 	config, err := env.AWS(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
-	byKey := types.InstanceInformationStringFilter{Key: aws.String("tag-key"), Values: []string{target.UserTag}}
-	nodes, err := awsapi.Nodes(ctx, config, byKey)
-	for _, node := range nodes {
-		ids = append(ids, aws.ToString(node.InstanceId))
-	}
-	return ids, err
+	return resolve.Instances{Configs: awsapi.Fixed(config)}.NodesWithTag(ctx, scope, target.UserTag)
 }
 
 // statedUsers returns a test of whether ssh's configuration states a user for an id. One run of

@@ -16,6 +16,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -44,7 +45,7 @@ func (e *Env) DefaultUser(ctx context.Context, to target.Target) (string, error)
 	}
 
 	// EC2 calls most distributions "Linux/UNIX". The agent knows better, once it has run.
-	system, err := agentsSystem(ctx, config, to.ID)
+	system, err := resolve.Instances{Configs: awsapi.Fixed(config)}.AgentSystem(ctx, to)
 	if err != nil {
 		return "", cannotTellUser(err)
 	}
@@ -75,18 +76,6 @@ func nodeTags(ctx context.Context, config aws.Config, id string) (map[string]str
 		tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
 	return tags, nil
-}
-
-func agentsSystem(ctx context.Context, config aws.Config, id string) (string, error) {
-	byID := types.InstanceInformationStringFilter{Key: aws.String("InstanceIds"), Values: []string{id}}
-	nodes, err := awsapi.Nodes(ctx, config, byID)
-	if awsapi.ErrorCode(err) == "InvalidInstanceId" {
-		return "", nil // AWS may answer so for an instance that has never registered.
-	}
-	if err != nil || len(nodes) == 0 {
-		return "", err
-	}
-	return aws.ToString(nodes[0].PlatformName), nil
 }
 
 // imageName is empty if the image cannot be seen, as is common once it is old.

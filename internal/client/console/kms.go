@@ -3,9 +3,9 @@ package console
 import (
 	"context"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kms"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
 // DataKey makes the key of an encrypted session, as [datachannel.Shell] asks.
@@ -18,7 +18,9 @@ func KeyFromKMS(config aws.Config, sessionID, targetID string) DataKey {
 		if challenge != "" {
 			encryptionContext["aws:ssm:RandomChallenge"] = challenge
 		}
-		generated, err := awsapi.Client{Config: config}.GenerateDataKey(ctx, keyID, 64, encryptionContext)
+		generated, err := kms.NewFromConfig(config).GenerateDataKey(ctx, &kms.GenerateDataKeyInput{
+			KeyId: &keyID, NumberOfBytes: aws.Int32(64), EncryptionContext: encryptionContext,
+		})
 		if err != nil {
 			return nil, nil, err
 		}

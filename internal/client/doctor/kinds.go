@@ -51,14 +51,14 @@ func (d *examination) checkGroup(ctx context.Context, name string) (string, erro
 			return "", err
 		}
 		regions = append(regions, config.Region)
-		group, err := awsapi.Client{Config: config}.DescribeGroup(ctx, name)
+		group, err := resolve.Groups{Configs: awsapi.Fixed(config)}.Find(ctx, scope, name)
 		switch {
 		case err != nil:
 			return "", err
 		case group != nil:
 			found = true
-			inService += len(group.InService())
-			members += len(group.Members)
+			inService += len(group.InService)
+			members += len(group.States)
 		}
 	}
 	if !found {

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/aws/smithy-go"
 	"go.uber.org/zap"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
@@ -109,8 +108,8 @@ func (t Transport) Bond(ctx context.Context, to target.Target, port int) (transp
 
 // isAbsent also takes in a session document that does not allow the daemon's port.
 func isAbsent(err error) bool {
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-		return refusal.ErrorCode() == "InvalidParameters" || refusal.ErrorCode() == "ValidationException"
+	if code := awsapi.ErrorCode(err); code != "" {
+		return code == "InvalidParameters" || code == "ValidationException"
 	}
 	endedEarly := errors.Is(err, bond.ErrSessionClosed)
 	return errors.Is(err, datachannel.ErrRefused) || errors.Is(err, bond.ErrNoDaemon) || endedEarly

@@ -1,9 +1,14 @@
 package ssm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
@@ -26,8 +31,11 @@ func executeCommand(ctx context.Context, dialer *Dialer, to target.Target, shell
 		return nil, err
 	}
 	id, _ := target.ParseContainerID(to.ID)
-	command := awsapi.Command{Cluster: id.Cluster, Task: id.Task, Container: to.Name, Line: line}
-	session, err := awsapi.Client{Config: dialer.Config}.ExecuteCommand(ctx, command)
+	input := &ecs.ExecuteCommandInput{Cluster: &id.Cluster, Task: &id.Task, Command: &line, Interactive: true}
+	if to.Name != "" { // A task with one container needs no name.
+		input.Container = &to.Name
+	}
+	reply, err := ecs.NewFromConfig(dialer.Config).ExecuteCommand(ctx, input)
 	if err != nil {
 		return nil, awsapi.Explain(err)
 	}
@@ -40,9 +48,11 @@ func executeCommand(ctx context.Context, dialer *Dialer, to target.Target, shell
 		})
 		defer cancel()
 	}
-	ticket := datachannel.Ticket{URL: session.StreamURL, Token: session.TokenValue}
-	return dialer.Attach(ctx, session.SessionID, ticket, func(config *datachannel.Config) {
-		config.Shell = shell.Settings(dialer.Config, session.SessionID)
+	session := cmp.Or(reply.Session, &ecstypes.Session{})
+	sessionID := aws.ToString(session.SessionId)
+	ticket := datachannel.Ticket{URL: aws.ToString(session.StreamUrl), Token: aws.ToString(session.TokenValue)}
+	return dialer.Attach(ctx, sessionID, ticket, func(config *datachannel.Config) {
+		config.Shell = shell.Settings(dialer.Config, sessionID)
 	})
 }
 

@@ -2,11 +2,8 @@ package ssm
 
 import (
 	"context"
-	"errors"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	"github.com/aws/smithy-go"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -39,7 +36,5 @@ func (r yieldingRetryer) IsErrorRetryable(err error) bool {
 
 // IsThrottledStart reports whether an error is the throttling of StartSession.
 func IsThrottledStart(err error) bool {
-	call, ok := errors.AsType[*smithy.OperationError](err)
-	throttle := retry.ThrottleErrorCode{Codes: retry.DefaultThrottleErrorCodes}
-	return ok && call.OperationName == "StartSession" && throttle.IsErrorThrottle(err) == aws.TrueTernary
+	return awsapi.IsThrottled(err) && awsapi.IsCall(err, "StartSession")
 }
