@@ -1,5 +1,5 @@
-// Package compat holds the programs and the public packages to what the first
-// release offered and wrote. testdata/README.md says how that was recorded.
+// Package compat holds the programs and the public packages to what the releases
+// offered and wrote. testdata/README.md says how that was recorded.
 package compat
 
 import (

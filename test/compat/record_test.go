@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,35 +17,42 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 )
 
-var release = flag.String("release", "", "rewrite testdata from the release that is built in this `folder`")
+var (
+	firstRelease  = flag.String("2e97c20", "", "rewrite that release's testdata, from its build in this `folder`")
+	secondRelease = flag.String("9dc4497", "", "likewise")
+)
 
 // TestRecord is the method by which testdata was made.
 func TestRecord(t *testing.T) {
-	if *release == "" {
-		t.Skip("-release is not given")
-	}
-	for name, record := range map[string]func(*testing.T, machine){
-		"api":      recordAPI,
-		"commands": recordCommands,
-		"pins":     recordPins,
-		"setup":    recordSetup,
-		"gateway":  recordGateway,
-		"upload":   func(_ *testing.T, m machine) { recordCopy(m, "upload") },
-		"download": func(_ *testing.T, m machine) { recordCopy(m, "download") },
+	for name, part := range map[string]struct {
+		release *string
+		record  func(*testing.T, machine)
+	}{
+		"pins":     {firstRelease, recordPins},
+		"setup":    {firstRelease, recordSetup},
+		"gateway":  {firstRelease, recordGateway},
+		"upload":   {firstRelease, func(_ *testing.T, m machine) { recordCopy(m, "upload") }},
+		"download": {firstRelease, func(_ *testing.T, m machine) { recordCopy(m, "download") }},
+		"commands": {secondRelease, recordCommands},
+		"store":    {secondRelease, recordStore},
 	} {
-		t.Run(name, func(t *testing.T) { record(t, newMachine(t, filepath.Join(*release, "bin"))) })
+		t.Run(name, func(t *testing.T) {
+			if *part.release == "" {
+				t.Skip("the release's folder is not given")
+			}
+			part.record(t, newMachine(t, filepath.Join(*part.release, "bin")))
+		})
 	}
 }
 
-func recordAPI(t *testing.T, m machine) {
-	for _, name := range publicPackages {
-		apidiff(t, *release, "-w", m.Path(name), "./"+name)
-		rig.WriteFile(t, "testdata/api/"+name+".gz", compress(t, rig.ReadFile(t, m.Path(name))))
-	}
-}
-
+// recordCommands keeps the commands and flags that the release's manual names.
 func recordCommands(t *testing.T, m machine) {
-	rig.WriteFile(t, "testdata/commands.txt", strings.Join(commandsAndFlags(m.Rig, m.bin), "\n")+"\n")
+	manual := rig.ReadFile(t, *secondRelease+"/README.md")
+	eachFile(t, *secondRelease+"/docs", func(name string) { manual += rig.ReadFile(t, *secondRelease+"/docs/"+name) })
+	shown := slices.DeleteFunc(commandsAndFlags(m.Rig, m.bin), func(line string) bool {
+		return !strings.Contains(manual, regexp.MustCompile(`\B-\w\b|--[\w-]+|\S+$`).FindString(line))
+	})
+	rig.WriteFile(t, "testdata/commands.txt", strings.Join(shown, "\n")+"\n")
 	checkVariables(m.Rig, m.bin)
 }
 
@@ -70,7 +79,7 @@ func recordGateway(t *testing.T, m machine) {
 	must(t, err)
 	rig.WriteFile(t, "testdata/gateway/host_key.pub", rig.KeyLine(key.PublicKey())+"\n")
 
-	rig.WriteFile(t, "testdata/gateway/example.yaml", rig.ReadFile(t, *release+"/examples/gateway.yaml"))
+	rig.WriteFile(t, "testdata/gateway/example.yaml", rig.ReadFile(t, *firstRelease+"/examples/gateway.yaml"))
 	rig.WriteFile(t, "testdata/gateway/example.txt", m.checkExample())
 }
 

@@ -2,14 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"html"
 	"io"
-	"net/http"
-	"net/http/cookiejar"
-	"net/url"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
@@ -34,55 +28,10 @@ func endsBadly(t *testing.T, command *rig.Command, wants ...string) {
 	rig.Contains(t, result.Stderr, wants...)
 }
 
-// startProvider runs an OpenID Connect provider that is not ours.
-func startProvider(r *rig.Rig) (issuer string, provider *rig.Command) {
-	script, err := filepath.Abs("testdata/provider.cjs")
-	if err != nil {
-		r.T.Fatal(err)
-	}
-	provider = r.Command("node-oidc-provider", script).Start()
-	provider.Out.Await(r.T, " is ready")
-	return regexp.MustCompile(`issuer (\S+) is ready`).FindStringSubmatch(provider.Out.String())[1], provider
-}
-
-// enterCode does in the provider's pages what a person would, with what ssh shows.
-func enterCode(t *testing.T, screen *rig.Output, email string) {
-	t.Helper()
-	screen.Await(t, "Never enter a code")
-	shown := regexp.MustCompile(`(http://\S+)\s+and enter the code (\S+)`).FindStringSubmatch(screen.String())
-	jar, err := cookiejar.New(nil)
-	must(t, err)
-	browser := http.Client{Jar: jar, Transport: &http.Transport{DisableKeepAlives: true}}
-	formAction := regexp.MustCompile(`<form[^>]* action="([^"]+)"`)
-	hiddenField := regexp.MustCompile(`<input type="hidden" name="([^"]+)" value="([^"]*)"`)
-
-	response, err := browser.Get(shown[1])
-	var page []byte
-	for range 8 {
-		must(t, err)
-		page, err = io.ReadAll(response.Body)
-		must(t, err)
-		must(t, response.Body.Close())
-		if strings.Contains(string(page), "Sign-in Success") {
-			return
-		}
-		action := formAction.FindSubmatch(page)
-		if action == nil {
-			break
-		}
-		form := url.Values{"user_code": {shown[2]}, "login": {email}, "password": {"any"}}
-		for _, field := range hiddenField.FindAllStringSubmatch(string(page), -1) {
-			form.Set(field[1], html.UnescapeString(field[2]))
-		}
-		response, err = browser.PostForm(html.UnescapeString(string(action[1])), form)
-	}
-	t.Fatalf("the provider's pages ended at:\n%s", page)
-}
-
 func TestGatewaySignsKeysInAtARealProvider(t *testing.T) {
 	const ann = "ann.o'neil@ops.example.test"
 	r := parallel(t, teamFleet)
-	issuer, provider := startProvider(r)
+	issuer, provider := r.StartProvider()
 	r.Write("secret", "secret of the test\n")
 	const format = `
 sso: {issuer: %q, client_id: confidential, client_secret_file: %q}
@@ -106,9 +55,9 @@ users: {listed: {keys: [<listed>]}}`
 	withAgent.Start()
 	unverified := g.As("unverified", "ssh", "signin@gateway").Start()
 	sales := g.As("sales", "ssh", "signin@gateway").Start()
-	enterCode(t, &withAgent.Out, ann)
-	enterCode(t, &unverified.Out, "unverified@ops.example.test")
-	enterCode(t, &sales.Out, "dan@sales.example.test")
+	rig.EnterCode(t, &withAgent.Out, ann)
+	rig.EnterCode(t, &unverified.Out, "unverified@ops.example.test")
+	rig.EnterCode(t, &sales.Out, "dan@sales.example.test")
 	rig.Contains(t, succeeds(t, withAgent), "Signed in as "+ann)
 	endsBadly(t, unverified, "has not verified")
 	endsBadly(t, sales, "no rule lets dan@sales.example.test reach anything")
@@ -143,11 +92,11 @@ users: {listed: {keys: [<listed>]}}`
 
 func TestGatewaySignsInWithNoSecretAndNoUsers(t *testing.T) {
 	r := parallel(t, teamFleet)
-	issuer, _ := startProvider(r)
+	issuer, _ := r.StartProvider()
 	g := r.NewGateway("gateway", fmt.Sprintf("sso: {issuer: %q, client_id: public}", issuer)+signedInRules).Serve()
 	r.Command("ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", r.Path("ann")).OK()
 	ssh := g.As("ann", "ssh", "signin@gateway").Start()
-	enterCode(t, &ssh.Out, "ann@ops.example.test")
+	rig.EnterCode(t, &ssh.Out, "ann@ops.example.test")
 	succeeds(t, ssh)
 	rig.Same(t, g.As("ann", "ssh", "-q", webLogin, "echo hello").OK(), "hello\n")
 }
