@@ -10,7 +10,7 @@ TEST_TOOLS := $(DEMO_TOOLS) scp ssh-agent ssh-add libnss_wrapper.so git git-rece
 	node-oidc-provider dbclient dropbearconvert plink puttygen python-paramiko ansible-playbook-debian \
 	ansible ansible-playbook ansible-inventory ansible-python pwsh curl redis-server redis-cli redis-benchmark packer \
 	haproxy asciinema tofu kustomize systemd-analyze nfpm sshd-recent ssh-recent dropbear dropbearkey setfacl getfacl \
-	logrotate bsdtar apidiff terraform-provider-aws moto_server wine
+	gotestsum logrotate bsdtar terraform-provider-aws moto_server wine
 
 .PHONY: certificates build install tools demo test-build test test-openssh test-quick fuzz lint bench test-aws dist pictures
 
@@ -42,8 +42,7 @@ demo: certificates
 	$(BUILD)
 	@$(RELEASE) go run ./test/sandbox/cmd/sandbox -rtt 30ms -- test/demo/demo.sh
 
-# The race detector needs a C compiler. One package at a time, since some tests
-# hold the programs to a time limit.
+# The race detector needs a C compiler.
 RACE = $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race)
 # Without it, the release's settings spare compiling everything a second time.
 TEST_ENV = $(if $(RACE),,$(RELEASE))
@@ -52,8 +51,7 @@ test-build: tools
 
 # The race detector would otherwise wait a second at the end of each package. Vetting is left to lint.
 test: test-build
-	$(TEST_ENV) GORACE=atexit_sleep_ms=0 scripts/test.sh \
-		go test $(RACE) -vet=off -count=1 -p 1 -parallel 8 -timeout 15m ./...
+	$(TEST_ENV) GORACE=atexit_sleep_ms=0 scripts/test.sh $(RACE) -vet=off -count=1 -timeout 15m
 
 test-openssh: tools
 	scripts/test-openssh.sh

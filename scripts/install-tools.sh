@@ -26,7 +26,7 @@ source_of() {
 	tinyproxy) echo debian tinyproxy-bin ;;
 	redis-server | redis-cli | redis-benchmark) echo debian redis-server ;;
 	systemd-analyze) echo debian systemd ;;
-	logrotate | rsync | curl | dash | packer | haproxy | zip) echo debian "$1" ;;
+	logrotate | rsync | curl | dash | packer | haproxy | zip | gotestsum) echo debian "$1" ;;
 	sshd-recent | ssh-recent) echo conda openssh ;;
 	sshd-oldest | ssh-oldest) echo conda openssh=8.7 ;;
 	bsdtar) echo debian libarchive-tools ;;
@@ -47,7 +47,6 @@ source_of() {
 	tofu) echo conda opentofu ;;
 	nu) echo conda nushell ;;
 	kustomize | asciinema | fish | zsh) echo conda "$1" ;;
-	apidiff) echo go golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f ;;
 	nfpm) echo go github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0 ;;
 	*) echo system "$1" ;;
 	esac
