@@ -1,5 +1,5 @@
-// Package safetext prints text that others chose, such as tags and a peer's messages, so that it cannot control the
-// terminal or forge a line.
+// Package safetext escapes text that others chose, such as tags and a peer's messages, so that it cannot control a
+// terminal, forge a line, or be more than one word to ssh or a shell.
 package safetext
 
 import (

@@ -11,7 +11,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
@@ -133,7 +133,7 @@ func TestTheCLICarriesSSH(t *testing.T) {
 		key := ownKey(r, "standing", "ed25519")
 		rig.WriteFile(t, r.RemotePath(".ssh/authorized_keys"), rig.ReadFile(t, key+".pub"))
 		data := rig.Noise(200 << 10)
-		recipe := openssh.QuoteShell(tools.Need(t, "aws")) +
+		recipe := safetext.QuoteShell(tools.Need(t, "aws")) +
 			" ssm start-session --target %h --document-name " + sandbox.SSHDocument
 		result := r.SSH("-i", key, "-o", "ProxyCommand="+recipe,
 			r.Login, "cat").Input(data).Run()

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
@@ -88,7 +88,7 @@ func TestList(t *testing.T) {
 func isolateSSH(r *rig.Rig) {
 	r.Write("known_hosts", "")
 	bare := r.Write("bare", r.Isolation()+"StrictHostKeyChecking yes\n")
-	r.Script("bin/ssh", `exec `+openssh.QuoteShell(tools.Need(r.T, "ssh"))+` -F `+bare+` "$@"`)
+	r.Script("bin/ssh", `exec `+safetext.QuoteShell(tools.Need(r.T, "ssh"))+` -F `+bare+` "$@"`)
 	r.Setenv("PATH", r.Path("bin")+":/usr/bin:/bin")
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
@@ -98,7 +98,7 @@ func TestDoctorQuotesTheCauseAndNotTheWarningOfAnOldServer(t *testing.T) {
 	}})
 	// The fault is hidden from `ssh -G`, so that doctor tries the login.
 	r.Script("bin/ssh", `[ "$1" != -v ] || set -- -o PubkeyAuthentication=no "$@"`+"\n"+
-		"exec "+openssh.QuoteShell(tools.Need(t, "ssh-recent"))+` "$@"`)
+		"exec "+safetext.QuoteShell(tools.Need(t, "ssh-recent"))+` "$@"`)
 	r.Setenv("PATH", r.Path("bin")+":"+r.Getenv("PATH"))
 	rig.Contains(t, doctor(r, r.Login).Run().Stdout, "ssh says: "+r.Login+": Permission denied")
 }

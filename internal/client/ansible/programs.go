@@ -14,6 +14,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/inventory"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
@@ -64,7 +65,7 @@ func (p programs) vars() inventory.Vars {
 	}
 	// A delegated synchronize runs this command on another machine, which has no link.
 	vars.Set("ansible_rsync_path",
-		`/bin/sh -c 'test -x "$0" || exec rsync "$@"; exec "$0" "$@"' `+openssh.QuoteShell(p.link("rsync")))
+		`/bin/sh -c 'test -x "$0" || exec rsync "$@"; exec "$0" "$@"' `+safetext.QuoteShell(p.link("rsync")))
 	return vars
 }
 
@@ -114,7 +115,7 @@ func withRemoteShell(ssh string, arguments []string) []string {
 	for n, argument := range arguments {
 		shell, found := strings.CutPrefix(argument, "--rsh=")
 		if program, options, _ := strings.Cut(shell, " "); found && filepath.Base(program) == "ssh" {
-			arguments[n] = "--rsh=" + openssh.QuoteShell(ssh) + " " + options
+			arguments[n] = "--rsh=" + safetext.QuoteShell(ssh) + " " + options
 		}
 	}
 	return arguments

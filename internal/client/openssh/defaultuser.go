@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // A command that Match runs can tell ssh nothing but its exit status. So a default user takes two steps:
@@ -53,7 +55,7 @@ func defaultUserCommand(program string, flags []string) string {
 // quoteInMatch quotes a word for the shell, without the characters that one version of
 // ssh or another would take for its own inside Match's double quotes.
 func quoteInMatch(word string) string {
-	if plainWord.MatchString(word) && word[0] != '~' {
+	if safetext.IsPlainWord(word) && word[0] != '~' {
 		return word
 	}
 	var pairs []string

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // An Option is one line of ssh_config.
@@ -65,7 +67,7 @@ func (s Settings) Defeats(needed Option) bool {
 // LookUpPins returns the option that has ssh check host keys against our pins.
 func (ssh Installation) LookUpPins(program string) Option {
 	// Here ssh expands no % in the program's path.
-	return Option{"KnownHostsCommand", QuoteArgument(ssh.Spell(program)) + " known-hosts lookup %I %H %t %K"}
+	return Option{"KnownHostsCommand", safetext.QuoteSSH(ssh.Spell(program)) + " known-hosts lookup %I %H %t %K"}
 }
 
 const aliveInterval = 30 * time.Second
@@ -85,7 +87,7 @@ func tuning(resumeTimeout time.Duration) []Option {
 // which IdentitiesOnly would otherwise hide. Without IdentitiesOnly a full agent uses
 // up sshd's tries. Spent keys that piled up in the agent would do that to other servers.
 func (r Route) identities(ssh Installation) []Option {
-	options := []Option{{"IdentityFile", QuoteArgument(escapeTokens(r.Identity))}}
+	options := []Option{{"IdentityFile", safetext.QuoteSSH(escapeTokens(r.Identity))}}
 	for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk"} {
 		if r.DefaultKeys && Exists(ssh.Expand("~/.ssh/"+name)) {
 			options = append(options, Option{"IdentityFile", "~/.ssh/" + name})
@@ -105,14 +107,14 @@ func (r Route) proxyCommand(ssh Installation, program string) string {
 		// ssh knows of a home folder that this program cannot look up.
 		r.Flags = append(slices.Clone(r.Flags), "--identity="+ssh.Expand(r.Identity))
 	}
-	quote := QuoteShell
+	quote := safetext.QuoteShell
 	if ssh.OS == "windows" && (!ssh.FromGit || r.SuitsBothBuilds(program)) {
 		quote = quoteWindows
 	}
 	own, _ := ssh.Builds() // A shell can start a program by this path too.
 	words := []string{escapeTokens(quote(own.Spell(program))), "connect"}
 	for _, flag := range r.Flags {
-		if !plainWord.MatchString(flag) {
+		if !safetext.IsPlainWord(flag) {
 			flag = escapeTokens(quote(flag))
 		}
 		words = append(words, flag)
@@ -132,7 +134,7 @@ func (ssh Installation) Reuse(dir, prefix string) []Option {
 	}
 	return []Option{
 		{"ControlMaster", "auto"},
-		{"ControlPath", QuoteArgument(escapeTokens(dir) + "/" + prefix + "%C")},
+		{"ControlPath", safetext.QuoteSSH(escapeTokens(dir) + "/" + prefix + "%C")},
 		{"ControlPersist", "5m"},
 	}
 }

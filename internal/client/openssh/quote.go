@@ -5,23 +5,6 @@ import (
 	"strings"
 )
 
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./~:@+,=-]+$`)
-
-// QuoteArgument quotes text for an option that ssh splits into words itself.
-func QuoteArgument(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text) + `"`
-}
-
-// QuoteShell quotes text as one word for a POSIX shell. Others read the word too, so it
-// avoids two usual forms: rsync knows no \' between quotes, and ssh takes a backslash
-// before a closing quote for an escape, and then rejects its whole configuration.
-func QuoteShell(text string) string {
-	return `'` + strings.NewReplacer(`'`, `'"'"'`, `\`, `'"\\"'`).Replace(text) + `'`
-}
-
 var beforeQuote = regexp.MustCompile(`(\\*)("|$)`)
 
 // quoteWindows quotes text as one word for a Windows program, for which backslashes

@@ -3,12 +3,14 @@ package openssh
 import (
 	"slices"
 	"testing"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 func FuzzQuotedTextIsOneWord(f *testing.F) {
 	f.Add(`it's "a\` + "` # $x")
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, quoted := range []string{QuoteShell(text), QuoteArgument(text)} {
+		for _, quoted := range []string{safetext.QuoteShell(text), safetext.QuoteSSH(text)} {
 			if got := Words(quoted + " next"); !slices.Equal(got, []string{text, "next"}) {
 				t.Fatalf("%q was quoted as %s, and read as %q", text, quoted, got)
 			}

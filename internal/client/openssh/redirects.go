@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // Redirects are the lines of the user's own that may lead a host to an instance. Reading them spares
@@ -27,7 +29,7 @@ func ReadRedirects(file string) (Redirects, error) {
 		home, _ := os.UserHomeDir()
 		text = "Host *\n"
 		for _, path := range []string{own, filepath.Join(home, ".ssh", "config"), new(Installation).systemConfig()} {
-			text += "Include " + QuoteArgument(filepath.ToSlash(path)) + "\n"
+			text += "Include " + safetext.QuoteSSH(filepath.ToSlash(path)) + "\n"
 		}
 	}
 

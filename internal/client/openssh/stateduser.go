@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // nobodyStated is the User at the very end of a trial configuration, so ssh takes it only for want of another.
@@ -89,7 +90,7 @@ func (ssh Installation) configText(ctx context.Context, file string) (string, er
 		ssh.FindHome(ctx)
 	}
 	own, err := regularFile(ssh.Expand("~/.ssh/config"))
-	return own + "\nHost *\nInclude " + QuoteArgument(ssh.systemConfig()) + "\n", err
+	return own + "\nHost *\nInclude " + safetext.QuoteSSH(ssh.systemConfig()) + "\n", err
 }
 
 func (ssh Installation) systemConfig() string {

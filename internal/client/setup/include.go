@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 const (
@@ -150,12 +151,12 @@ func includeLine(ssh openssh.Installation, path string) string {
 }
 
 func includedPath(ssh openssh.Installation, path string) string {
-	return openssh.QuoteArgument(includePattern(ssh.Spell(path)))
+	return safetext.QuoteSSH(includePattern(ssh.Spell(path)))
 }
 
 // earlierIncludeLine is how the first release spelled an includeLine, which setup must still find.
 func earlierIncludeLine(path string) string {
-	return "Include " + openssh.QuoteArgument(escapeGlob(filepath.ToSlash(path)))
+	return "Include " + safetext.QuoteSSH(escapeGlob(filepath.ToSlash(path)))
 }
 
 // includePattern matches one path in every version of ssh. From 9.9, an Include expands % and ${NAME}.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // usersPath is the folder in which logins leave the files that name their users.
@@ -30,7 +31,7 @@ func (s *Setup) chooseUser() string {
 
 func (s *Setup) includeUserFiles() openssh.Option {
 	pattern := includePattern(s.usersSpelling()) + "/*" + openssh.UserFileEnding
-	return openssh.Option{Name: "Include", Value: openssh.QuoteArgument(pattern)}
+	return openssh.Option{Name: "Include", Value: safetext.QuoteSSH(pattern)}
 }
 
 func (s *Setup) removeUserFiles() {

@@ -18,9 +18,9 @@ import (
 	"github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer/metadata"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer/plan"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // remote is the instance's files, through one session.
@@ -182,9 +182,9 @@ func (r remote) run(ctx context.Context, script string, arguments ...string) (st
 		return "", context.Cause(ctx)
 	}
 	oneLine := fmt.Sprintf("echo %s; %s", outputMark, strings.ReplaceAll(script, "\n", "; "))
-	command := "sh -c " + openssh.QuoteShell(oneLine) + " sh"
+	command := "sh -c " + safetext.QuoteShell(oneLine) + " sh"
 	for _, argument := range arguments {
-		command += " " + openssh.QuoteShell(argument)
+		command += " " + safetext.QuoteShell(argument)
 	}
 	output, err := r.execute(ctx, command)
 	_, output, ran := strings.Cut(output, outputMark+"\n")

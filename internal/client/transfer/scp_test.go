@@ -22,7 +22,7 @@ import (
 	"github.com/pkg/sftp"
 	"go.uber.org/zap"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
@@ -283,7 +283,7 @@ func newBench(t *testing.T, as *syscall.Credential) bench {
 	t.Cleanup(func() { b.shell(t, b.dir, `chmod -R u+rwx . && rm -rf "$PWD"`) })
 	self, err := os.Executable()
 	must(t, err)
-	b.shell(t, b.dir, "install -m 755 "+openssh.QuoteShell(self)+" copier")
+	b.shell(t, b.dir, "install -m 755 "+safetext.QuoteShell(self)+" copier")
 
 	probe := exec.Command(filepath.Join(b.bin, "setfacl"), "--version")
 	probe.SysProcAttr = &syscall.SysProcAttr{Credential: as}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -113,12 +114,12 @@ func (c Client) options(h host, via string) []openssh.Option {
 		return []openssh.Option{
 			{Name: "HostName", Value: c.Host},
 			{Name: "Port", Value: strconv.Itoa(c.Port)},
-			{Name: "User", Value: openssh.QuoteArgument(h.osUser + "+" + h.ID)},
+			{Name: "User", Value: safetext.QuoteSSH(h.osUser + "+" + h.ID)},
 		}
 	}
 	options := []openssh.Option{{Name: "HostName", Value: h.ID}, {Name: "Port", Value: strconv.Itoa(h.jumpPort)}}
 	if h.osUser != "" {
-		options = append(options, openssh.Option{Name: "User", Value: openssh.QuoteArgument(h.osUser)})
+		options = append(options, openssh.Option{Name: "User", Value: safetext.QuoteSSH(h.osUser)})
 	}
 	// ssh hands a jump's user name to a shell.
 	if target.IsPlainUser(h.osUser) {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/inventory"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // Inventory has the instances that ssh can reach and that are not stopped.
@@ -26,7 +26,7 @@ func (c Client) Inventory(instances []Instance) inventory.Inventory {
 func (c Client) forAnsible(h host) inventory.Host {
 	var arguments []string
 	for _, option := range c.options(h, c.address()) {
-		arguments = append(arguments, "-o", openssh.QuoteShell(option.Name+"="+option.Value))
+		arguments = append(arguments, "-o", safetext.QuoteShell(option.Name+"="+option.Value))
 	}
 	vars := inventory.Vars{}
 	vars.Set("ansible_ssh_common_args", strings.Join(arguments, " "))

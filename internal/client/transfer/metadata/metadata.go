@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // userFlags are the inode flags that chattr sets, without those that describe the layout on disk.
@@ -33,4 +33,4 @@ while [ $# -gt 0 ]; do same "$1" "$2" && echo same || echo different; shift 2; d
 
 // Comparison is a shell script for either system. For each pair of files, it prints "same" or another word.
 var Comparison = `[ "$(uname)" = Darwin ] || exec python3 -ISc ` +
-	openssh.QuoteShell("exec("+strconv.Quote(linuxComparison)+")") + ` "$@"` + "\n" + macComparison
+	safetext.QuoteShell("exec("+strconv.Quote(linuxComparison)+")") + ` "$@"` + "\n" + macComparison
