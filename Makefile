@@ -51,7 +51,7 @@ test-build: tools
 
 # The race detector would otherwise wait a second at the end of each package. Vetting is left to lint.
 test: test-build
-	$(TEST_ENV) GORACE=atexit_sleep_ms=0 scripts/test.sh $(RACE) -vet=off -count=1 -timeout 15m
+	$(TEST_ENV) GORACE=atexit_sleep_ms=0 scripts/test.sh scripts/test-packages.sh $(RACE) -vet=off -count=1 -timeout 15m
 
 test-openssh: tools
 	scripts/test-openssh.sh

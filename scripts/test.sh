@@ -1,7 +1,7 @@
 #!/bin/sh
-# Runs every package's tests, and ends by telling what its tests skipped for want of, even if some failed.
+# Runs a test command, and ends by telling what its tests skipped for want of, even if some failed.
 #
-#   test.sh [FLAGS OF go test]
+#   test.sh COMMAND...
 #
 # The tests write the log through test/sandbox/tools.
 set -eu
@@ -11,23 +11,8 @@ export TEST_SKIP_LOG
 trap 'rm -f "$TEST_SKIP_LOG"' EXIT
 trap 'exit 1' HUP INT TERM
 
-# run FORMAT ARGUMENTS... is go test, with its progress shown where gotestsum could be had.
-run() {
-	format=$1
-	shift
-	if [ -e .tools/bin/gotestsum ]; then
-		.tools/bin/gotestsum --format "$format" --hide-summary skipped -- "$@"
-	else
-		go test "$@"
-	fi
-}
-
-# test/e2e runs by itself, since it fills every core, and a few of its tests hold the programs to a time limit.
-others=$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '/test/e2e$')
 status=0
-# shellcheck disable=SC2086 # The packages are separate words.
-run pkgname "$@" -p 4 -parallel 4 $others || status=$?
-run dots-v1 "$@" -parallel 8 ./test/e2e || status=$?
+"$@" || status=$?
 
 case " $* " in
 *" -race "*) ;;
