@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cp"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer"
 )
@@ -20,9 +19,10 @@ func newCopyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cp SOURCE... DESTINATION",
 		Short: "Copy files over several sessions at once",
-		Long: "Copy files to or from an instance, as scp does, but over as many sessions as make it faster. " +
-			"The remote side is [USER@]TARGET:PATH, and the destination - is the standard output. " +
-			"A copy that was interrupted or failed carries on when it is run again.",
+		Long: `Copy files to or from an instance, as scp does, but over as many sessions as
+make it faster. The remote side is [USER@]TARGET:PATH, and the destination - is
+the standard output. A copy that was interrupted or failed carries on when it is
+run again.`,
 		Example: "  ssm-proxy cp ec2-user@db-01:/backups/dump.gz .\n" +
 			"  ssm-proxy cp -ru --exclude .git site ec2-user@web-01:/srv",
 		Args:              arguments(2, unlimited),
@@ -34,20 +34,20 @@ func newCopyCommand() *cobra.Command {
 			if err := request.ParseOperands(args, runtime.GOOS); err != nil {
 				return err
 			}
-			chosen, err := settingsToReach(cmd, request.Remote)
+			chosen, err := sourcesOf(cmd).ToReach(cmd.Context(), request.Remote)
 			if err != nil {
 				return err
 			}
 			if !cmd.Flags().Changed("sessions") {
 				request.Sessions = chosen.Sessions // If that is 0 too, it depends on the target.
 			}
-			port, err := portFor(cmp.Or(request.Port, portText), request.Port != "" || cmd.Flags().Changed("port"), chosen)
+			port, err := chosen.ChoosePort(cmp.Or(request.Port, portText), request.Port != "" || cmd.Flags().Changed("port"))
 			if err != nil {
 				return err
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			return cp.Run(ctx, cli.New(chosen.Options), request, cp.Remote{Query: chosen.Query, User: chosen.User, Port: port})
+			return cp.Run(ctx, envOf(cmd, chosen), request, cp.Remote{Query: chosen.Query, User: chosen.User, Port: port})
 		},
 	}
 	flags := cmd.Flags()

@@ -6,8 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/connect"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -23,18 +24,19 @@ func newDefaultUserCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch {
 			case os.Getenv(openssh.OnlyAsking) != "":
-				return cli.ErrReported
+				return report.ErrReported
 			case chose != "" && sshuser.Chose(chose):
 				return nil
 			case chose != "":
-				return cli.ErrReported
+				return report.ErrReported
 			case len(args) == 0 || request.Alias == "" || request.UserFiles == "":
 				return usageError(cmd, errors.New("this command is for ssh to run"))
 			}
 			if request.Destination, err = target.ParseDestination(args[0]); err != nil {
 				return err
 			}
-			return sshuser.Choose(cmd.Context(), request)
+			connect.ChooseUser(cmd.Context(), outputOf(cmd), request)
+			return nil
 		},
 	}
 	flags := cmd.Flags()

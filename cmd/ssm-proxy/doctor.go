@@ -13,8 +13,8 @@ func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [[USER@]TARGET]",
 		Short: "Find out why it does not work",
-		Long: "Check each step from ssh's configuration to a real login, " +
-			"and give the fix for the first that fails.",
+		Long: `Check each step from ssh's configuration to a real login, and give the fix for
+the first that fails.`,
 		Example: "  ssm-proxy doctor --profile prod\n" +
 			"  ssm-proxy doctor ec2-user@web-01.ssm",
 		Args:              arguments(0, 1),
@@ -28,7 +28,7 @@ func newDoctorCommand() *cobra.Command {
 			request.Sources = sourcesOf(cmd)
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			return doctor.Run(ctx, request, cmd.OutOrStdout())
+			return doctor.Run(ctx, outputOf(cmd), request)
 		},
 	}
 	cmd.Flags().StringVar(&request.SSHConfig, "ssh-config", "", "check this `file`, not ssh's own")

@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/forwarding"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 )
@@ -15,10 +14,12 @@ func newForwardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forward TARGET -L [BIND:]PORT:[HOST:]PORT ... [-- COMMAND]",
 		Short: "Forward local ports, with no sshd",
-		Long: "Forward local ports to the target, or to hosts behind it, until interrupted. " +
-			"When a session ends, the next connection opens another.\n\n" +
-			"With a COMMAND, the forwards last as long as it runs, and its exit status is ours. It finds the first " +
-			"local port in SSM_PROXY_PORT, and each in SSM_PROXY_PORT_1, SSM_PROXY_PORT_2 and so on.",
+		Long: `Forward local ports to the target, or to hosts behind it, until interrupted.
+When a session ends, the next connection opens another.
+
+With a COMMAND, the forwards last as long as it runs, and its exit status is
+ours. It finds the first local port in SSM_PROXY_PORT, and each in
+SSM_PROXY_PORT_1, SSM_PROXY_PORT_2 and so on.`,
 		Example: "  ssm-proxy forward bastion -L 5432:db.internal:5432 -L 0:3389\n" +
 			"  ssm-proxy forward ecs:shop/api -L 8080:8080 -L 5432:rds:orders\n" +
 			"  ssm-proxy forward bastion -L 0:db.internal:5432 -- sh -c 'pg_dump -h localhost -p $SSM_PROXY_PORT app'",
@@ -38,14 +39,14 @@ func newForwardCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			env := cli.New(chosen.Options)
+			env := envOf(cmd, chosen)
 			request := forwarding.Request{Query: chosen.Query, Specs: specs}
 			if len(args) > 1 {
 				return forwarding.RunCommand(cmd.Context(), env, request, args[1:])
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			return forwarding.Run(ctx, env, cmd.OutOrStdout(), request)
+			return forwarding.Run(ctx, env, request)
 		},
 	}
 	cmd.Flags().StringArrayVarP(&locals, "local", "L", nil,

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/process"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 }
 
 // A harness runs commands against a sandbox, as a user with an empty home folder would. It changes the
-// process's environment and standard streams, so a test that has one cannot be parallel.
+// process's environment, so a test that has one cannot be parallel.
 type harness struct {
 	*sandbox.Sandbox
 	t *testing.T
@@ -123,16 +123,7 @@ func (h *harness) run(args ...string) outcome {
 		return h.runProgram(self, args...)
 	}
 	return h.observe(func(ctx context.Context, stdout, stderr *os.File) int {
-		realArgs, realStdout, realStderr := os.Args, os.Stdout, os.Stderr
-		defer func() { os.Args, os.Stdout, os.Stderr = realArgs, realStdout, realStderr }()
-		os.Args, os.Stdout, os.Stderr = append(os.Args[:1:1], args...), stdout, stderr
-		root = newRootCommand()
-		root.SetArgs(args)
-		if err := root.ExecuteContext(ctx); err != nil {
-			cli.Report(err)
-			return cli.StatusOf(err)
-		}
-		return 0
+		return run(ctx, report.NewOutput(stdout, stderr), args)
 	})
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client/complete"
 )
 
 // helpWidth fits the usual terminal.
@@ -28,7 +31,7 @@ func addHelp(root *cobra.Command) {
 		Example: "  ssm-proxy help cp",
 		ValidArgsFunction: func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 			cmd, _, _ := root.Find(args)
-			return startingWith(typed, commandNames(cmd)), cobra.ShellCompDirectiveNoFileComp
+			return complete.StartingWith(typed, commandNames(cmd)), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
 			cmd, rest, err := root.Find(args)
@@ -49,7 +52,7 @@ func addCompletionCommand(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Short = "Print a shell's completion script"
-	completion.Long = "Print a script with which a shell completes commands, flags, their values and targets."
+	completion.Long = "Print a script with which a shell completes commands, flags, values and targets."
 	completion.Args = arguments(0, 0)
 	completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	examples := map[string]string{
@@ -61,7 +64,7 @@ func addCompletionCommand(root *cobra.Command) {
 	completion.Example = examples["bash"]
 	for _, shell := range completion.Commands() {
 		shell.Short = "Print the script for " + shell.Name()
-		shell.Long = shell.Short + ". To keep it, put the example in the shell's start-up file."
+		shell.Long = shell.Short + ".\nTo keep it, put the example in the shell's start-up file."
 		shell.Example = examples[shell.Name()]
 		shell.Args = arguments(0, 0)
 	}
@@ -77,11 +80,7 @@ func helpText(cmd *cobra.Command, everyFlag bool) string {
 		}
 	}
 
-	description := cmd.Long
-	if description == "" {
-		description = cmd.Short + "."
-	}
-	text.WriteString(wrap(description))
+	text.WriteString(cmp.Or(cmd.Long, cmd.Short+".") + "\n")
 	usage := cmd.UseLine()
 	if cmd.DisableFlagParsing {
 		usage = strings.TrimSuffix(usage, " [flags]") // What comes last there is not ours.
@@ -91,41 +90,21 @@ func helpText(cmd *cobra.Command, everyFlag bool) string {
 	}
 	section("Usage", "  "+usage)
 	section("Available Commands", commandList(cmd))
-	section("Flags", flagList(cmd.LocalNonPersistentFlags()))
+	section("Flags", cmd.LocalNonPersistentFlags().FlagUsagesWrapped(helpWidth))
 	section("Examples", cmd.Example)
 
 	global := cmd.Root().PersistentFlags()
 	if everyFlag {
-		section("Global Flags", flagList(global))
+		section("Global Flags", global.FlagUsagesWrapped(helpWidth))
 		return text.String()
 	}
 	everyday := pflag.NewFlagSet("", pflag.ContinueOnError)
 	for _, name := range everydayFlags {
 		everyday.AddFlag(global.Lookup(name))
 	}
-	section("Global Flags", flagList(everyday))
+	section("Global Flags", everyday.FlagUsagesWrapped(helpWidth))
 	fmt.Fprintf(&text, "\n`%s` shows every global flag.\n",
 		strings.Join(slices.Insert(strings.Fields(cmd.CommandPath()), 1, "help"), " "))
-	return text.String()
-}
-
-// flagList keeps the columns narrow, by giving a long flag a line of its own.
-func flagList(flags *pflag.FlagSet) string {
-	const nameWidth = 30
-	var text strings.Builder
-	for line := range strings.Lines(flags.FlagUsages()) {
-		indent := line[:strings.Index(line, "-")]
-		name, usage, _ := strings.Cut(strings.TrimSpace(line), "  ")
-		name = indent + strings.TrimSuffix(name, "[=true|false]")
-		if len(name)+len("  ") > nameWidth {
-			text.WriteString(name + "\n")
-			name = ""
-		}
-		for _, part := range wrapLine(usage, helpWidth-nameWidth) {
-			fmt.Fprintf(&text, "%-*s%s\n", nameWidth, name, part)
-			name = ""
-		}
-	}
 	return text.String()
 }
 
@@ -146,25 +125,4 @@ func commandList(cmd *cobra.Command) string {
 		fmt.Fprintf(&text, "  %-12s %s\n", child.Name(), child.Short)
 	}
 	return text.String()
-}
-
-func wrap(text string) string {
-	var lines []string
-	for line := range strings.Lines(text) {
-		lines = append(lines, wrapLine(line, helpWidth)...)
-	}
-	return strings.Join(lines, "\n") + "\n"
-}
-
-func wrapLine(text string, width int) []string {
-	var lines []string
-	var line string
-	for _, word := range strings.Fields(text) {
-		if line != "" && len(line+" "+word) > width {
-			lines = append(lines, line)
-			line = ""
-		}
-		line = strings.TrimPrefix(line+" "+word, " ")
-	}
-	return append(lines, line)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 )
 
 func runCommand(line ...string) (string, error) {
@@ -95,7 +95,7 @@ func TestNearMisses(t *testing.T) {
 		_, err := runCommand(strings.Fields(line)...)
 		if err == nil {
 			t.Errorf("%s was accepted", line)
-		} else if got := cli.Explain(err).Hint; !strings.HasPrefix(got, want) {
+		} else if got := report.Explain(err).Hint; !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %q, want %q", line, got, want)
 		}
 	}

@@ -15,9 +15,9 @@ func newHostsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "hosts",
 		Short: "Print a Host entry for each instance",
-		Long: "Print ssh's configuration for each instance, for editors and ssh's own completion. " +
-			"An entry names its instance's id, profile and region, so it always leads to that machine. " +
-			"Global flags are passed on to connect.",
+		Long: `Print ssh's configuration for each instance, for editors and ssh's own
+completion. An entry names its instance's id, profile and region, so it always
+leads to that machine. Global flags are passed on to connect.`,
 		Example: "  ssm-proxy hosts --all > ~/.ssh/ssm-hosts   # and in ~/.ssh/config: Include ssm-hosts",
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runHosts(cmd, all) },

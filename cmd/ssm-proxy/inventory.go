@@ -22,8 +22,8 @@ func newInventoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inventory",
 		Short: "Be an Ansible inventory script",
-		Long: "Print the current account's instances for Ansible, with the ssh options that reach them. " +
-			"Global flags are passed on to connect.",
+		Long: `Print the current account's instances for Ansible, with the ssh options that
+reach them. Global flags are passed on to connect.`,
 		Example: "  ssm-proxy inventory --profile prod\n  ssm-proxy inventory --all",
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runInventory(cmd, f) },

@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/knownhosts"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 func newKnownHostsCommand() *cobra.Command {
@@ -36,7 +36,7 @@ func newKnownHostsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return knownhosts.LookUp(cmd.Context(), chosen.Options, cmd.OutOrStdout(), args[1], key)
+			return knownhosts.LookUp(cmd.Context(), outputOf(cmd), chosen.Options, args[1], key)
 		},
 	}, &cobra.Command{
 		Use:     "list",
@@ -44,7 +44,7 @@ func newKnownHostsCommand() *cobra.Command {
 		Example: "  ssm-proxy known-hosts list",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return knownhosts.List(cli.New(settings.Defaults()), cmd.OutOrStdout())
+			return knownhosts.List(statedir.Default(), cmd.OutOrStdout())
 		},
 	}, &cobra.Command{
 		Use:               "forget TARGET",
@@ -53,15 +53,11 @@ func newKnownHostsCommand() *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: completeTarget(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			chosen, err := settingsToReach(cmd, args[0])
+			chosen, err := sourcesOf(cmd).ToReach(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
-			id, err := knownhosts.Forget(cmd.Context(), cli.New(chosen.Options), chosen.Query)
-			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "The next login to %s pins the key that it offers.\n", id)
-			}
-			return err
+			return knownhosts.Forget(cmd.Context(), envOf(cmd, chosen), chosen.Query)
 		},
 	})
 	return cmd

@@ -26,8 +26,8 @@ func newListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list [FILTER]",
 		Short: "Show instances",
-		Long: "Show the current account's instances. FILTER is a part of a name, a tag's value, " +
-			"the start of an id or an address, KEY=VALUE[,KEY=VALUE...] or asg:NAME.",
+		Long: `Show the current account's instances. FILTER is a part of a name, a tag's value,
+the start of an id or an address, KEY=VALUE[,KEY=VALUE...] or asg:NAME.`,
 		Example: "  ssm-proxy list web --tags Env,Team\n" +
 			"  ssm-proxy list --all Env=prod,Role=db -q",
 		Args:              arguments(0, 1),
@@ -63,7 +63,7 @@ func newListCommand() *cobra.Command {
 			}
 			// An empty account is no failure, but a person has more likely looked in the wrong region.
 			if !f.json && !f.quiet {
-				cli.Tell("no instance was found " + whereSearched(env, listing))
+				env.Out.Notef("no instance was found %s", whereSearched(env, listing))
 			}
 			return nil
 		},
@@ -92,7 +92,7 @@ func search(cmd *cobra.Command, filter string, all bool) (*cli.Env, fleet.Listin
 	var listing fleet.Listing
 	chosen, err := settings.Resolve(in)
 	if err == nil && !chosen.IsAlias {
-		env = cli.New(chosen.Options)
+		env = envOf(cmd, chosen)
 		if listing, err = fleet.Search(cmd.Context(), env, chosen.Query, extent); len(listing.Instances) > 0 {
 			return env, listing, err
 		}
@@ -101,14 +101,14 @@ func search(cmd *cobra.Command, filter string, all bool) (*cli.Env, fleet.Listin
 	if !alias.IsAlias || len(listing.Failures) > 0 && !listing.Failed() {
 		return env, listing, cmp.Or(err, aliasErr)
 	}
-	env = cli.New(alias.Options)
+	env = envOf(cmd, alias)
 	return env, fleet.SearchExactly(cmd.Context(), env, alias.Query), nil
 }
 
 // tellWhatIsLeftOut names the regions that are set up for the current account, and that a listing does not cover.
 func tellWhatIsLeftOut(env *cli.Env, all bool) {
 	if query := env.Options.Query(""); !all && !env.Options.FixesRegion && len(env.LeftOut(query)) > 0 {
-		cli.Tell("listed " + env.Coverage(query))
+		env.Out.Notef("listed %s", env.Coverage(query))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/plugin"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
@@ -20,41 +21,53 @@ import (
 )
 
 func main() {
-	if plugin.IsName(os.Args[0]) {
+	out := report.NewOutput(os.Stdout, os.Stderr)
+	status := runByName(context.Background(), out, os.Args[0], os.Args[1:])
+	cli.EndSessions(out)
+	os.Exit(status)
+}
+
+// runByName acts as the program whose name it was started under, and returns the exit status.
+func runByName(ctx context.Context, out report.Output, name string, args []string) int {
+	switch {
+	case plugin.IsName(name):
 		if program, found := setup.UpgradedProgram(); found {
 			process.HandOver(program)
 		}
-		status := runAsPlugin(os.Args[1:])
-		cli.EndSessions()
-		os.Exit(status)
+		return plugin.Main(out, args)
+	case ansible.IsLink(name):
+		_ = out.Error(ansible.Become(ctx, name, args))
+		return ansible.StatusUnreachable
 	}
-	if ansible.IsLink(os.Args[0]) {
-		cli.Report(ansible.Become(context.Background(), os.Args[0], os.Args[1:]))
-		os.Exit(ansible.StatusUnreachable)
-	}
+	return run(ctx, out, args)
+}
+
+// run runs one of ssm-proxy's own commands.
+func run(ctx context.Context, out report.Output, args []string) int {
 	root := newRootCommand()
+	root.SetOut(out.Stdout)
+	root.SetErr(out.Stderr)
+	root.SetArgs(args)
 	// Before the flags are read, since an error in them must be seen too.
-	if cmd, _, err := root.Find(os.Args[1:]); err == nil && cmd.Name() == "connect" {
+	if cmd, _, err := root.Find(args); err == nil && cmd.Name() == "connect" {
 		process.HandOverToSelf()
 		term.ReclaimStderr()
 	}
-	if cmd, err := root.ExecuteContextC(context.Background()); err != nil {
-		cli.Report(err)
-		if cmd.Name() == "inventory" && ansible.StopCaller(context.Background(), os.Stdout) {
-			return
-		}
-		cli.EndSessions()
-		os.Exit(cli.StatusOf(err))
+	cmd, err := root.ExecuteContextC(ctx)
+	if out.Error(err) == nil || cmd.Name() == "inventory" && ansible.StopCaller(ctx, out.Stdout) {
+		return 0
 	}
-	cli.EndSessions()
+	return report.StatusOf(err)
 }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ssm-proxy",
 		Short: "Reach AWS instances over SSH through Session Manager",
-		Long: "Reach AWS instances over SSH through Session Manager.\n\n" +
-			"Each global flag can also be set in the environment: --key-type as SSM_PROXY_KEY_TYPE, and so on.",
+		Long: `Reach AWS instances over SSH through Session Manager.
+
+Each global flag can also be set in the environment: --key-type as
+SSM_PROXY_KEY_TYPE, and so on.`,
 		Example: "  ssm-proxy setup\n" +
 			"  ssm-proxy list\n" +
 			"  ssh ec2-user@web-01.ssm",

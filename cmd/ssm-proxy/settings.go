@@ -8,13 +8,23 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/fleet"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sources"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-func sourcesOf(cmd *cobra.Command) *cli.Sources {
-	return cli.NewSources(settings.Given(cmd.Root().PersistentFlags()))
+func outputOf(cmd *cobra.Command) report.Output {
+	return report.NewOutput(cmd.OutOrStdout(), cmd.ErrOrStderr())
+}
+
+func envOf(cmd *cobra.Command, chosen settings.Settings) *cli.Env {
+	return cli.New(outputOf(cmd), chosen.Options)
+}
+
+func sourcesOf(cmd *cobra.Command) *sources.Reader {
+	return sources.New(settings.Given(cmd.Root().PersistentFlags()))
 }
 
 // settingsFor returns the settings of a command that has no target.
@@ -22,16 +32,7 @@ func settingsFor(cmd *cobra.Command, use settings.Use) (settings.Settings, error
 	return sourcesOf(cmd).Settings(cmd.Context(), use, target.Destination{})
 }
 
-// settingsToReach returns the settings for a [USER@]TARGET.
-func settingsToReach(cmd *cobra.Command, word string) (settings.Settings, error) {
-	destination, err := target.ParseDestination(word)
-	if err != nil {
-		return settings.Settings{}, err
-	}
-	return sourcesOf(cmd).Settings(cmd.Context(), settings.ToReach, destination)
-}
-
-// settingsWithNoUser is settingsToReach for a command that does not log in.
+// settingsWithNoUser returns the settings to reach a target, for a command that does not log in.
 func settingsWithNoUser(cmd *cobra.Command, word string) (settings.Settings, error) {
 	if destination, err := target.ParseDestination(word); err == nil && destination.User != "" {
 		return settings.Settings{}, &hint.Error{
@@ -39,15 +40,7 @@ func settingsWithNoUser(cmd *cobra.Command, word string) (settings.Settings, err
 			Hint:    "Leave out USER@, or use `ssm-proxy ssh`. For a Name tag with an @, write Name=NAME.",
 		}
 	}
-	return settingsToReach(cmd, word)
-}
-
-// portFor prefers the port that is given, and then an alias's.
-func portFor(given string, isGiven bool, chosen settings.Settings) (int, error) {
-	if !isGiven && chosen.Port != 0 {
-		return chosen.Port, nil
-	}
-	return target.ParsePort(given)
+	return sourcesOf(cmd).ToReach(cmd.Context(), word)
 }
 
 // extentOf reads what --all covers, and so what the command does with its settings.

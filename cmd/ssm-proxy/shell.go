@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/shell"
 )
 
@@ -15,8 +14,8 @@ func newShellCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "shell TARGET",
 		Short: "Open Session Manager's own shell, with no sshd",
-		Long: "Open Session Manager's own shell, or the shell or command that --document describes. " +
-			"Type ~. at the start of a line to leave one that does not answer.",
+		Long: `Open Session Manager's own shell, or the shell or command that --document
+describes. Type ~. at the start of a line to leave one that does not answer.`,
 		Example: "  ssm-proxy shell web-01\n" +
 			"  ssm-proxy shell --any ecs:shop/api\n" +
 			"  ssm-proxy shell web-01 --document AWS-StartInteractiveCommand --parameter 'command=bash -l'",
@@ -36,7 +35,7 @@ func newShellCommand() *cobra.Command {
 				}
 				request.Parameters[name] = append(request.Parameters[name], value)
 			}
-			return shell.Run(cli.New(chosen.Options), request)
+			return shell.Run(envOf(cmd, chosen), request)
 		},
 	}
 	cmd.Flags().StringArrayVar(&parameters, "parameter", nil, "a `NAME=VALUE` for the document; may be repeated")

@@ -6,11 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sshcmd"
-	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 func newSSHCommand() *cobra.Command {
@@ -18,9 +15,9 @@ func newSSHCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "ssh [ssh options] [USER@]TARGET [ssh options] [COMMAND]",
 		Short: "Run ssh with no set-up",
-		Long: "Run the system's ssh through ssm-proxy. Before the target, long flags and -v are ours; " +
-			"all else goes to ssh. With no target, with USER@ alone, or with a name that has several matches, " +
-			"choose one from a list.",
+		Long: `Run the system's ssh through ssm-proxy. Before the target, long flags and -v are
+ours; all else goes to ssh. With no target, with USER@ alone, or with a name
+that has several matches, choose one from a list.`,
 		Example:            "  ssm-proxy ssh --profile prod -L 8080:localhost:80 ec2-user@web-01",
 		DisableFlagParsing: true,
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -38,28 +35,9 @@ func newSSHCommand() *cobra.Command {
 			if help, _ := cmd.Flags().GetBool("help"); help {
 				return cmd.Help()
 			}
-			destination, err := parseSSHDestination(line.Destination)
-			if err != nil {
-				return err
-			}
-			sources := sourcesOf(cmd)
-			sources.SSH = &line
-			chosen, err := sources.Settings(cmd.Context(), settings.ToReach, destination)
-			if err != nil {
-				return err
-			}
-			request := sshcmd.Request{Settings: chosen, User: destination.User, Line: line}
-			return sshcmd.Run(cmd.Context(), cli.New(chosen.Options).BeforeSSH(line), request)
+			return sshcmd.Run(cmd.Context(), outputOf(cmd), sourcesOf(cmd), line)
 		},
 	}
-}
-
-// parseSSHDestination allows the host to be left out, for the user to choose.
-func parseSSHDestination(text string) (target.Destination, error) {
-	if user, onlyUser := strings.CutSuffix(text, "@"); text == "" || onlyUser && user != "" {
-		return target.Destination{User: user}, nil
-	}
-	return target.ParseDestination(text)
 }
 
 var ourShortFlags = regexp.MustCompile(`^-(h|v+)$`)

@@ -5,6 +5,7 @@ package hint
 type Error struct {
 	Problem string // one line: what went wrong
 	Hint    string // one line: what to try
+	Flags   string // ssm-proxy's global flags that do what Hint says, with spaces and no dashes: "start wait"
 	Err     error  // the cause, if any; its text may not be safe to show
 }
 
@@ -12,6 +13,3 @@ func (e *Error) Error() string { return e.Problem }
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
-
-// SeeLog is the hint for a failure that has no better one.
-const SeeLog = "Turn logging on for details."

@@ -147,19 +147,21 @@ func sameMachines(one, other []target.Target) bool {
 func errTwoMeanings(query target.Query, one, other *reading, isNamesake bool) error {
 	first, second := one.describe(), other.describe()
 	fix := "Name the one that you mean by its id."
+	var flags string
 	switch {
 	case isNamesake:
 		first, second = "ssh's alias for "+first, "the name "+second
 		fix = fmt.Sprintf("Name the one that you mean by its id, or the second as Name=%s.", other.query.Name)
 	case one.query.Name == other.query.Name && !slices.Equal(one.query.Scopes(), other.query.Scopes()):
 		second += ", where ssh is set up to look"
-		fix = "Say where to look, with --region or --regions."
+		fix, flags = "Say where to look, with --region or --regions.", "region regions"
 	case other.query.Any && !one.query.Any:
-		fix = "Name the one that you mean by its id, or write --any in place of any."
+		fix, flags = "Name the one that you mean by its id, or write --any in place of any.", "any"
 	}
 	return &hint.Error{
 		Problem: fmt.Sprintf("%q has two meanings: %s, and %s", cmp.Or(query.Word, query.Name), first, second),
 		Hint:    fix,
+		Flags:   flags,
 	}
 }
 

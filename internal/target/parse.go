@@ -80,16 +80,21 @@ type Destination struct {
 // ParseDestination splits at the last @, as ssh does. An @ in a tag's value, as in
 // Owner=ann@example.com, is a part of the host.
 func ParseDestination(text string) (Destination, error) {
-	beforeValue, _, _ := strings.Cut(text, "=")
-	at := strings.LastIndex(beforeValue, "@")
-	destination := Destination{User: text[:max(at, 0)], Host: text[at+1:]}
-	if destination.Host == "" || at == 0 {
+	user, host := CutUser(text)
+	if host == "" || user == "" && host != text {
 		return Destination{}, &hint.Error{
 			Problem: fmt.Sprintf("%q is not a target", text),
 			Hint:    "Write TARGET or USER@TARGET, such as ec2-user@i-0123456789abcdef0.",
 		}
 	}
-	return destination, nil
+	return Destination{User: user, Host: host}, nil
+}
+
+// CutUser is the split that [ParseDestination] makes, with no checks.
+func CutUser(text string) (user, host string) {
+	beforeValue, _, _ := strings.Cut(text, "=")
+	at := strings.LastIndex(beforeValue, "@")
+	return text[:max(at, 0)], text[at+1:]
 }
 
 // SSHPort is where sshd listens unless it is told otherwise.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -51,7 +53,9 @@ type user struct {
 	env *cli.Env
 }
 
-func newUser(p place, options settings.Options) user { return user{p, cli.New(options)} }
+func newUser(p place, options settings.Options) user {
+	return user{p, cli.New(report.Output{Stdout: io.Discard, Stderr: io.Discard}, options)}
+}
 
 func (u user) query(name string) target.Query {
 	host := target.ParseHost(name, "")

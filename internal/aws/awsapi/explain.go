@@ -12,9 +12,8 @@ import (
 	"os"
 	"strings"
 
-	smithyhttp "github.com/aws/smithy-go/transport/http"
-
 	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -26,18 +25,21 @@ import (
 // quotes when it rejects a signature.
 func Explain(err error) *hint.Error {
 	problem := err.Error()
-	fix := ""
+	var fix, flags string
 	// Where one call led to another, such as for credentials, the outer one wraps
 	// the inner, and only the inner says anything.
 	if call, ok := errors.AsType[*smithy.OperationError](err); ok {
 		explained := explainCall(call)
 		problem = strings.Replace(problem, call.Error(), explained.Problem, 1)
-		fix = explained.Hint
+		fix, flags = explained.Hint, explained.Flags
 	}
-	if known, ok := errors.AsType[*hint.Error](err); ok {
-		fix = cmp.Or(known.Hint, fix)
+	if known, ok := errors.AsType[*hint.Error](err); ok && known.Hint != "" {
+		fix, flags = known.Hint, known.Flags
 	}
-	return &hint.Error{Problem: oneLine(problem), Hint: oneLine(cmp.Or(fix, hintFor(err))), Err: markDenial(err)}
+	if fix = cmp.Or(fix, hintFor(err)); fix == "" {
+		fix, flags = "Turn logging on for details.", "verbose"
+	}
+	return &hint.Error{Problem: oneLine(problem), Hint: oneLine(fix), Flags: flags, Err: markDenial(err)}
 }
 
 // iamPrefix turns a service's id in the SDK into its prefix in IAM actions.
@@ -148,7 +150,7 @@ func hintFor(err error) string {
 	case network:
 		return hintNetwork
 	}
-	return hint.SeeLog
+	return ""
 }
 
 // CredentialsError explains a failure to get credentials.

@@ -162,7 +162,9 @@ func (c *credentials) explain(err error, from source) error {
 	case wrongMFACode(err):
 		return &hint.Error{Problem: explained.Problem, Hint: "Try again with the next MFA code; each works once."}
 	}
-	return &hint.Error{Problem: "cannot get AWS credentials: " + explained.Problem, Hint: explained.Hint, Err: err}
+	return &hint.Error{
+		Problem: "cannot get AWS credentials: " + explained.Problem, Hint: explained.Hint, Flags: explained.Flags, Err: err,
+	}
 }
 
 // wrongMFACode reads the message, since STS gives this the code of any other denial.

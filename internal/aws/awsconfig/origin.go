@@ -50,6 +50,7 @@ func describe(from source, p profile, options Options) Origin {
 		origin.Warning = &hint.Error{
 			Problem: fmt.Sprintf("profile %s is selected, but the environment wins, as in the AWS CLI", p.name),
 			Hint:    "Unset AWS_ACCESS_KEY_ID and AWS_WEB_IDENTITY_TOKEN_FILE, or pass --profile.",
+			Flags:   "profile",
 		}
 	case !slices.Contains([]string{"", "true", "false", "0"}, strings.ToLower(fips)):
 		origin.Warning = &hint.Error{

@@ -182,12 +182,13 @@ func (d *tlsDialer) handshake(ctx context.Context, conn net.Conn, address string
 	if limited.Err() == nil || ctx.Err() != nil {
 		return nil, err
 	}
-	fix := "Check that the firewall allows that host."
+	fix, flags := "Check that the firewall allows that host.", ""
 	if d.postQuantum == PostQuantumOn {
-		fix = "Some firewalls drop a post-quantum ClientHello; try --post-quantum auto."
+		fix, flags = "Some firewalls drop a post-quantum ClientHello; try --post-quantum auto.", "post-quantum"
 	}
 	return nil, &hint.Error{
 		Problem: fmt.Sprintf("the TLS handshake with %s got no answer in %v", config.ServerName, handshakeTimeout),
 		Hint:    fix,
+		Flags:   flags,
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/fleet"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/inventory"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -64,7 +65,7 @@ func Make(ctx context.Context, env *cli.Env, request Request) (inventory.Invento
 	for place := range routes.Places {
 		inventory.SetVars(placeLabel(place), programs.vars())
 	}
-	tellOfSplits(inventory)
+	tellOfSplits(env.Out, inventory)
 	return inventory, nil
 }
 
@@ -106,14 +107,14 @@ func placeOf(instance fleet.Instance) string {
 
 func keyOf(tag inventory.Label) string { return strings.TrimPrefix(tag.Kind, inventory.TagPrefix) }
 
-func tellOfSplits(inventory inventory.Inventory) {
+func tellOfSplits(out report.Output, inventory inventory.Inventory) {
 	for _, shared := range slices.Sorted(maps.Keys(inventory.Split)) {
 		var groups []string
 		for tag, group := range inventory.Split[shared] {
 			groups = append(groups, fmt.Sprintf("%s for %q", group, keyOf(tag)+"="+tag.Value))
 		}
 		slices.Sort(groups)
-		cli.Tell(fmt.Sprintf("there is no group %s, since it would hold different tags. Use %s.",
-			shared, strings.Join(groups, ", or ")))
+		out.Notef("there is no group %s, since it would hold different tags. Use %s.",
+			shared, strings.Join(groups, ", or "))
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -28,9 +29,9 @@ func mayBeElsewhere(err error) bool {
 	return awsapi.IsDenied(err) || errors.Is(err, target.ErrNoRegion)
 }
 
-// findElsewhere returns an id's target as each other place sees it, and says where that is. If
-// there is none, or the id's own scope has it after all, the failure that led here stands.
-func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error) ([]target.Target, error) {
+// findElsewhere returns an id's target as each other place sees it. It returns the failure
+// that led here if no place has the id, or if the id's own scope has it after all.
+func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error) ([]resolve.Sighting, error) {
 	places := e.otherPlaces(t.Scope)
 	if len(places) == 0 || ctx.Err() != nil {
 		return nil, e.notSearchedElsewhere(failure)
@@ -65,28 +66,24 @@ func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error)
 	if !errors.Is(failure, target.ErrNoRegion) && !errors.Is(failure, awsconfig.ErrNoCredentials) {
 		unanswered = append(unanswered, unansweredHere...)
 	}
-	if err := e.checkOnlyBearer(sightings[0], unanswered); err != nil {
+	if err := e.checkIDIsUnique(sightings[0], unanswered); err != nil {
 		return nil, err
 	}
 
-	var found []target.Target
 	for _, sighting := range sightings {
-		if !sameHome(sighting.Facts, sightings[0].Facts) {
+		if !samePlace(sighting.Facts, sightings[0].Facts) {
 			return nil, &hint.Error{
 				Problem: fmt.Sprintf("%s is in both %s and %s", t.ID, sightings[0].Place, sighting.Place),
 				Hint:    "Choose one with --profile and --region.",
+				Flags:   "profile region",
 			}
 		}
-		found = append(found, sighting.Target)
 	}
-	if _, told := e.toldOf.LoadOrStore(t.ID, true); !told && !e.process.Follower {
-		Tell(fmt.Sprintf("found %s in %s", t.ID, sightings[0].Place))
-	}
-	return found, nil
+	return sightings, nil
 }
 
-// homeLife is how long it is remembered where an id was found.
-const homeLife = 24 * time.Hour
+// placeCacheLife is how long the cache keeps the places where an id was found.
+const placeCacheLife = 24 * time.Hour
 
 // locateIn first asks the places that last had an id, so that a playbook's many logins do not each search
 // every account. A short id is always looked for everywhere, since another region may have gained one too.
@@ -94,13 +91,13 @@ func (e *Env) locateIn(ctx context.Context, id string, places []target.Place) ([
 	quiet := e.Quiet().Resolver
 	dir, name := e.State.Sub("homes"), statedir.Name(id, fmt.Sprint(places))
 	positions, _ := statedir.Load[[]int](dir, name)
-	var homes []target.Place
+	var cached []target.Place
 	for position, place := range places {
 		if slices.Contains(positions, position) {
-			homes = append(homes, place)
+			cached = append(cached, place)
 		}
 	}
-	if sightings, _ := quiet.Locate(ctx, id, homes); len(sightings) > 0 && len(sightings) == len(homes) {
+	if sightings, _ := quiet.Locate(ctx, id, cached); len(sightings) > 0 && len(sightings) == len(cached) {
 		return sightings, nil
 	}
 
@@ -110,19 +107,20 @@ func (e *Env) locateIn(ctx context.Context, id string, places []target.Place) ([
 		for _, sighting := range sightings {
 			positions = append(positions, slices.Index(places, sighting.Place))
 		}
-		dir.Sweep(homeLife)
+		dir.Sweep(placeCacheLife)
 		_ = statedir.Save(dir, name, positions) // Without it, the next search is as wide as this one.
 	}
 	return sightings, unanswered
 }
 
-// checkOnlyBearer refuses a short id if a region that gave no answer may have another machine with that id.
-func (e *Env) checkOnlyBearer(found resolve.Sighting, unanswered []target.Place) error {
+// checkIDIsUnique refuses a short id if a region that gave no answer may have another machine with that id.
+func (e *Env) checkIDIsUnique(found resolve.Sighting, unanswered []target.Place) error {
 	for _, place := range unanswered {
 		if place.Scope = e.inEffect(place.Scope); !target.IsUniqueID(found.ID) && place.Scope.Region != found.Region {
 			return &hint.Error{
 				Problem: fmt.Sprintf("%s is in %s, but %s could not be searched for another", found.ID, found.Place, place),
 				Hint:    "A short id is unique only within its region, so give --profile and --region.",
+				Flags:   "profile region",
 			}
 		}
 	}
@@ -135,21 +133,20 @@ func (e *Env) notSearchedElsewhere(failure error) error {
 	if places, _ := e.Places(); len(places) < 2 || !isStated || awsapi.IsDenied(failure) {
 		return failure
 	}
-	return &notedError{failure: failure, hint: Explain(failure).Hint + " " + noteStayed}
+	return report.ExtendHint("", failure, " "+noteNotSearched)
 }
 
-const noteStayed = "With no suffix, profile or region stated, the other accounts are searched too."
+const noteNotSearched = "With no suffix, profile or region stated, the other accounts are searched too."
 
-// sameHome is needed because a short id is unique only within its region.
-func sameHome(a, b target.Facts) bool { return a.Region == b.Region && a.Account == b.Account }
+// samePlace is needed because a short id is unique only within its region.
+func samePlace(a, b target.Facts) bool { return a.Region == b.Region && a.Account == b.Account }
 
 func (e *Env) notFoundElsewhere(failure error, places, unanswered []target.Place) error {
-	explained := Explain(failure)
 	note := "It is in no other account or region that is set up."
 	if e.Options.Suffix != "" {
 		note = "It is in no other region of that suffix. Without the suffix, the other accounts are searched too."
 	} else if e.Options.FixesProfile || e.Options.FixesRegion {
-		note = noteStayed
+		note = noteNotSearched
 	}
 	if len(unanswered) > 0 {
 		var profiles []string
@@ -160,5 +157,5 @@ func (e *Env) notFoundElsewhere(failure error, places, unanswered []target.Place
 		note = fmt.Sprintf("Of %d other places that are set up, %d could not be searched, under these profiles: %s. "+
 			"`ssm-proxy list --all` says why.", len(places), len(unanswered), strings.Join(slices.Compact(profiles), ", "))
 	}
-	return &notedError{failure: failure, hint: explained.Hint + " " + note}
+	return report.ExtendHint("", failure, " "+note)
 }

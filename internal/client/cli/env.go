@@ -1,19 +1,19 @@
-// Package cli has what all of ssm-proxy's commands share. Each command's work is a package below it.
+// Package cli finds and dials a command's machines, under the user's settings and across the accounts that are set up.
 package cli
 
 import (
 	"context"
 	"fmt"
-	"os"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/signin"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
@@ -28,6 +28,7 @@ import (
 // Env is the user's settings, and the parts that are made from them. It is fixed once made.
 type Env struct {
 	Options settings.Options
+	Out     report.Output
 	State   statedir.Dir
 	Logger  *zap.Logger
 
@@ -36,13 +37,12 @@ type Env struct {
 	Transport ssm.Transport
 	Pins      login.Pins
 
-	process Process
-	quiet   func() *Env
-	toldOf  *sync.Map // the ids that the user knows to be in another place
+	quiet     func() *Env
+	announced sync.Map // the ids that the user has been told are in another account or region
 }
 
-// Process is what bears on how a process may get its credentials.
-type Process struct {
+// Credentials say how a process may get AWS credentials.
+type Credentials struct {
 	// AskMFA gets a code from the user. If it is nil, nobody can be asked.
 	AskMFA func(ctx context.Context, serial string) (string, error)
 	// OfferSignIn lets the user renew an SSO login. If it is nil, nobody can be asked.
@@ -50,40 +50,41 @@ type Process struct {
 	// SessionID is an SSM session that another program has started. A role is then assumed
 	// as that session's owner.
 	SessionID string
-	// Follower is for a process that serves the same ssh as a `connect`.
-	Follower bool
+	// Reuse takes over the credentials that another process has just got for the same ssh, so that
+	// nobody is asked twice.
+	Reuse bool
 	// Unattended also keeps a credential_process from the terminal.
 	Unattended bool
-
-	afterLookup bool
 }
 
-// New returns the Env of a command that may ask the user questions. It reads no file.
-func New(options settings.Options) *Env {
-	return NewFor(Process{AskMFA: AskMFA, OfferSignIn: OfferSignIn}, options)
+// Interactive lets a command ask the user questions.
+func Interactive() Credentials { return Credentials{AskMFA: signin.AskMFA, OfferSignIn: signin.Offer} }
+
+// New returns the Env of an interactive command. It reads no file.
+func New(out report.Output, options settings.Options) *Env {
+	return NewWith(Interactive(), out, options)
 }
 
-// NewFor is New for any kind of process.
-func NewFor(process Process, options settings.Options) *Env {
-	env := &Env{Options: options, State: statedir.Default(), Logger: newLogger(options.Verbosity)}
-	env.process = process
-	env.toldOf = &sync.Map{}
+// NewWith is New with other rules for credentials.
+func NewWith(credentials Credentials, out report.Output, options settings.Options) *Env {
+	env := &Env{Options: options, Out: out, State: statedir.Default(), Logger: out.Logger(options.Verbosity)}
 	env.quiet = sync.OnceValue(func() *Env {
-		return NewFor(Process{SessionID: process.SessionID, Follower: process.Follower, Unattended: true}, options)
+		quiet := Credentials{SessionID: credentials.SessionID, Reuse: credentials.Reuse, Unattended: true}
+		return NewWith(quiet, out, options)
 	})
 	var loginNotice sync.Once
 	env.Accounts = awsconfig.NewAccounts(awsconfig.Options{
 		PostQuantum: options.PostQuantum,
 		State:       env.State,
-		SessionName: awsconfig.OwnerOf(process.SessionID),
-		Follower:    process.Follower || process.afterLookup,
-		Unattended:  process.Unattended,
-		AskMFA:      process.AskMFA,
-		OfferSignIn: process.OfferSignIn,
+		SessionName: awsconfig.OwnerOf(credentials.SessionID),
+		Follower:    credentials.Reuse,
+		Unattended:  credentials.Unattended,
+		AskMFA:      credentials.AskMFA,
+		OfferSignIn: credentials.OfferSignIn,
 		OnLoginNeeded: func(err *hint.Error) {
 			// A resume goes on trying, so the session survives if the user acts in time.
 			loginNotice.Do(func() {
-				Warn(fmt.Errorf("cannot renew the AWS credentials (profile %s): %w", profileName(options.Scope()), err))
+				out.Warn(fmt.Errorf("cannot renew the AWS credentials (profile %s): %w", profileName(options.Scope()), err))
 			})
 		},
 	})
@@ -105,14 +106,6 @@ func NewFor(process Process, options settings.Options) *Env {
 	}
 	env.Pins = login.Pins{Dir: env.State, Config: env.AWS}
 	return env
-}
-
-// AfterLookup returns an Env that takes over the credentials which another process has just got
-// for the same ssh, so that nobody is asked twice.
-func (e *Env) AfterLookup() *Env {
-	process := e.process
-	process.afterLookup = true
-	return NewFor(process, e.Options)
 }
 
 // Quiet returns an Env with the same settings that asks the user nothing.
@@ -159,37 +152,7 @@ func (e *Env) OwnLogin(to target.Target, port int, user string) (login.Request, 
 	return login.Request{To: to, Port: port, User: user, Signer: signer}, err
 }
 
-// AskMFA asks for a code on the terminal.
-func AskMFA(ctx context.Context, serial string) (string, error) {
-	tty, err := term.Open()
-	if err != nil {
-		return "", awsconfig.ErrNoTerminal
-	}
-	defer func() { _ = tty.Close() }()
-	return tty.Ask(ctx, fmt.Sprintf("MFA code for %s: ", serial))
-}
-
 func showWaiting(to target.Target) (show func(string), erase func()) {
 	var status term.Status
 	return func(text string) { status.Show("ssm-proxy: " + to.ID + ": " + text) }, status.Clear
-}
-
-func newLogger(verbosity int) *zap.Logger {
-	if verbosity <= 0 {
-		return zap.NewNop()
-	}
-	level := zapcore.InfoLevel
-	if verbosity > 1 {
-		level = zapcore.DebugLevel
-	}
-	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
-		TimeKey:          "time",
-		NameKey:          "name",
-		MessageKey:       "message",
-		ConsoleSeparator: " ",
-		LineEnding:       lineEnding(),
-		EncodeTime:       zapcore.TimeEncoderOfLayout("15:04:05.000"),
-		EncodeDuration:   zapcore.StringDurationEncoder,
-	})
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)).Named("ssm-proxy:")
 }

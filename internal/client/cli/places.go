@@ -12,7 +12,7 @@ import (
 )
 
 // Scopes returns the regions of the current account. There are several only with --regions.
-func (e *Env) Scopes() []target.Scope { return e.Options.Query("").Scopes() }
+func (e *Env) Scopes() []target.Scope { return e.Options.Scopes() }
 
 // Places returns the regions of the current account, and then all the others that are set up.
 // Each that is set up has its suffix. The current account is left out if it has no region and
@@ -22,9 +22,9 @@ func (e *Env) Places() ([]target.Place, error) {
 	if err != nil {
 		return nil, err
 	}
-	var taught []target.Place
+	var saved []target.Place
 	for _, block := range blocks {
-		taught = append(taught, placesOf(block.Block)...)
+		saved = append(saved, placesOf(block.Block)...)
 	}
 
 	var places []target.Place
@@ -39,11 +39,11 @@ func (e *Env) Places() ([]target.Place, error) {
 		places = append(places, place)
 	}
 	for _, scope := range e.Scopes() {
-		if e.inEffect(scope).Region != "" || len(taught) == 0 {
+		if e.inEffect(scope).Region != "" || len(saved) == 0 {
 			add(target.Place{Suffix: e.Options.Suffix, Scope: scope})
 		}
 	}
-	for _, place := range taught {
+	for _, place := range saved {
 		add(place)
 	}
 	return places, nil

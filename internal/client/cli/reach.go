@@ -38,7 +38,11 @@ func (e *Env) Candidates(ctx context.Context, query target.Query) ([]target.Targ
 	}
 	// People with many profiles often have no default one.
 	elsewhere, err := e.findElsewhere(ctx, target.ByID(query.Name, query.Scope), err)
-	return elsewhere[:min(1, len(elsewhere))], err
+	if err != nil {
+		return nil, err
+	}
+	e.announce(elsewhere[0])
+	return []target.Target{elsewhere[0].Target}, nil
 }
 
 // Select finds the machines of a command for many, with their facts. Only an id that we may not look up has none.
@@ -81,23 +85,35 @@ func (e *Env) signIn(ctx context.Context, query target.Query) (target.Query, err
 }
 
 // Locate returns a target with its facts. An id that its own scope lacks is looked for in the
-// places that are set up.
+// places that are set up, and the user is told where it is.
 func (e *Env) Locate(ctx context.Context, t target.Target) (target.Target, error) {
-	if t.LookedUp {
-		return t, nil
+	found, isElsewhere, err := e.locate(ctx, t)
+	if isElsewhere {
+		e.announce(found)
 	}
-	_, err := e.AWS(ctx, t.Scope)
-	if err == nil {
-		t, err = e.Resolver.Describe(ctx, t)
+	return found.Target, err
+}
+
+func (e *Env) locate(ctx context.Context, t target.Target) (found resolve.Sighting, isElsewhere bool, err error) {
+	if !t.LookedUp {
+		if _, err = e.AWS(ctx, t.Scope); err == nil {
+			t, err = e.Resolver.Describe(ctx, t)
+		}
 	}
-	if err == nil {
-		return t, nil
-	}
-	elsewhere, err := e.findElsewhere(ctx, t, err)
 	if err != nil {
-		return t, err
+		var elsewhere []resolve.Sighting
+		if elsewhere, err = e.findElsewhere(ctx, t, err); err == nil {
+			return elsewhere[0], true, nil
+		}
 	}
-	return elsewhere[0], nil
+	return resolve.Sighting{Target: t}, false, err
+}
+
+// announce says, once, that an id was found in another account or region.
+func (e *Env) announce(found resolve.Sighting) {
+	if _, told := e.announced.LoadOrStore(found.ID, true); !told {
+		e.Out.Notef("found %s in %s", found.ID, found.Place)
+	}
 }
 
 // Reach resolves a query and dials, as Try does.
@@ -149,14 +165,15 @@ func (e *Env) try(
 	if err != nil {
 		return first, err
 	}
-	var tried target.Target
+	e.announce(elsewhere[0])
+	var tried resolve.Sighting
 	for _, tried = range elsewhere {
 		// An account often has a profile that may only read.
-		if err = dial(tried); !awsapi.IsDenied(err) {
+		if err = dial(tried.Target); !awsapi.IsDenied(err) {
 			break
 		}
 	}
-	return tried, err
+	return tried.Target, err
 }
 
 func (e *Env) tryEach(candidates []target.Target, dial func(target.Target) error) (tried target.Target, err error) {
@@ -172,13 +189,3 @@ func (e *Env) tryEach(candidates []target.Target, dial func(target.Target) error
 	}
 	return tried, err
 }
-
-// A notedError is a failure whose hint is complete.
-type notedError struct {
-	failure error
-	hint    string
-}
-
-func (e *notedError) Error() string { return e.failure.Error() }
-
-func (e *notedError) Unwrap() error { return e.failure }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -14,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
@@ -106,13 +106,11 @@ func cannotTellUser(err error) error {
 // that user: ssh settles on its user before it knows which machine will answer. It leaves it
 // to Try to say where an id was found.
 func (e *Env) UserOfFirst(ctx context.Context, candidates []target.Target) (string, []target.Target, error) {
-	silent := *e
-	silent.process.Follower = true
-	silent.toldOf = &sync.Map{}
-	first, err := silent.Locate(ctx, candidates[0])
+	found, _, err := e.locate(ctx, candidates[0])
 	if err != nil {
 		return "", candidates, cannotTellUser(err)
 	}
+	first := found.Target
 	user, err := e.DefaultUser(ctx, first)
 	if err != nil {
 		return "", candidates, err
@@ -138,6 +136,6 @@ func (e *Env) SuggestUser(ctx context.Context, to target.Target, denied string, 
 	if unknown != nil || user == denied {
 		return err
 	}
-	suggestion := fmt.Sprintf("The user of %s is probably %s: try %[2]s@%[1]s.", to.ID, user)
-	return &notedError{failure: err, hint: suggestion + " " + Explain(err).Hint}
+	suggestion := fmt.Sprintf("The user of %s is probably %s: try %[2]s@%[1]s. ", to.ID, user)
+	return report.ExtendHint(suggestion, err, "")
 }

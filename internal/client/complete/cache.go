@@ -11,8 +11,15 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// A roster is what one region of one account held a moment ago. The store gives its file a version.
-type roster struct {
+const (
+	// cacheLife covers the typing of a few commands. Machines come and go, so it is no longer.
+	cacheLife = time.Minute
+	// sweepAge is when the files of credentials that are no longer used are deleted.
+	sweepAge = time.Hour
+)
+
+// A listing is what one region of one account held a moment ago.
+type listing struct {
 	Region   string    `json:"region"`
 	Fetched  time.Time `json:"fetched"`
 	Machines []machine `json:"machines"`
@@ -29,7 +36,7 @@ type machine struct {
 
 func cacheDir(env *cli.Env) statedir.Dir { return env.State.Sub("names") }
 
-// A cacheFile holds the roster of one scope.
+// A cacheFile holds the listing of one scope.
 type cacheFile struct {
 	dir          statedir.Dir
 	name, region string
@@ -49,11 +56,11 @@ func cacheFor(ctx context.Context, env *cli.Env, scope target.Scope) (cacheFile,
 	return cacheFile{cacheDir(env), statedir.Name(awsconfig.Fingerprint(config), region), region}, nil
 }
 
-func (f cacheFile) load() (cached roster, fresh bool) {
-	cached, err := statedir.Load[roster](f.dir, f.name)
+func (f cacheFile) load() (cached listing, fresh bool) {
+	cached, err := statedir.Load[listing](f.dir, f.name)
 	age := time.Since(cached.Fetched)
 	return cached, err == nil && age >= 0 && age < cacheLife
 }
 
 // save fails silently, since that costs only the next completion's speed.
-func (f cacheFile) save(fetched roster) { _ = statedir.Save(f.dir, f.name, fetched) }
+func (f cacheFile) save(fetched listing) { _ = statedir.Save(f.dir, f.name, fetched) }

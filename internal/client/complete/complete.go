@@ -13,6 +13,9 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sources"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -20,52 +23,70 @@ import (
 // An Offer is a target, and what it stands for.
 type Offer struct{ Text, Description string }
 
-// A Request is one press of Tab.
-type Request struct {
-	// Pressed is when the work began.
-	Pressed time.Time
-	// Typed is the start of a target, without a user.
-	Typed string
-	// Several is for a command that takes every match of a name.
-	Several bool
-	// Current is where a bare name is looked for. It is nil if a command would refuse one.
-	Current *cli.Env
-	// BySuffix is where NAME.SUFFIX.ssm is. It is nil for a suffix that the flags contradict.
-	BySuffix map[string]*cli.Env
+// answerWait leaves the rest of a second for starting up and for the shell.
+const answerWait = 700 * time.Millisecond
+
+// A request is one press of Tab.
+type request struct {
+	typed    string          // the start of a target, without a user
+	several  bool            // The command takes every match of a name.
+	suffixes map[string]bool // those that are set up
 }
 
-// Targets returns the offers that start with what was typed, in any case.
-func Targets(ctx context.Context, request Request) []Offer {
-	ctx, cancel := context.WithDeadline(ctx, request.Pressed.Add(answerWait))
+// Targets completes [USER@]TARGET. With several, it also offers names that more than one machine has.
+func Targets(ctx context.Context, out report.Output, reader *sources.Reader, typed string, several bool) []Offer {
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
-	var accounts []account
-	if request.Current != nil {
-		accounts = append(accounts, account{request: request, env: request.Current})
-	}
-	for _, suffix := range slices.Sorted(maps.Keys(request.BySuffix)) {
-		if env := request.BySuffix[suffix]; env != nil {
-			accounts = append(accounts, account{request: request, env: env, ending: "." + suffix + ".ssm"})
+	_, host := target.CutUser(typed)
+	r := request{typed: host, several: several, suffixes: map[string]bool{}}
+	blocks, _ := reader.Blocks() // A completion has nowhere to report a failure.
+	for _, block := range blocks {
+		if block.Suffix != "" {
+			r.suffixes[block.Suffix] = true
 		}
 	}
+	accounts := r.accounts(reader)
 	if len(accounts) == 0 {
 		return nil
 	}
 	var scopes []target.Scope
 	for _, a := range accounts {
-		for _, scope := range a.env.Scopes() {
+		for _, scope := range a.options.Scopes() {
 			if !slices.Contains(scopes, scope) {
 				scopes = append(scopes, scope)
 			}
 		}
 	}
-	known := rosters(ctx, accounts[0].env.Quiet(), scopes)
+	offers := r.offers(accounts, listings(ctx, cli.New(out, accounts[0].options).Quiet(), scopes))
+	for i, offer := range offers {
+		// Shells drop an offer that does not start with what was typed, in the same case.
+		offers[i].Text = typed + offer.Text[len(host):]
+	}
+	return offers
+}
 
-	var offers []Offer
+// accounts returns the current account and that of each suffix, except those that a command would refuse.
+func (r request) accounts(reader *sources.Reader) (accounts []account) {
+	add := func(host, ending string) {
+		in, err := reader.Input(settings.ToReach, target.Destination{Host: host})
+		if chosen, refusal := settings.Resolve(in); err == nil && refusal == nil {
+			accounts = append(accounts, account{request: r, options: chosen.Options, ending: ending})
+		}
+	}
+	add("", "")
+	for _, suffix := range slices.Sorted(maps.Keys(r.suffixes)) {
+		add("name."+suffix+".ssm", "."+suffix+".ssm")
+	}
+	return accounts
+}
+
+// offers returns, in order, the accounts' offers that start with what was typed, in any case.
+func (r request) offers(accounts []account, known map[target.Scope]listing) (offers []Offer) {
 	for _, a := range accounts {
 		offers = append(offers, a.offers(known)...)
 	}
 	offers = slices.DeleteFunc(offers, func(offer Offer) bool {
-		return len(offer.Text) < len(request.Typed) || !strings.EqualFold(offer.Text[:len(request.Typed)], request.Typed)
+		return len(offer.Text) < len(r.typed) || !strings.EqualFold(offer.Text[:len(r.typed)], r.typed)
 	})
 	slices.SortFunc(offers, func(a, b Offer) int { return strings.Compare(a.Text, b.Text) })
 	return offers
@@ -73,15 +94,15 @@ func Targets(ctx context.Context, request Request) []Offer {
 
 // An account is the scopes in which the names with one ending are looked for.
 type account struct {
-	request Request
-	env     *cli.Env
+	request request
+	options settings.Options
 	ending  string
 }
 
 // offers has nothing until every region has answered. Given a part of the names, the shell would complete
 // what was typed to the wrong one.
-func (a account) offers(known map[target.Scope]roster) []Offer {
-	scopes := a.env.Scopes()
+func (a account) offers(known map[target.Scope]listing) []Offer {
+	scopes := a.options.Scopes()
 	var everywhere []machine
 	for _, scope := range scopes {
 		region, answered := known[scope]
@@ -93,18 +114,18 @@ func (a account) offers(known map[target.Scope]roster) []Offer {
 
 	var offers []Offer
 	settled := map[string]bool{}
-	for name, bearers := range byName(everywhere) {
-		if offer, ok := a.offer(name, "", bearers); ok {
+	for name, machines := range byName(everywhere) {
+		if offer, ok := a.offer(name, "", machines); ok {
 			offers = append(offers, offer)
 			// A name that selects machines in several regions is worth narrowing to one.
-			settled[name] = len(scopes) == 1 || !a.request.Several || len(bearers) == 1
+			settled[name] = len(scopes) == 1 || !a.request.several || len(machines) == 1
 		}
 	}
 	for _, scope := range scopes {
 		region := known[scope]
 		offers = append(offers, a.ids(region)...)
-		for name, bearers := range byName(region.Machines) {
-			if offer, ok := a.offer(name, region.Region, bearers); ok && !settled[name] {
+		for name, machines := range byName(region.Machines) {
+			if offer, ok := a.offer(name, region.Region, machines); ok && !settled[name] {
 				offers = append(offers, offer)
 			}
 		}
@@ -113,14 +134,14 @@ func (a account) offers(known map[target.Scope]roster) []Offer {
 }
 
 // ids are left out for other accounts until one is begun, since they would drown the names.
-func (a account) ids(region roster) []Offer {
-	if a.ending != "" && !strings.Contains(a.request.Typed, "-") {
+func (a account) ids(region listing) []Offer {
+	if a.ending != "" && !strings.Contains(a.request.typed, "-") {
 		return nil
 	}
 	var offers []Offer
 	for _, m := range region.Machines {
 		text := m.ID
-		if len(a.env.Scopes()) > 1 {
+		if len(a.options.Scopes()) > 1 {
 			text += "." + region.Region
 		}
 		offers = append(offers, Offer{text + a.ending, strings.TrimSpace(safetext.Printable(m.Name) + " " + m.State)})
@@ -152,8 +173,8 @@ var (
 )
 
 // offer returns the name with the region, if one is given, provided that it stands for what the offer says.
-func (a account) offer(name, region string, bearers []machine) (Offer, bool) {
-	spelling := bearers[0].Name
+func (a account) offer(name, region string, machines []machine) (Offer, bool) {
+	spelling := machines[0].Name
 	if _, err := netip.ParseAddr(name); err == nil || !plainName.MatchString(spelling) || notAName.MatchString(name) {
 		return Offer{}, false
 	}
@@ -161,28 +182,28 @@ func (a account) offer(name, region string, bearers []machine) (Offer, bool) {
 	if region != "" {
 		text = spelling + "." + region + a.ending
 	}
-	_, takenForSuffix := a.request.BySuffix[target.SuffixOf(text)]
-	if target.ParseHost(text, a.env.Options.Suffix).Name != spelling || takenForSuffix && a.ending == "" {
+	takenForSuffix := a.request.suffixes[target.SuffixOf(text)]
+	if target.ParseHost(text, a.options.Suffix).Name != spelling || takenForSuffix && a.ending == "" {
 		return Offer{}, false
 	}
-	description, ok := a.describe(bearers)
+	description, ok := a.describe(machines)
 	return Offer{text, description}, ok
 }
 
-// describe refuses bearers among which the outcome would depend on the case typed, or on the kind of machine.
-func (a account) describe(bearers []machine) (description string, ok bool) {
+// describe refuses machines among which the outcome would depend on the case typed, or on the kind of machine.
+func (a account) describe(machines []machine) (description string, ok bool) {
 	var matches []target.Target
-	for _, m := range bearers {
-		if m.Name != bearers[0].Name || (m.State == "") != (bearers[0].State == "") {
+	for _, m := range machines {
+		if m.Name != machines[0].Name || (m.State == "") != (machines[0].State == "") {
 			return "", false
 		}
 		matches = append(matches, target.Target{ID: m.ID, Name: m.Name, LookedUp: true, Facts: target.Facts{State: m.State}})
 	}
-	if !a.request.Several {
+	if !a.request.several {
 		matches = target.PreferRunning(matches)
 	}
 	if len(matches) > 1 {
-		return fmt.Sprintf("%d instances", len(matches)), a.request.Several
+		return fmt.Sprintf("%d instances", len(matches)), a.request.several
 	}
 	return matches[0].ID + " " + cmp.Or(matches[0].Facts.State, "node"), true
 }

@@ -19,15 +19,18 @@ import (
 // AWS is slower than a completion may be, the answer still reaches the cache for the next one.
 const FetchCommand = "__fetch-names"
 
+// fetchTimeout ends a fetch that nobody is waiting for any more.
+const fetchTimeout = 30 * time.Second
+
 // A reply is one line of Fetch's output.
 type reply struct {
-	Scope  target.Scope `json:"scope"`
-	Roster roster       `json:"roster"`
+	Scope   target.Scope `json:"scope"`
+	Listing listing      `json:"roster"`
 }
 
-// rosters returns what is known of the scopes by the time that ctx ends.
-func rosters(ctx context.Context, env *cli.Env, scopes []target.Scope) map[target.Scope]roster {
-	known := map[target.Scope]roster{}
+// listings returns what is known of the scopes by the time that ctx ends.
+func listings(ctx context.Context, env *cli.Env, scopes []target.Scope) map[target.Scope]listing {
+	known := map[target.Scope]listing{}
 	var missing []target.Scope
 	for _, scope := range scopes {
 		if ctx.Err() != nil {
@@ -58,7 +61,7 @@ func rosters(ctx context.Context, env *cli.Env, scopes []target.Scope) map[targe
 			if !open {
 				return known
 			}
-			known[next.Scope] = next.Roster
+			known[next.Scope] = next.Listing
 		case <-ctx.Done():
 			return known
 		}
@@ -100,13 +103,13 @@ func startFetch(env *cli.Env, scopes []target.Scope) (<-chan reply, error) {
 	return replies, nil
 }
 
-// Fetch reads scopes from in and lists them all at once. It caches each roster as it arrives, and writes it to out.
+// Fetch reads scopes from in and lists them all at once. It caches each listing as it arrives, and writes it to out.
 func Fetch(ctx context.Context, env *cli.Env, in io.Reader, out io.Writer) error {
 	var scopes []target.Scope
 	if err := json.NewDecoder(in).Decode(&scopes); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, fetchLimit)
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	var writing sync.Mutex
 	var all sync.WaitGroup
@@ -127,10 +130,10 @@ func Fetch(ctx context.Context, env *cli.Env, in io.Reader, out io.Writer) error
 }
 
 // fetchOnce shares one fetch among all the presses of Tab that come while it lasts.
-func fetchOnce(ctx context.Context, env *cli.Env, scope target.Scope) (fetched roster, ok bool) {
+func fetchOnce(ctx context.Context, env *cli.Env, scope target.Scope) (fetched listing, ok bool) {
 	file, err := cacheFor(ctx, env, scope)
 	if err != nil {
-		return roster{}, false
+		return listing{}, false
 	}
 	defer file.dir.Lock(ctx, file.name)()
 	if cached, fresh := file.load(); fresh {
@@ -139,9 +142,9 @@ func fetchOnce(ctx context.Context, env *cli.Env, scope target.Scope) (fetched r
 
 	targets, err := env.Resolver.List(ctx, scope)
 	if err != nil {
-		return roster{}, false
+		return listing{}, false
 	}
-	fetched = roster{Region: file.region, Fetched: time.Now()}
+	fetched = listing{Region: file.region, Fetched: time.Now()}
 	for _, found := range targets {
 		listed := machine{ID: found.ID, Name: found.Name, State: found.State}
 		if found.Kind == target.Node {

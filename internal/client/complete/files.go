@@ -26,3 +26,10 @@ func Files(typed string) []string {
 	}
 	return names
 }
+
+// IsRemotePath reports whether an operand of cp names its machine already. It takes a single letter
+// before the colon for a drive.
+func IsRemotePath(operand string) bool {
+	before, _, found := strings.Cut(operand, ":")
+	return found && len(before) > 1 && !strings.ContainsAny(before, `/\`)
+}

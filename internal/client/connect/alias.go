@@ -17,8 +17,8 @@ type Alias struct {
 	SSHConfig string // empty for ssh's own
 }
 
-// CheckSuffix catches an alias that has been pointed at another account since setup gave it a suffix's flags.
-func (a Alias) CheckSuffix(suffix, host string) error {
+// checkSuffix catches an alias that has been pointed at another account since setup gave it a suffix's flags.
+func (a Alias) checkSuffix(suffix, host string) error {
 	if a.Name == "" || suffix == "" || strings.HasSuffix(host, "."+suffix+".ssm") {
 		return nil
 	}
@@ -28,10 +28,10 @@ func (a Alias) CheckSuffix(suffix, host string) error {
 	}
 }
 
-// CheckSSH refuses settings of the ssh that runs us which would let this login work, and do harm later.
+// checkSSH refuses settings of the ssh that runs us which would let this login work, and do harm later.
 // An alias that was added since setup ran has the user's own, ahead of ours.
-func CheckSSH(ctx context.Context, chosen settings.Settings, alias Alias) error {
-	if !chosen.IsBound {
+func checkSSH(ctx context.Context, chosen settings.Settings, alias Alias) error {
+	if !chosen.IsFixed {
 		if err := chosen.CheckReuse(openssh.ParentSettings(ctx)); err != nil {
 			return err
 		}
@@ -39,13 +39,9 @@ func CheckSSH(ctx context.Context, chosen settings.Settings, alias Alias) error 
 	if alias.Name == "" {
 		return nil
 	}
-	line := openssh.CommandLine{Destination: alias.Name}
-	if alias.SSHConfig != "" {
-		line.Before = []string{"-F", alias.SSHConfig}
-	}
-	ssh, _, _ := openssh.Parent(ctx)
+	ssh, _, _ := openssh.Parent()
 	ssh.Path = cmp.Or(ssh.Path, "ssh")
-	configured := ssh.SettingsIfKnown(ctx, line)
+	configured := ssh.SettingsIfKnown(ctx, openssh.CommandLineFor(alias.SSHConfig, alias.Name))
 	if configured.AddsKeysToAgent() && chosen.UsesEphemeralKey() {
 		return &hint.Error{
 			Problem: "for " + alias.Name + ", ssh's AddKeysToAgent would fill the agent with spent keys",

@@ -46,6 +46,7 @@ func holdKey(ctx context.Context, options settings.Options, user string) (heldKe
 		key.unavailable = &hint.Error{
 			Problem: err.Error(),
 			Hint:    "Name a writable path in both --identity and ssh's IdentityFile.",
+			Flags:   "identity",
 		}
 		return key, nil
 	}
@@ -64,7 +65,7 @@ func standInFor(ctx context.Context, options settings.Options) ssh.PublicKey {
 	if len(openssh.AgentKeys("")) < openssh.FewestAuthTries {
 		return nil // This spares most logins a run of ssh.
 	}
-	parent, line, found := openssh.Parent(ctx)
+	parent, line, found := openssh.Parent()
 	ours, err := openssh.ExpandHome(options.IdentityFile())
 	if !found || err != nil {
 		return nil

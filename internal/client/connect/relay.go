@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
@@ -28,9 +28,8 @@ func (c *connection) relay(ctx context.Context, to target.Target, tunnel *login.
 		err = c.streams.Stopped(ctx)
 	}
 	err = c.failed("the connection to %s port %d failed", err)
-	if err != nil && !errors.Is(err, cli.ErrReported) {
-		cli.Report(err)
-		err = cli.ErrReported
+	if err != nil && !errors.Is(err, report.ErrReported) {
+		err = c.env.Out.Error(err)
 		_ = tunnel.SetWriteDeadline(time.Now())
 	}
 	c.close(to, tunnel, key)
@@ -57,7 +56,7 @@ func (c *connection) cannotConnect(ctx context.Context, err error) error {
 
 func (c *connection) failed(format string, err error) error {
 	if signal, ok := errors.AsType[*stdio.SignalError](err); ok {
-		return cli.Exit(signal.Status())
+		return report.Exit(signal.Status())
 	}
 	return c.env.FailedOn(fmt.Sprintf(format, c.destination.Host, c.port), c.query, err)
 }

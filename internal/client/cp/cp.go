@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -38,7 +36,7 @@ func Run(ctx context.Context, env *cli.Env, request transfer.Request, remote Rem
 	if request.Upload {
 		action = "copy to " + request.Remote
 	}
-	onTerminal := term.IsTerminal(int(os.Stderr.Fd()))
+	onTerminal := env.Out.IsTerminal()
 	var result *transfer.Result
 	query := remote.Query
 	env.OpenAhead(ctx, query, true)
@@ -57,7 +55,7 @@ func Run(ctx context.Context, env *cli.Env, request transfer.Request, remote Rem
 		var loggedIn atomic.Bool
 		job := newCopy(env, request, own, func() { loggedIn.Store(true) })
 		if onTerminal {
-			job.Terminal = os.Stderr
+			job.Terminal = env.Out.Stderr
 		}
 		result = new(job.Run(ctx))
 		if loggedIn.Load() {
@@ -69,12 +67,12 @@ func Run(ctx context.Context, env *cli.Env, request transfer.Request, remote Rem
 		return env.Failed(action, to.Scope, err)
 	}
 	result.Err = cmp.Or(err, result.Err)
-	failed := report(*result, func(err error) error { return env.Failed(action, to.Scope, err) })
+	failed := printFailures(env.Out, *result, func(err error) error { return env.Failed(action, to.Scope, err) })
 	if onTerminal {
-		_, _ = fmt.Fprintln(os.Stderr, summary(*result, request.DryRun))
+		_, _ = fmt.Fprintln(env.Out.Stderr, summary(*result, request.DryRun))
 	}
 	if failed {
-		return cli.ErrReported
+		return report.ErrReported
 	}
 	return nil
 }
@@ -95,15 +93,15 @@ func newCopy(env *cli.Env, request transfer.Request, own login.Request, onLogin 
 		Connector:  connector(env, own, onLogin),
 		InstanceID: own.To.ID,
 		State:      env.State,
-		Stdout:     os.Stdout,
+		Stdout:     env.Out.Stdout,
 		Logger:     env.Logger,
 	}
 }
 
-// report gives each failure a line, and the last one its hint too.
-func report(result transfer.Result, place func(error) error) (failed bool) {
+// printFailures gives each failure a line, and the last one its hint too.
+func printFailures(out report.Output, result transfer.Result, place func(error) error) (failed bool) {
 	for _, notice := range result.Notices {
-		cli.Tell("warning: " + notice + ".")
+		out.Notef("warning: %s.", notice)
 	}
 	errs := result.Failures
 	if result.Err != nil {
@@ -112,12 +110,10 @@ func report(result transfer.Result, place func(error) error) (failed bool) {
 	if len(errs) == 0 {
 		return false
 	}
-	var lines []string
 	for _, err := range errs[:len(errs)-1] {
-		lines = append(lines, cli.Explain(err).Problem)
+		out.Notef("%s", report.Explain(err).Problem)
 	}
-	cli.Tell(lines...)
-	cli.Report(place(errs[len(errs)-1]))
+	_ = out.Error(place(errs[len(errs)-1]))
 	return true
 }
 

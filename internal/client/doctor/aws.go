@@ -16,6 +16,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/netdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
@@ -51,7 +52,7 @@ func (d *examination) checkCredentials(ctx context.Context) (string, error) {
 
 // explainRefusal says which credentials AWS refused, as they may not be the ones meant.
 func explainRefusal(err error, origin awsconfig.Origin) error {
-	explained := cli.Explain(err)
+	explained := report.Explain(err)
 	return &hint.Error{
 		Problem: fmt.Sprintf("with %s, %s", origin.Description, explained.Problem),
 		Hint:    cmp.Or(origin.Warning, explained).Hint,
@@ -61,9 +62,9 @@ func explainRefusal(err error, origin awsconfig.Origin) error {
 func (d *examination) checkRegion(context.Context) (string, error) {
 	switch region := d.aws.Region; {
 	case region == "":
-		return "", &hint.Error{Problem: "no AWS region is set", Hint: cli.HintRegion}
+		return "", &hint.Error{Problem: "no AWS region is set", Hint: report.HintRegion}
 	case !target.IsRegion(region):
-		return "", &hint.Error{Problem: fmt.Sprintf("%q is not a region's name", region), Hint: cli.HintRegion}
+		return "", &hint.Error{Problem: fmt.Sprintf("%q is not a region's name", region), Hint: report.HintRegion}
 	default:
 		return region, nil
 	}
@@ -135,7 +136,7 @@ func (d *examination) reach(ctx context.Context, endpoint url.URL, err error) (s
 	if err != nil {
 		return "", &hint.Error{
 			Problem: fmt.Sprintf("cannot reach %s: %v", endpoint.Host, errors.Unwrap(err)),
-			Hint:    cli.Explain(err).Hint,
+			Hint:    report.Explain(err).Hint,
 			Err:     err,
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/shell"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -34,7 +34,7 @@ const (
 // directWay is that of a command which does not go through ssh.
 func directWay(ctx context.Context, request Request) (sshWay, error) {
 	if request.SSHConfig != "" {
-		request.Sources.SSH = &openssh.CommandLine{Before: []string{"-F", request.SSHConfig}}
+		request.Sources.SSH = new(openssh.CommandLineFor(request.SSHConfig, ""))
 	}
 	chosen, err := request.Sources.Settings(ctx, settings.ToReach, request.Destination)
 	return sshWay{Settings: chosen, user: chosen.User, port: cmp.Or(chosen.Port, target.SSHPort)}, err
@@ -112,7 +112,7 @@ func (d *examination) checkForward(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if err := open("example.invalid"); err != nil {
-		explained := cli.Explain(err)
+		explained := report.Explain(err)
 		return "", warning{"may forward to its own ports, but not to hosts behind it: " + explained.Problem, explained.Hint}
 	}
 	return "may forward to its own ports, and to hosts behind it", nil
@@ -123,6 +123,6 @@ func namePolicy(err error, sentence string) error {
 	if !awsapi.IsDenied(err) {
 		return err
 	}
-	explained := cli.Explain(err)
+	explained := report.Explain(err)
 	return &hint.Error{Problem: explained.Problem, Hint: explained.Hint + " In deploy/iam, " + sentence}
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sources"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -20,7 +22,7 @@ import (
 
 // Request says what to examine: the way to one destination, or with none, as far as AWS.
 type Request struct {
-	Sources     *cli.Sources
+	Sources     *sources.Reader
 	Destination target.Destination
 	SSHConfig   string // empty for ssh's own
 	For         Command
@@ -82,7 +84,7 @@ func (d *examination) checks() []check {
 const logLinesShown = 6
 
 // Run prints a line for each check, then the fix for the first failure.
-func Run(ctx context.Context, request Request, out io.Writer) error {
+func Run(ctx context.Context, out report.Output, request Request) error {
 	follow := directWay
 	if request.For == SSH {
 		follow = followSSH
@@ -91,8 +93,8 @@ func Run(ctx context.Context, request Request, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	env := cli.New(way.Options)
-	d := &examination{Request: request, out: out, way: way, env: env, query: way.Query, access: env.Access()}
+	env := cli.New(out, way.Options)
+	d := &examination{Request: request, out: out.Stdout, way: way, env: env, query: way.Query, access: env.Access()}
 	defer d.closeTunnel()
 
 	failure := d.runChecks(ctx)
@@ -104,7 +106,7 @@ func Run(ctx context.Context, request Request, out io.Writer) error {
 		d.say("\nThe last errors in " + env.State.LogPath() + ":\n  " + strings.Join(lines, "\n  "))
 	}
 	if failure != nil {
-		return cli.ErrReported
+		return report.ErrReported
 	}
 	return nil
 }
@@ -130,7 +132,7 @@ func (d *examination) runChecks(ctx context.Context) (first *hint.Error) {
 		} else if warned, ok := errors.AsType[warning](err); ok {
 			verdict, finding = "warn", warned.Error()
 		} else if err != nil {
-			failure := cli.Explain(err)
+			failure := report.Explain(err)
 			verdict, finding = "FAIL", failure.Problem
 			blocked = !c.aside
 			first = cmp.Or(first, failure)

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
@@ -91,7 +91,7 @@ func (r sshRoute) blamedOption(said string, defaults openssh.Settings) string {
 
 // blameConfigured adds to the failure of a check that the value which it tried has come from ssh's configuration.
 func blameConfigured(err error, option, value string) error {
-	explained := cli.Explain(err)
+	explained := report.Explain(err)
 	return &hint.Error{
 		Problem: fmt.Sprintf("with ssh's %s %s, %s", option, value, explained.Problem),
 		Hint: fmt.Sprintf("If that %s is meant for other hosts: %s Otherwise: %s",

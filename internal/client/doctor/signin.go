@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 )
 
 // checkSignIn looks ahead, since the credentials can outlive the login that they came from.
@@ -20,7 +20,7 @@ func (d *examination) checkSignIn(context.Context) (string, error) {
 		err = portal.CheckWritable()
 	}
 	if err != nil {
-		explained := cli.Explain(err)
+		explained := report.Explain(err)
 		return "", warning{explained.Problem, explained.Hint}
 	}
 

@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -103,7 +103,7 @@ const sampleID = "i-0123456789abcdef0"
 // follow returns what ssh says of the host, if it can be asked, and why it would not use ssm-proxy.
 func (w *sshWay) follow(ctx context.Context, request Request) (*settings.SSHHost, error) {
 	host := cmp.Or(request.Destination.Host, sampleID)
-	if !cli.IsSSHHost(host) {
+	if !openssh.IsHostName(host) {
 		return nil, skipped("ssh takes no such host name; `ssm-proxy ssh` does")
 	}
 	ssh, err := openssh.Find(ctx)
@@ -121,21 +121,17 @@ func (w *sshWay) follow(ctx context.Context, request Request) (*settings.SSHHost
 	}
 
 	w.fallbackUser = configured.Get("user")
-	line := openssh.CommandLine{Destination: typed}
-	if request.SSHConfig != "" {
-		line.Before = []string{"-F", request.SSHConfig}
-	}
-	stated, err := ssh.StatedSettings(ctx, line)
+	stated, err := ssh.StatedSettings(ctx, openssh.CommandLineFor(request.SSHConfig, typed))
 	if err != nil {
 		return nil, err
 	}
-	said := cli.HostOf(stated)
+	said := settings.HostOf(stated)
 	w.user, w.port = said.User, cmp.Or(said.Port, target.SSHPort)
 	directives, err := ssh.ConfigDirectives(ctx, request.SSHConfig)
 	if err != nil {
 		return nil, err
 	}
-	w.choosesUser = slices.ContainsFunc(directives, openssh.IsChooseUser)
+	w.choosesUser = slices.ContainsFunc(directives, sshuser.IsFirstStep)
 
 	command, ours := openssh.ParseProxyCommand(said.ProxyCommand, openssh.Tokens{})
 	if !ours {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
@@ -32,7 +33,7 @@ func (d *examination) checkTarget(ctx context.Context) (string, error) {
 	if !d.instance.LookedUp {
 		described, err := d.env.Resolver.Describe(ctx, d.instance)
 		if denied(err) {
-			return "", skipped(cli.Explain(err).Problem) // An id works without the lookup.
+			return "", skipped(report.Explain(err).Problem) // An id works without the lookup.
 		}
 		if err != nil {
 			return "", d.env.FailedOn("cannot find it", d.query, err)

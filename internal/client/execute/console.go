@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
@@ -88,7 +88,7 @@ func (o *outlet) writeFrom(produce func(io.Writer) error) error {
 		return nil
 	}
 	failure := &relay.OutputError{Err: err}
-	o.err = cli.Explain(stdio.Explain(failure))
+	o.err = report.Explain(stdio.Explain(failure))
 	if stdio.OutputClosed(failure) {
 		o.err = &hint.Error{Problem: "the reader of the output has gone", Hint: errInterrupted.Hint}
 	}

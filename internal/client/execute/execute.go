@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -65,7 +66,7 @@ var errInterrupted = &hint.Error{Problem: "interrupted", Hint: "Check what the c
 type run struct {
 	Request
 	console *console
-	report  report
+	report  reporter
 	starts  startGates
 	// input ends when the commands' input should.
 	input context.Context
@@ -115,7 +116,7 @@ func Run(ctx context.Context, request Request) error {
 
 	lost := r.console.failure()
 	if lost != nil {
-		r.console.tell(cli.Explain(lost).Problem)
+		r.console.tell(report.Explain(lost).Problem)
 	}
 	unread := stdio.InputWaiting()
 	if unread {
@@ -125,7 +126,7 @@ func Run(ctx context.Context, request Request) error {
 	r.console.tell(tally.lines()...)
 	if lost != nil || unread || !tally.allSucceeded() {
 		statedir.Default().Log(tally.lines()...)
-		return cli.ErrReported
+		return report.ErrReported
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
@@ -73,7 +73,7 @@ func (h *hostRecord) finish(res *result) {
 		Seconds:  float64(res.took.Milliseconds()) / 1000,
 	}
 	if res.err != nil {
-		element.Error = cli.Explain(res.err).Problem
+		element.Error = report.Explain(res.err).Problem
 	}
 	_ = h.report.out.writeFrom(func(to io.Writer) error { return h.write(to, element) }) // The outlet keeps any failure.
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
-// A report is a way to show the commands' output.
-type report interface {
+// A reporter is a way to show the commands' output.
+type reporter interface {
 	// begin is called for each job, from any goroutine.
 	begin() hostOutput
 	end()

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sources"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -110,5 +113,29 @@ func explainList(name string, err error) error {
 	if !errors.Is(err, target.ErrNotFound) || !strings.Contains(name, ",") || strings.Contains(name, "=") {
 		return err
 	}
-	return &hint.Error{Problem: cli.Explain(err).Problem, Hint: "Put spaces between targets, not commas."}
+	return &hint.Error{Problem: report.Explain(err).Problem, Hint: "Put spaces between targets, not commas."}
+}
+
+// ParseSelections reads each [USER@]TARGET. Those with the same settings share their credentials.
+func ParseSelections(
+	ctx context.Context, out report.Output, reader *sources.Reader, words []string, port string, hasPort bool,
+) ([]Selection, error) {
+	var all []Selection
+	var envs []*cli.Env
+	for _, word := range words {
+		chosen, err := reader.ToReach(ctx, word)
+		if err != nil {
+			return nil, err
+		}
+		at := slices.IndexFunc(envs, func(env *cli.Env) bool { return reflect.DeepEqual(env.Options, chosen.Options) })
+		if at < 0 {
+			at, envs = len(envs), append(envs, cli.New(out, chosen.Options))
+		}
+		selection := Selection{Query: chosen.Query, User: chosen.User, Env: envs[at]}
+		if selection.Port, err = chosen.ChoosePort(port, hasPort); err != nil {
+			return nil, err
+		}
+		all = append(all, selection)
+	}
+	return all, nil
 }

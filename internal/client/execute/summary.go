@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 )
 
 // outcomeWords are for people, in the summary's order.
@@ -47,7 +47,7 @@ func (s *summary) add(res result) (lines []string) {
 		facts = append(facts, "exit status unknown")
 	}
 	if res.err != nil {
-		explained := cli.Explain(res.err)
+		explained := report.Explain(res.err)
 		facts = append(facts, explained.Problem)
 		if !slices.Contains(s.hints, explained.Hint) && len(s.hints) < mostNamed {
 			s.hints = append(s.hints, explained.Hint)

@@ -11,6 +11,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -196,9 +197,9 @@ func (l Listing) Report(env *cli.Env) error {
 			profiles = appendNew(profiles, awsconfig.Options{Profile: scope.Profile}.ProfileName())
 			return true
 		})
-		cli.Report(first.describe(env, regions, profiles))
+		_ = env.Out.Error(first.describe(env, regions, profiles))
 	}
-	return cli.ErrReported
+	return report.ErrReported
 }
 
 func appendNew(list []string, item string) []string {
@@ -210,7 +211,7 @@ func appendNew(list []string, item string) []string {
 
 func (f Failure) isLike(other Failure) bool {
 	alike := other.Place.Scope.Profile == f.Place.Scope.Profile &&
-		cli.Explain(other.Err).Problem == cli.Explain(f.Err).Problem
+		report.Explain(other.Err).Problem == report.Explain(f.Err).Problem
 	return other.Partial == f.Partial && (alike || awsconfig.SameSignIn(f.Err, other.Err))
 }
 

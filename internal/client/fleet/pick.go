@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/picker"
@@ -95,7 +96,7 @@ func choose(ctx context.Context, instances []Instance) (target.Target, error) {
 	heading, choices := choicesOf(instances)
 	chosen, err := tty.Pick(ctx, heading, choices)
 	if errors.Is(err, picker.ErrCancelled) {
-		return target.Target{}, cli.ErrReported
+		return target.Target{}, report.ErrReported
 	}
 	return instances[chosen].Target, err
 }

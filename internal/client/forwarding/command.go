@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
@@ -28,12 +29,12 @@ const (
 // RunCommand serves port forwards for as long as a command runs, and passes its exit status on.
 func RunCommand(ctx context.Context, env *cli.Env, request Request, words []string) error {
 	if _, err := exec.LookPath(words[0]); err != nil {
-		return cannotRun(words[0], err)
+		return cannotRun(env.Out, words[0], err)
 	}
 	command := exec.Command(words[0], words[1:]...)
 	command.Stdin = stdio.TakeInput()
-	command.Stdout = os.Stdout
-	command.Stderr = os.Stderr
+	command.Stdout = env.Out.Stdout
+	command.Stderr = env.Out.Stderr
 
 	signals := watchSignals()
 	defer signal.Stop(signals)
@@ -44,16 +45,16 @@ func RunCommand(ctx context.Context, env *cli.Env, request Request, words []stri
 	var err error
 	opened := inBackground(func() { err = all.open(ctx, env, request) })
 	if sig := awaitOrStop(opened, signals, stop); sig != nil {
-		return cli.Exit(statusSignalled + int(sig.(syscall.Signal)))
+		return report.Exit(statusSignalled + int(sig.(syscall.Signal)))
 	}
 	if err != nil {
 		return err
 	}
-	_ = all.announce(os.Stderr, request) // The command does not depend on these lines.
+	_ = all.announce(env.Out.Stderr, request) // The command does not depend on these lines.
 
 	command.Env = environment(all.listeners)
 	if err := command.Start(); err != nil {
-		return cannotRun(words[0], err)
+		return cannotRun(env.Out, words[0], err)
 	}
 	served := inBackground(func() { all.serve(ctx) })
 	status := supervise(command, signals)
@@ -67,10 +68,10 @@ func RunCommand(ctx context.Context, env *cli.Env, request Request, words []stri
 			Hint:    "Check whether the command and the server got all of each other's data.",
 		}
 	}
-	return cli.Exit(status)
+	return report.Exit(status)
 }
 
-func cannotRun(name string, err error) error {
+func cannotRun(out report.Output, name string, err error) error {
 	status := statusCannotRun
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		status = statusNotFound
@@ -78,11 +79,11 @@ func cannotRun(name string, err error) error {
 	if lookup, ok := errors.AsType[*exec.Error](err); ok {
 		err = lookup.Err
 	}
-	cli.Report(&hint.Error{
+	_ = out.Error(&hint.Error{
 		Problem: fmt.Sprintf("cannot run %q: %v", name, err),
 		Hint:    "The command runs on this machine, with no shell. For one, write -- sh -c '...'.",
 	})
-	return cli.Exit(status)
+	return report.Exit(status)
 }
 
 // watchSignals leaves alone those that our parent ignores, so that the command ignores them too.

@@ -31,7 +31,7 @@ type Request struct {
 
 // Run serves port forwards until ctx ends. It prints their addresses once all
 // have a session, so a mistake in any stops it at the start.
-func Run(ctx context.Context, env *cli.Env, out io.Writer, request Request) error {
+func Run(ctx context.Context, env *cli.Env, request Request) error {
 	ctx, stop := context.WithCancel(ctx)
 	all := &forwards{stop: stop}
 	defer all.close()
@@ -41,7 +41,7 @@ func Run(ctx context.Context, env *cli.Env, out io.Writer, request Request) erro
 		}
 		return err
 	}
-	if err := all.announce(out, request); err != nil {
+	if err := all.announce(env.Out.Stdout, request); err != nil {
 		return err
 	}
 	all.serve(ctx)
@@ -126,7 +126,7 @@ func reconnecting(env *cli.Env, query target.Query, spec forward.Spec) *forward.
 	var current atomic.Pointer[target.Query]
 	current.Store(&query)
 	warn := func(what string, err error) {
-		cli.Warn(env.FailedOn(spec.Destination(query.Name)+": "+what, *current.Load(), explainForward(spec, err)))
+		env.Out.Warn(env.FailedOn(spec.Destination(query.Name)+": "+what, *current.Load(), explainForward(spec, err)))
 	}
 	dial := func(ctx context.Context) (*forward.Tunnel, error) {
 		var tunnel *forward.Tunnel

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
@@ -22,8 +23,8 @@ import (
 
 // LookUp is ssh's KnownHostsCommand. With a nil key, ssh is asking which types to prefer.
 // An error makes ssh give up.
-func LookUp(ctx context.Context, options settings.Options, out io.Writer, host string, key ssh.PublicKey) error {
-	record, save, found := findDialRecord()
+func LookUp(ctx context.Context, out report.Output, options settings.Options, host string, key ssh.PublicKey) error {
+	record, found := dials.Load()
 	if !found {
 		// No pin may be made, but one that exists still holds for a host named by its id.
 		id := target.ParseHost(host, "").Name
@@ -32,7 +33,9 @@ func LookUp(ctx context.Context, options settings.Options, out io.Writer, host s
 			if key == nil {
 				return nil
 			}
-			if err := whyNoDialRecord(); err != nil {
+			// If a record can be saved, connect would have left one, so ssh's ProxyCommand must be another.
+			defer dials.Remove()
+			if err := dials.Save(dialRecord{}); err != nil {
 				return leaveToSSH(ctx, host, fmt.Errorf("%w: %w", login.ErrNotPinned, err))
 			}
 			return nil
@@ -40,7 +43,7 @@ func LookUp(ctx context.Context, options settings.Options, out io.Writer, host s
 		record = dialRecord{InstanceID: id, Port: target.SSHPort}
 	}
 	options.PostQuantum = record.PostQuantum
-	env := cli.NewFor(cli.Process{Follower: true}, options)
+	env := cli.NewWith(cli.Credentials{Reuse: true}, out, options)
 
 	dialled := target.ByID(record.InstanceID, target.Scope{Profile: record.Profile, Region: record.Region})
 	hostKeys := env.Pins.For(dialled, record.Port)
@@ -52,7 +55,9 @@ func LookUp(ctx context.Context, options settings.Options, out io.Writer, host s
 					return nil, err
 				}
 				record.Attested, record.AskedAttest = formatKeys(attested), true
-				save(record)
+				if found {
+					_ = dials.Save(record) // Without it, the second lookup asks again.
+				}
 			}
 			return parseKeys(record.Attested), nil
 		}
@@ -62,7 +67,7 @@ func LookUp(ctx context.Context, options settings.Options, out io.Writer, host s
 		return err
 	}
 	for _, line := range formatKeys(keys) {
-		if _, err := fmt.Fprintf(out, "%s %s", host, line); err != nil {
+		if _, err := fmt.Fprintf(out.Stdout, "%s %s", host, line); err != nil {
 			return err
 		}
 	}
@@ -113,8 +118,8 @@ func parseKeys(lines []string) (keys []ssh.PublicKey) {
 }
 
 // List prints a line for each pinned key.
-func List(env *cli.Env, out io.Writer) error {
-	pins := env.Pins.Files()
+func List(state statedir.Dir, out io.Writer) error {
+	pins := login.Pins{Dir: state}.Files()
 	hosts, err := pins.Hosts()
 	rows := [][]string{{"INSTANCE", "TYPE", "FINGERPRINT", "SOURCE", "PINNED"}}
 	for _, host := range hosts {
@@ -133,12 +138,16 @@ func List(env *cli.Env, out io.Writer) error {
 	return errors.Join(writeErr, err)
 }
 
-// Forget removes the pins of a host's ports, and returns its id.
-func Forget(ctx context.Context, env *cli.Env, query target.Query) (string, error) {
+// Forget removes the pins of a host's ports, and says so.
+func Forget(ctx context.Context, env *cli.Env, query target.Query) error {
 	// Not through env.Resolve, since an id must work with no credentials.
 	found, err := env.Resolver.Find(ctx, query)
 	if err != nil {
-		return "", env.FailedOn("cannot find "+query.Word, query, err)
+		return env.FailedOn("cannot find "+query.Word, query, err)
 	}
-	return found.ID, env.Pins.Forget(found.ID)
+	if err := env.Pins.Forget(found.ID); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(env.Out.Stdout, "The next login to %s pins the key that it offers.\n", found.ID)
+	return err
 }

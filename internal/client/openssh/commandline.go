@@ -16,11 +16,19 @@ type CommandLine struct {
 	Command     []string
 }
 
+// CommandLineFor returns the plainest command line for a destination. config is empty for ssh's own.
+func CommandLineFor(config, destination string) CommandLine {
+	if config == "" {
+		return CommandLine{Destination: destination}
+	}
+	return CommandLine{Before: []string{"-F", config}, Destination: destination}
+}
+
 // lettersWithValue are ssh's options that take a value.
 const lettersWithValue = "BDEFIJLOPQRSWbceilmopw"
 
 // ParseCommandLine splits ssh's arguments. Before the destination it offers each option
-// to claim, which returns how many words it takes for itself.
+// to claim, if that is not nil, which returns how many words it takes for itself.
 func ParseCommandLine(words []string, claim func(words []string) int) (line CommandLine, err error) {
 	line.Before, words, err = takeOptions(words, claim)
 	ended := len(words) > 0 && words[0] == "--"
@@ -32,7 +40,7 @@ func ParseCommandLine(words []string, claim func(words []string) int) (line Comm
 	}
 	line.Destination, words = words[0], words[1:]
 	if !ended {
-		line.After, words, err = takeOptions(words, func([]string) int { return 0 })
+		line.After, words, err = takeOptions(words, nil)
 		if len(words) > 0 && words[0] == "--" {
 			words = words[1:]
 		}
@@ -44,9 +52,11 @@ func ParseCommandLine(words []string, claim func(words []string) int) (line Comm
 
 func takeOptions(words []string, claim func([]string) int) (options, rest []string, err error) {
 	for len(words) > 0 && len(words[0]) > 1 && words[0][0] == '-' && words[0] != "--" {
-		if claimed := claim(words); claimed > 0 {
-			words = words[claimed:]
-			continue
+		if claim != nil {
+			if claimed := claim(words); claimed > 0 {
+				words = words[claimed:]
+				continue
+			}
 		}
 		if strings.HasPrefix(words[0], "--") {
 			name, _, _ := strings.Cut(words[0], "=")

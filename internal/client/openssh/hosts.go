@@ -49,3 +49,6 @@ func ForProxyCommand(host string) string {
 	}
 	return strings.ToLower(host)
 }
+
+// IsHostName reports whether ssh takes a word for a host's name.
+var IsHostName = regexp.MustCompile(`^\w[\w.:=+-]*$`).MatchString

@@ -152,3 +152,6 @@ func (s Settings) AsksDNS() bool { return s.isOn("verifyhostkeydns") }
 func (s Settings) isOn(name string) bool {
 	return !slices.Contains([]string{"", "false", "no"}, s.Get(name))
 }
+
+// OnlyAsking is a variable that is set for an ssh which is asked for its settings. No user is chosen for it.
+const OnlyAsking = "SSM_PROXY_ONLY_ASKING"

@@ -15,21 +15,28 @@ import (
 // ParentSettings returns the settings of the ssh that runs us. ssh passes none of them on,
 // so it is asked again with the same arguments. They are nil if they cannot be had.
 func ParentSettings(ctx context.Context) Settings {
-	ssh, line, found := Parent(ctx)
+	ssh, line, found := Parent()
 	if !found {
 		return nil
 	}
 	return ssh.SettingsIfKnown(ctx, line)
 }
 
-// Parent returns the ssh that runs us, if there is one whose arguments can be read.
-func Parent(ctx context.Context) (ssh Installation, line CommandLine, found bool) {
-	parent := process.ParentArguments()
-	if len(parent) == 0 || filepath.Base(parent[0]) != "ssh" {
+// Parent returns the ssh that runs us, if there is one whose arguments can be read. For a parent of another name,
+// which may be a renamed ssh, it returns only the command line.
+func Parent() (ssh Installation, line CommandLine, found bool) {
+	arguments := process.ParentArguments()
+	if len(arguments) == 0 {
 		return ssh, line, false
 	}
-	line, err := ParseCommandLine(parent[1:], func([]string) int { return 0 })
-	return Installation{Path: parent[0]}, line, err == nil
+	if filepath.Base(arguments[0]) == "ssh" {
+		ssh.Path = arguments[0]
+	}
+	line, err := ParseCommandLine(arguments[1:], nil)
+	if err != nil {
+		return ssh, CommandLine{}, false
+	}
+	return ssh, line, ssh.Path != ""
 }
 
 // SettingsIfKnown returns what ssh would use with a command line, or nil if it cannot be asked.

@@ -1,8 +1,11 @@
 package openssh
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 var beforeQuote = regexp.MustCompile(`(\\*)("|$)`)
@@ -58,3 +61,16 @@ func Words(line string) []string {
 
 // NushellCannotRead reports whether a word needs quotes that Nushell, as the user's shell, would leave in it.
 func NushellCannotRead(word string) bool { return strings.ContainsAny(word, `'\`) }
+
+// QuoteInMatch quotes a word for the shell, without the characters that one version of
+// ssh or another would take for its own inside Match's double quotes.
+func QuoteInMatch(word string) string {
+	if safetext.IsPlainWord(word) && word[0] != '~' {
+		return word
+	}
+	var pairs []string
+	for _, character := range `"'\#` {
+		pairs = append(pairs, string(character), fmt.Sprintf(`'$(printf '\%03o')'`, character))
+	}
+	return escapeTokens("'" + strings.NewReplacer(pairs...).Replace(word) + "'")
+}

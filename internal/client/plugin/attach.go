@@ -11,8 +11,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/console"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/signin"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
@@ -93,7 +93,7 @@ func (s *session) askMFA(ctx context.Context, serial string) (string, error) {
 	if !s.mayAsk.Load() {
 		return "", awsconfig.ErrNoTerminal
 	}
-	return cli.AskMFA(ctx, serial)
+	return signin.AskMFA(ctx, serial)
 }
 
 // awaitCredentials is for when the session cannot go on without them, so it may ask for an MFA code.

@@ -21,12 +21,15 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/console"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sources"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
@@ -52,34 +55,41 @@ func IsName(path string) bool {
 	return strings.TrimSuffix(strings.ToLower(filepath.Base(path)), ".exe") == Name
 }
 
-// Main runs the plugin and returns its exit status. optionsErr is any fault in options.
-func Main(args []string, options settings.Options, optionsErr error) int {
+// Main runs the plugin and returns its exit status.
+func Main(out report.Output, args []string) int {
 	switch {
 	case len(args) == 0:
-		fmt.Printf("\nThe Session Manager plugin is installed: this is ssm-proxy %s.\n\n", version.String())
+		_, _ = fmt.Fprintf(out.Stdout, "\nThe Session Manager plugin is installed: this is ssm-proxy %s.\n\n",
+			version.String())
 		return 0
 	case len(args) == 1 && args[0] == "--version":
-		fmt.Println(reportedVersion)
+		_, _ = fmt.Fprintln(out.Stdout, reportedVersion)
 		return 0
 	case len(args) < 3:
 		operation := args[0]
 		if strings.Contains(operation, "{") {
 			operation = "(JSON)" // it may hold a token
 		}
-		fmt.Printf("Unknown operation %s.\nUse %s --version to check the version.\n", operation, Name)
+		_, _ = fmt.Fprintf(out.Stdout, "Unknown operation %s.\nUse %s --version to check the version.\n", operation, Name)
 		return 1
 	}
 
+	// The arguments are the caller's, so our own settings come from the environment alone.
+	chosen, optionsErr := sources.New(nil).Settings(context.Background(), settings.ToRecord, target.Destination{})
+	options := chosen.Options
+	if optionsErr != nil {
+		options = settings.Defaults()
+	}
 	call, err := parseArguments(args)
 	options.Region = cmp.Or(call.region, options.Region)
 	options.Profile = cmp.Or(call.profile, options.Profile)
-	s := &session{invocation: call, status: os.Stderr, keysIgnored: signal.Ignored(os.Interrupt)}
+	s := &session{invocation: call, status: out.Stderr, keysIgnored: signal.Ignored(os.Interrupt)}
 	var stop context.CancelFunc
 	s.console, stop = console.Open()
 	defer stop()
 	s.console.ReplyWait = options.ReplyWait
 	s.life = s.console.Life
-	s.env = cli.NewFor(cli.Process{AskMFA: s.askMFA, SessionID: call.sessionID}, options)
+	s.env = cli.NewWith(cli.Credentials{AskMFA: s.askMFA, SessionID: call.sessionID}, out, options)
 	err = cmp.Or(err, optionsErr)
 	if err == nil {
 		err = s.run()
@@ -93,7 +103,7 @@ func Main(args []string, options settings.Options, optionsErr error) int {
 	if !s.attached {
 		err = fmt.Errorf("%s: %w", "Cannot perform start session", err) // callers match these words
 	}
-	cli.Report(err)
+	_ = out.Error(err)
 	_ = pace.Sleep(s.life, failurePause)
 	return 1
 }
@@ -129,7 +139,7 @@ func (s *session) announceOn(status io.Writer) {
 
 func (s *session) run() error {
 	if s.surelyNotStdio() {
-		s.announceOn(os.Stdout)
+		s.announceOn(s.env.Out.Stdout)
 	}
 	conn, err := s.attach()
 	if s.life.Err() != nil && err != nil {
@@ -146,10 +156,10 @@ func (s *session) run() error {
 	agent := conn.Handshake()
 	onStdio := agent.SessionType == "Port" && !agent.Forwarding
 	if onStdio {
-		s.status = os.Stderr
-		s.announceOn(os.Stderr)
+		s.status = s.env.Out.Stderr
+		s.announceOn(s.env.Out.Stderr)
 	} else {
-		s.announceOn(os.Stdout)
+		s.announceOn(s.env.Out.Stdout)
 	}
 	if agent.Message != "" {
 		s.say("%s\n", agent.Message)
@@ -214,4 +224,4 @@ func (s *session) failed(action string, err error) error {
 	return s.env.Failed(action, s.env.Options.Scope(), err)
 }
 
-func (s *session) warn(action string, err error) { cli.Warn(s.failed(action, err)) }
+func (s *session) warn(action string, err error) { s.env.Out.Warn(s.failed(action, err)) }

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -58,4 +59,18 @@ func programOf(process windows.Handle) string {
 // detach keeps the console's Ctrl-C from reaching a child.
 func detach(command *exec.Cmd) {
 	command.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
+}
+
+// startTime returns when a process started, in any form, or "" if that cannot be read.
+func startTime(id int) string {
+	process, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION, false, uint32(id))
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = windows.CloseHandle(process) }()
+	var created, unused windows.Filetime
+	if windows.GetProcessTimes(process, &created, &unused, &unused, &unused) != nil {
+		return ""
+	}
+	return fmt.Sprint(created.Nanoseconds())
 }

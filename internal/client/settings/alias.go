@@ -24,6 +24,20 @@ type SSHHost struct {
 	ProxyCommand, ProxyJump string
 }
 
+// HostOf takes what bears on our settings from ssh's.
+func HostOf(stated openssh.Settings) SSHHost {
+	host := SSHHost{
+		HostName:     stated.Get("hostname"),
+		User:         stated.Get("user"),
+		ProxyCommand: stated.Get("proxycommand"),
+		ProxyJump:    stated.Get("proxyjump"),
+	}
+	if port, err := target.ParsePort(stated.Get("port")); err == nil && port != target.SSHPort {
+		host.Port = port
+	}
+	return host
+}
+
 // An alias is a word that stands for another target.
 type alias struct {
 	host, user string

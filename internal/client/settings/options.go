@@ -120,6 +120,7 @@ func refuseSessionFlags(context.Context, target.Target, int) (transport.Stream, 
 	return nil, &hint.Error{
 		Problem: "an Instance Connect Endpoint records no --reason, and applies no --document",
 		Hint:    "Leave those out, or use --transport ssm.",
+		Flags:   "transport",
 	}
 }
 
@@ -159,6 +160,9 @@ func (o Options) IdentityFile() string {
 
 // Scope is where a name with no region of its own is looked for.
 func (o Options) Scope() target.Scope { return target.Scope{Profile: o.Profile, Region: o.Region} }
+
+// Scopes returns the regions of the current account. There are several only with --regions.
+func (o Options) Scopes() []target.Scope { return o.Query("").Scopes() }
 
 // Query asks for a name where the options say, with no other reading.
 func (o Options) Query(name string) target.Query {

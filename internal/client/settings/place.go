@@ -39,7 +39,7 @@ func (p place) flags() Flags {
 func (s *said) choosePlace() (place, error) {
 	p := place{suffix: s.suffix, named: s.host.Region}
 	stating := []source{s.typed, s.variables}
-	if err := s.chooseProfile(&p, slices.Concat(s.bound, stating)); err != nil {
+	if err := s.chooseProfile(&p, slices.Concat(s.attached, stating)); err != nil {
 		return p, err
 	}
 	if err := s.chooseRegions(&p, stating); err != nil {
@@ -84,7 +84,7 @@ func (s *said) chooseProfile(p *place, sources []source) error {
 // those of a suffix or an alias, which only say where to look for a name that has none.
 func (s *said) chooseRegions(p *place, stating []source) error {
 	var last source
-	for _, from := range slices.Concat(s.bound, stating) {
+	for _, from := range slices.Concat(s.attached, stating) {
 		regions := from.flags.Regions()
 		switch {
 		case regions == nil:

@@ -39,8 +39,8 @@ func (f Flags) Route() (openssh.Route, error) {
 	return route, nil
 }
 
-// Bound reports whether the options fix both profile and region, so that a name means one machine.
-func (o Options) Bound() bool {
+// FixesAccount reports whether the options fix both profile and region, so that a name means one machine.
+func (o Options) FixesAccount() bool {
 	return o.Profile != "" && (o.Region != "" || len(o.Regions) > 0)
 }
 
@@ -58,7 +58,7 @@ func (s Settings) RouteTo(blocks []Block, suffix string) (openssh.Route, error) 
 // another machine. ssh names a control socket after the host, and knows nothing of AWS profiles.
 func (s Settings) CheckReuse(ssh openssh.Settings) error {
 	// A plain master, as from `ssh -M -S FILE`, looks for no connection, and is used only by whoever names its socket.
-	if !ssh.Reuses() || s.IsBound || ssh.Get("controlmaster") == "true" && !s.IsAlias {
+	if !ssh.Reuses() || s.IsFixed || ssh.Get("controlmaster") == "true" && !s.IsAlias {
 		return nil
 	}
 	return &hint.Error{

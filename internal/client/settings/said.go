@@ -62,8 +62,8 @@ type said struct {
 	alias   *alias
 
 	typed, variables source
-	// bound are the sources that come with the word: its alias, and its suffix.
-	bound []source
+	// attached are the sources that come with the word: its alias, and its suffix.
+	attached []source
 	// general is what ssh has for hosts with no suffix. There is one for each configuration that is set up.
 	general []source
 }
@@ -75,7 +75,7 @@ func (s *said) stated() Flags { return s.typed.flags.Over(s.variables.flags) }
 // under ssh, where --identity has to match the IdentityFile.
 func (s *said) inEffect() Flags {
 	flags := s.typed.flags
-	for _, from := range s.bound {
+	for _, from := range s.attached {
 		flags = flags.Over(withValues(from.flags))
 	}
 	if s.Use.followsSSH() && len(s.general) > 0 {
@@ -122,7 +122,7 @@ func read(in Input) (*said, error) {
 
 	switch {
 	case s.alias != nil && s.alias.isRouted:
-		s.bound = slices.Insert(s.bound, 0, s.alias.source)
+		s.attached = slices.Insert(s.attached, 0, s.alias.source)
 	case s.suffix != "":
 	case route != nil && s.alias == nil:
 		s.general = []source{{flags: route.flags, name: "ssh's configuration"}}
@@ -131,7 +131,7 @@ func read(in Input) (*said, error) {
 			s.general = append(s.general, source{flags: block.Flags, name: "ssh's configuration"})
 		}
 	}
-	for _, from := range slices.Concat(s.bound, s.general) {
+	for _, from := range slices.Concat(s.attached, s.general) {
 		if err := from.checkPlace(); err != nil {
 			return nil, err
 		}

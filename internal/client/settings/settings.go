@@ -78,10 +78,18 @@ type Settings struct {
 	Port int
 	// IsAlias says that the word is an alias from ssh's configuration.
 	IsAlias bool
-	// IsBound says that, under ssh, the environment has no say in which machine the word means.
-	IsBound bool
+	// IsFixed says that, under ssh, the environment has no say in which machine the word means.
+	IsFixed bool
 
 	Origins Origins
+}
+
+// ChoosePort returns the port that is given, or else an alias's, or else the default that text then holds.
+func (s Settings) ChoosePort(text string, isGiven bool) (int, error) {
+	if !isGiven && s.Port != 0 {
+		return s.Port, nil
+	}
+	return target.ParsePort(text)
 }
 
 // Origins say, for people, where each choice came from. One that nothing has made is empty.
@@ -97,7 +105,7 @@ func Resolve(in Input) (Settings, error) {
 	}
 	in.Environment = nil
 	alone, _ := resolve(in)
-	settings.IsBound = target.IsID(settings.Query.Name) || alone.Bound() && alone.Flags.samePlace(settings.Flags)
+	settings.IsFixed = target.IsID(settings.Query.Name) || alone.FixesAccount() && alone.Flags.samePlace(settings.Flags)
 	return settings, nil
 }
 

@@ -219,7 +219,7 @@ func TestAnAliasBringsItsUserPortAndFlags(t *testing.T) {
 	}
 }
 
-func TestOnlyAWordThatNoVariableMovesIsBound(t *testing.T) {
+func TestOnlyAWordThatNoVariableMovesIsFixed(t *testing.T) {
 	for line, want := range map[string]bool{
 		anID:                   true,
 		prod + " web.prod.ssm": true,
@@ -228,8 +228,8 @@ func TestOnlyAWordThatNoVariableMovesIsBound(t *testing.T) {
 		"--profile=prod web.ssm":                                    false,
 		"--profile=prod web.eu-west-1.ssm":                          true,
 	} {
-		if got, err := Resolve(laptop{use: ForSSH, line: line}.input(t)); err != nil || got.IsBound != want {
-			t.Errorf("%s: got %v, %v", line, got.IsBound, err)
+		if got, err := Resolve(laptop{use: ForSSH, line: line}.input(t)); err != nil || got.IsFixed != want {
+			t.Errorf("%s: got %v, %v", line, got.IsFixed, err)
 		}
 	}
 }

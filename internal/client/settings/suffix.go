@@ -43,7 +43,7 @@ func (s *said) readSuffix(host string, route *source) error {
 	name := "*." + s.suffix + ".ssm"
 	defines := route != nil && route.flags[suffixFlag] == s.suffix && target.ParseHost(host, s.suffix).Suffixed
 	if route != nil && s.alias == nil {
-		s.bound = append(s.bound, source{flags: route.flags, name: "ssh's configuration for " + host})
+		s.attached = append(s.attached, source{flags: route.flags, name: "ssh's configuration for " + host})
 	}
 	// A ProxyCommand that says where its suffix leads needs no record of it.
 	if defines && (route.flags.Has(profileFlag, regionFlag, regionsFlag) || len(s.blocksOf(s.suffix)) == 0) {
@@ -53,7 +53,7 @@ func (s *said) readSuffix(host string, route *source) error {
 	if err != nil {
 		return err
 	}
-	s.bound = append(s.bound, source{flags: block.Flags, name: name})
+	s.attached = append(s.attached, source{flags: block.Flags, name: name})
 	return s.checkHasAccount(block.Flags)
 }
 

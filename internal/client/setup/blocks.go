@@ -16,8 +16,8 @@ type Block struct {
 	// Suffix selects *.SUFFIX.ssm. Without one, the block is for ids and all other names.
 	Suffix string        `json:"suffix"`
 	Route  openssh.Route `json:"route"`
-	// Bound is whether profile and region are both fixed, so that a name means one machine.
-	Bound bool `json:"bound"`
+	// FixesAccount is whether profile and region are both fixed, so that a name means one machine.
+	FixesAccount bool `json:"bound"`
 	// Reuse asks for connections to be kept, wherever that is safe.
 	Reuse bool `json:"reuse,omitempty"`
 	// FromProfile marks one of the blocks that were made for all profiles at once.
@@ -68,6 +68,10 @@ func parseBlocks(content string) ([]Block, error) {
 		return nil, errors.New("it was not written by this version of ssm-proxy")
 	}
 	return stored.Blocks, nil
+}
+
+func hasSuffix(blocks []Block, suffix string) bool {
+	return slices.ContainsFunc(blocks, func(b Block) bool { return b.Suffix == suffix })
 }
 
 func without(blocks []Block, suffix string) []Block {

@@ -38,7 +38,7 @@ func SetProfiles(wanted []Block, notes io.Writer) Change {
 			say("*.%s.ssm is profile %q, in %s.", block.Suffix, profile, block.Flag("region")+block.Flag("regions"))
 		}
 		for _, old := range existing {
-			if len(without(blocks, old.Suffix)) == len(blocks) {
+			if !hasSuffix(blocks, old.Suffix) {
 				say("*.%s.ssm is no longer set up for profile %q.", old.Suffix, old.Flag("profile"))
 			}
 		}

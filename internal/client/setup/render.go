@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
@@ -56,7 +57,7 @@ func (s *Setup) reuseForIDs(block Block) []openssh.Option {
 // reuseForNames names the socket after the flags too, so that a connection is not found
 // again once the block has been set up for another account.
 func (s *Setup) reuseForNames(block Block) []openssh.Option {
-	if !block.Reuse || !block.Bound {
+	if !block.Reuse || !block.FixesAccount {
 		return nil
 	}
 	return s.SSH.Reuse(s.sshDir, "ssm-"+statedir.Name(block.Route.Flags...)[:6])
@@ -122,7 +123,7 @@ func (s *Setup) renderAliases(blocks []Block, found survey) (string, error) {
 	for _, family := range s.families(blocks, true) {
 		file.Block(header(family.patterns), family.options...)
 	}
-	if s.SSH.ChoosesUsers() {
+	if sshuser.Supports(s.SSH) {
 		for _, patterns := range [][]string{openssh.NamePatterns(""), openssh.IDPatterns()} {
 			file.Block(header(patterns) + " " + s.chooseUser())
 		}

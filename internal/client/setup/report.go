@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
 )
 
 func (s *Setup) say(format string, values ...any) { _, _ = fmt.Fprintf(s.Out, format+"\n", values...) }
@@ -64,7 +66,7 @@ func (s *Setup) sayLimits(p *plan) {
 	if !s.SSH.HasKnownHostsCommand() {
 		s.say("%s cannot use host-key pins, which need 8.5; it will ask about host keys as usual.", s.SSH)
 	}
-	if !s.SSH.ChoosesUsers() {
+	if !sshuser.Supports(s.SSH) {
 		s.say("ssh for Windows cannot be given each machine's user: write USER@, or use `ssm-proxy ssh`.")
 	}
 	for _, block := range p.blocks {
@@ -78,7 +80,7 @@ func (s *Setup) sayLimits(p *plan) {
 			s.say("Connections are not reused: ssh for Windows cannot.")
 		case s.reuseForIDs(block) == nil:
 			s.say("Connections are not reused: %s is too long a path for ssh's sockets.", s.SSH.Expand(s.sshDir))
-		case !block.Bound:
+		case !block.FixesAccount:
 			s.say("Connections to %s are not reused: without --profile and --region a name can mean two machines.", hosts)
 		case s.reuseForNames(block) == nil:
 			s.say("Connections to %s are not reused: %s is too long a path for them.", hosts, s.SSH.Expand(s.sshDir))

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
@@ -107,7 +108,7 @@ func (s *Setup) blocksAfter(change Change, general Block) (before, after []Block
 		return nil, nil, err
 	}
 	after = change(before)
-	if len(without(after, "")) == len(after) {
+	if !hasSuffix(after, "") {
 		after = append([]Block{general}, after...)
 	}
 	return before, after, nil
@@ -197,7 +198,7 @@ func (s *Setup) write(p *plan) error {
 			return cannotEdit(file.path, err)
 		}
 	}
-	s.removeUserFiles() // They name the program, which may have moved.
+	sshuser.RemoveFiles(s.usersPath()) // They name the program, which may have moved.
 	s.say("Wrote %s and %s.", s.routesPath(), s.aliasesPath())
 	if p.config.String() == p.original.String() {
 		return nil
@@ -259,7 +260,7 @@ func (s *Setup) Undo(ctx context.Context) error {
 		return err
 	}
 	_ = os.Remove(s.lockPath())
-	s.removeUserFiles()
+	sshuser.RemoveFiles(s.usersPath())
 	_ = os.Remove(s.ownDir) // It stays if a key is in it.
 	s.say("%s no longer uses ssm-proxy.", s.config)
 	return nil
@@ -295,7 +296,7 @@ func (s *Setup) remove() error {
 // Where setup has never run, it would not be a rewrite.
 func (s *Setup) Outdated(ctx context.Context) bool {
 	blocks, err := s.Blocks()
-	if err != nil || !slices.ContainsFunc(blocks, func(b Block) bool { return b.Suffix == "" }) {
+	if err != nil || !hasSuffix(blocks, "") {
 		return false
 	}
 	p, err := s.plan(ctx, blocks)

@@ -1,11 +1,11 @@
 package setup
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
@@ -26,18 +26,10 @@ func (s *Setup) chooseUser() string {
 	if !s.isDefault {
 		flags = append(flags, configFlag+s.config)
 	}
-	return openssh.ChooseUser(s.Program, flags)
+	return sshuser.FirstStep(s.Program, flags)
 }
 
 func (s *Setup) includeUserFiles() openssh.Option {
-	pattern := includePattern(s.usersSpelling()) + "/*" + openssh.UserFileEnding
+	pattern := includePattern(s.usersSpelling()) + "/" + sshuser.FilePattern
 	return openssh.Option{Name: "Include", Value: safetext.QuoteSSH(pattern)}
-}
-
-func (s *Setup) removeUserFiles() {
-	files, _ := filepath.Glob(filepath.Join(escapeGlob(s.usersPath()), "*"+openssh.UserFileEnding))
-	for _, file := range files {
-		_ = os.Remove(file)
-	}
-	_ = os.Remove(s.usersPath())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/console"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
@@ -65,7 +66,7 @@ func Run(env *cli.Env, request Request) error {
 		return err
 	})
 	if err != nil && local.Life.Err() != nil {
-		return cli.ErrReported
+		return report.ErrReported
 	}
 	if err != nil {
 		return env.FailedOn("cannot open a shell on "+query.Word, query, err)
@@ -77,7 +78,7 @@ func Run(env *cli.Env, request Request) error {
 	if err != nil {
 		return env.Failed("shell on "+query.Word, to.Scope, err)
 	}
-	return cli.Exit(local.ExitCode())
+	return report.Exit(local.ExitCode())
 }
 
 // Probe opens a shell, and ends it without typing anything.

@@ -10,9 +10,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/signin"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/sources"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -23,17 +28,18 @@ var (
 	safeUser = regexp.MustCompile("^([^-'\"`[:cntrl:]][^'\"`[:cntrl:]]*)?$")
 )
 
-// Request is one run of ssh.
-type Request struct {
-	Settings settings.Settings
-	User     string // as it was typed; ssh finds an alias's own
-	Line     openssh.CommandLine
-}
-
 // Run becomes the system's ssh, set up to reach the target through this program.
-func Run(ctx context.Context, env *cli.Env, request Request) error {
-	destination := target.Destination{User: request.User, Host: request.Settings.Query.Word}
-	given := request.Line
+func Run(ctx context.Context, out report.Output, reader *sources.Reader, given openssh.CommandLine) error {
+	destination, err := parseDestination(given.Destination)
+	if err != nil {
+		return err
+	}
+	reader.SSH = &given
+	chosen, err := reader.Settings(ctx, settings.ToReach, destination)
+	if err != nil {
+		return err
+	}
+	env := cli.NewWith(heedingBatchMode(given), out, chosen.Options)
 	if !safeUser.MatchString(destination.User) {
 		return &hint.Error{
 			Problem: fmt.Sprintf("ssh cannot be given the user %q", destination.User),
@@ -49,7 +55,7 @@ func Run(ctx context.Context, env *cli.Env, request Request) error {
 	if err != nil {
 		return err
 	}
-	candidates, err := candidatesFor(ctx, env, request.Settings.Query)
+	candidates, err := candidatesFor(ctx, env, chosen.Query)
 	if err != nil {
 		return err
 	}
@@ -61,7 +67,7 @@ func Run(ctx context.Context, env *cli.Env, request Request) error {
 		host = destination.Host
 	}
 	if host == instance.ID {
-		destination.User = request.Settings.User // ssh will not see the alias that may have stated it.
+		destination.User = chosen.User // ssh will not see the alias that may have stated it.
 	}
 	if destination.User == "" && !statesUser(ctx, ssh, given, host, instance.ID) {
 		destination.User, candidates, err = env.UserOfFirst(ctx, candidates)
@@ -69,19 +75,25 @@ func Run(ctx context.Context, env *cli.Env, request Request) error {
 			return env.Failed("cannot connect to "+destination.Host, instance.Scope, err)
 		}
 	}
-	anywhere := request.Settings.Flags.Anywhere()
+	anywhere := chosen.Flags.Anywhere()
 	route, err := anywhere.Route()
 	if err != nil {
 		return err
 	}
-	route.Flags = placeFlags(env, candidates)
+	route.Flags = placeFlags(env.Options, candidates)
 	options := route.Options(ssh, program)
 	if host != instance.ID {
 		options = append(options, openssh.NoReuse) // The user's ControlPath could be made from the name.
 	}
 
+	words := arguments(given, destination.User, host, instance.ID, options)
+	return openssh.Become(ssh.Path, words, environmentWith(anywhere))
+}
+
+// arguments merges our options into the user's command line.
+func arguments(given openssh.CommandLine, user, host, id string, options []openssh.Option) []string {
 	// ssh keeps the first value that it sees, so most of ours follow the user's.
-	first := []string{"-o", "HostName=" + instance.ID}
+	first := []string{"-o", "HostName=" + id}
 	var last []string
 	for _, option := range options {
 		if option.Name == "IdentityFile" {
@@ -90,21 +102,40 @@ func Run(ctx context.Context, env *cli.Env, request Request) error {
 			last = append(last, "-o", option.Name+"="+option.Value)
 		}
 	}
-	var user []string
-	if destination.User != "" {
-		user = []string{"-l", destination.User}
+	var login []string
+	if user != "" {
+		login = []string{"-l", user}
 	}
-	arguments := slices.Concat(first, given.Before, user, given.After, last, []string{"--", host}, given.Command)
-	return openssh.Become(ssh.Path, arguments, environmentWith(anywhere))
+	return slices.Concat(first, given.Before, login, given.After, last, []string{"--", host}, given.Command)
+}
+
+// parseDestination allows the host to be left out, for the user to choose.
+func parseDestination(text string) (target.Destination, error) {
+	if user, onlyUser := strings.CutSuffix(text, "@"); text == "" || onlyUser && user != "" {
+		return target.Destination{User: user}, nil
+	}
+	return target.ParseDestination(text)
+}
+
+// heedingBatchMode offers no sign-in if ssh, with this command line, would ask no questions.
+func heedingBatchMode(line openssh.CommandLine) cli.Credentials {
+	credentials := cli.Interactive()
+	credentials.OfferSignIn = func(ctx context.Context, expired *ssologin.ExpiredError) error {
+		if (openssh.Installation{Path: "ssh"}).SettingsIfKnown(ctx, line).BatchMode() {
+			return awsconfig.ErrNoTerminal
+		}
+		return signin.Offer(ctx, expired)
+	}
+	return credentials
 }
 
 // placeFlags tell connect where the first candidate is, and which others it may try. An id that has not
 // been looked up keeps what was stated, and no more, so that connect searches for it as far as we would.
-func placeFlags(env *cli.Env, candidates []target.Target) []string {
+func placeFlags(options settings.Options, candidates []target.Target) []string {
 	first := candidates[0]
 	flags := settings.Flags{"profile": first.Scope.Profile, "region": first.Region}
-	if !first.LookedUp && len(env.Scopes()) > 1 {
-		flags["regions"] = strings.Join(env.Options.Regions, ",")
+	if !first.LookedUp && len(options.Scopes()) > 1 {
+		flags["regions"] = strings.Join(options.Regions, ",")
 	} else if flags["region"] == "" {
 		flags["region"] = first.Scope.Region
 	}
@@ -124,4 +155,13 @@ func environmentWith(flags settings.Flags) []string {
 		return settings.IsVariable(name)
 	})
 	return append(environment, flags.Variables()...)
+}
+
+// statesUser reports whether ssh's options or its configuration state a user. A configuration
+// that ssh rejects counts as one that does, so that ssh gets to say what is wrong with it.
+func statesUser(ctx context.Context, ssh openssh.Installation, given openssh.CommandLine, host, id string) bool {
+	given.Before = append([]string{"-o", "HostName=" + id}, given.Before...)
+	given.Destination = host
+	settings, err := ssh.StatedSettings(ctx, given)
+	return err != nil || settings.Get("user") != ""
 }

@@ -3,17 +3,9 @@ package sshuser
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"slices"
-	"strconv"
-	"strings"
-	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
-	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -30,78 +22,38 @@ type Choice struct {
 	LocalUser string `json:"local_user"`
 	// Candidates are the machines to try, each of which has that user.
 	Candidates []target.Target `json:"candidates"`
-	// IsDefault says that User is ours to give to ssh, and not the local one that ssh starts with.
-	IsDefault bool `json:"is_default"`
 	// Refused says that the login must not go on, and that the reason has been shown.
 	Refused bool `json:"refused"`
-	// Problem and Hint say why User is noUser.
+	// Problem, Hint and Flags say why User is noUser.
 	Problem string `json:"problem,omitempty"`
 	Hint    string `json:"hint,omitempty"`
-
-	Question string    `json:"question"`
-	At       time.Time `json:"at"`
+	Flags   string `json:"flags,omitempty"`
+	// Key is a digest of the settings that the lookup used. A `connect` with other settings ignores the choice.
+	Key string `json:"question"`
 }
 
-// question is a digest of all that decides which machine a host is.
-func question(options settings.Options, host string) string {
-	parts := slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "AWS_") })
-	slices.Sort(parts)
-	return statedir.Name(append(parts, strings.ToLower(host), options.Profile, options.Region, options.Suffix)...)
-}
+const choices process.Record[Choice] = "users"
 
-// choiceName is that of the record for our parent, ssh.
-func choiceName() string {
-	machine, _ := os.Hostname() // A home folder may be shared.
-	return "user-" + statedir.Name(machine, strconv.Itoa(process.CallerID()))
-}
-
-func choicesDir() statedir.Dir { return statedir.Default().Sub("users") }
-
-func (c Choice) save() error {
-	c.At = time.Now()
-	choicesDir().Sweep(choiceLife)
-	err := statedir.Save(choicesDir(), choiceName(), c)
-	if err != nil && statedir.Save(statedir.Scratch(true), choiceName(), c) == nil {
-		return nil
-	}
-	return err
-}
-
-func loadChoice() (Choice, bool) {
-	for _, dir := range []statedir.Dir{choicesDir(), statedir.Scratch(false)} {
-		choice, err := statedir.Load[Choice](dir, choiceName())
-		if err == nil && time.Since(choice.At).Abs() <= choiceLife {
-			return choice, true
-		}
-	}
-	return Choice{}, false
-}
-
-func forgetChoice() {
-	for _, dir := range []statedir.Dir{choicesDir(), statedir.Scratch(false)} {
-		if dir != "" {
-			_ = os.Remove(dir.Path(choiceName()))
-		}
+func (c Choice) unknownUser(host string) error {
+	return &hint.Error{
+		Problem: cmp.Or(c.Problem, "cannot tell the user of "+host),
+		Hint:    cmp.Or(c.Hint, target.HintStateUser),
+		Flags:   c.Flags,
 	}
 }
 
 // Take returns the choice that was made for our parent's login, which is empty if there was none.
-// Its error says that the login must not go on.
-func Take(options settings.Options, destination target.Destination) (Choice, error) {
-	choice, found := loadChoice()
+// An error, or a choice that is Refused, says that the login must not go on.
+func Take(key string, destination target.Destination) (Choice, error) {
+	choice, found := choices.Load()
 	if found {
-		forgetChoice()
+		choices.Remove()
 	}
 	switch {
 	case destination.User == noUser:
-		return Choice{}, &hint.Error{
-			Problem: cmp.Or(choice.Problem, "cannot tell the user of "+destination.Host),
-			Hint:    cmp.Or(choice.Hint, target.HintStateUser),
-		}
-	case !found, choice.Question != question(options, destination.Host), choice.User == noUser:
+		return Choice{}, choice.unknownUser(destination.Host)
+	case !found, choice.Key != key, choice.User == noUser:
 		return Choice{}, nil
-	case destination.User == choice.User && choice.Refused:
-		return Choice{}, cli.ErrReported
 	case destination.User == choice.User:
 		return choice, nil
 	case destination.User == choice.LocalUser:
@@ -115,6 +67,6 @@ func Take(options settings.Options, destination target.Destination) (Choice, err
 
 // Chose reports whether a user was chosen for our parent.
 func Chose(user string) bool {
-	choice, found := loadChoice()
-	return found && choice.IsDefault && choice.User == user
+	choice, found := choices.Load()
+	return found && !choice.Refused && choice.User == user
 }

@@ -16,7 +16,7 @@ func CheckEntry(ctx context.Context, destination target.Destination) error {
 	if local, err := user.Current(); err != nil || local.Username != destination.User {
 		return nil
 	}
-	ssh, line, found := openssh.Parent(ctx)
+	ssh, line, found := openssh.Parent()
 	if !found || !strings.HasSuffix(line.Destination, openssh.EntryEnding) {
 		return nil
 	}

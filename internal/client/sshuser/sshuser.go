@@ -1,4 +1,11 @@
 // Package sshuser gives plain ssh the machine's own user, where no user is stated.
+//
+// A command that Match runs can tell ssh nothing but its exit status, so this takes three steps:
+//
+//  1. A Match line runs [Choose], which finds the user, records the choice, and writes a file for that user name.
+//  2. An Include of those files follows, which ssh expands only when it gets there. Each file asks [Chose]
+//     whether its name was chosen for this very ssh, since others may be logging in at the same time.
+//  3. `connect` calls [Take], and refuses the login if the first step failed.
 package sshuser
 
 import (
@@ -6,17 +13,11 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
-	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -28,86 +29,66 @@ type Request struct {
 	SSHConfig   string // empty for ssh's own
 	UserFiles   string // the folder that ssh includes next
 
-	query   target.Query
-	unasked error // why ssh could not say which ProxyCommand it will run
+	// LookUp finds the machines that a ProxyCommand leads to, and their user. It fills in the Choice's Key, and
+	// either User and Candidates or why the user is unknown. If quiet is set, it must not prompt.
+	// The Choice is nil for a ProxyCommand that `connect` will refuse with its own error.
+	LookUp func(ctx context.Context, command openssh.ProxyCommand, quiet bool) (*Choice, error)
+	// Report shows the user an error.
+	Report func(error)
 }
 
-// Choose finds the user for our parent, ssh, and leaves it where ssh and `connect` will look.
-func Choose(ctx context.Context, request Request) error {
-	forgetChoice()
-	lines := request.commandLines(ctx)
-	connect, needsUser, err := request.follow(ctx, lines)
-	if !needsUser {
-		return nil
+// Choose finds the user for our parent, ssh, and leaves it where ssh and `connect` will look. ssh carries on
+// whatever our exit status, so after a failure it is left to `connect` to end the login.
+func Choose(ctx context.Context, request Request) {
+	choices.Remove()
+	lines := request.commandLines()
+	// No login follows `ssh -G`, and whoever asks for settings expects neither questions nor errors.
+	quiet := lines[0].Has('G')
+	choice, err := request.choose(ctx, lines, quiet)
+	if choice == nil || quiet && (err != nil || choice.User == noUser) {
+		return
 	}
-	var chosen settings.Settings
+	choice.LocalUser = request.Destination.User
+	if err != nil {
+		choice.User, choice.Refused = choice.LocalUser, true
+		request.Report(err)
+	}
+	saveErr := choices.Save(*choice)
+	if saveErr == nil || quiet {
+		return
+	}
 	if err == nil {
-		cli.SuggestVariablesFor(connect.Flags)
-		destination := target.Destination{Host: connect.Destination.Host}
-		if chosen, err = cli.NewSources(connect.Flags).Settings(ctx, settings.ForSSH, destination); err != nil {
-			return cli.ErrReported // connect fails alike, and says why.
-		}
-	} else {
-		chosen.Options = settings.Defaults()
-	}
-	request.query, request.unasked = chosen.Query, err
-	env := cli.New(chosen.Options)
-
-	if lines[0].Has('G') {
-		// No login follows, and whoever asks for settings expects neither questions nor errors.
-		if choice, err := choose(ctx, env.Quiet(), request); err == nil && choice.User != noUser {
-			_ = choice.save()
-		}
-		return nil
-	}
-	// ssh carries on whatever we return, so it is left to `connect` to end the login.
-	choice, err := choose(ctx, env, request)
-	choice.Refused = err != nil
-	if saveErr := choice.save(); saveErr != nil {
-		cli.Report(cmp.Or[error](err, &hint.Error{
+		request.Report(&hint.Error{
 			Problem: fmt.Sprintf("ssh cannot be told which user to log in as: %v", saveErr),
 			Hint:    "Write USER@TARGET, or set SSM_PROXY_STATE_DIR to a folder that you can write.",
-		}))
-		stopSSH(ctx)
-		return cli.ErrReported
+		})
 	}
-	return err
+	stopSSH()
 }
 
-// choose finds the machine and its user, and writes the file that gives ssh that user.
-func choose(ctx context.Context, env *cli.Env, request Request) (Choice, error) {
-	local := request.Destination.User
-	query, host := request.query, request.query.Word
-	choice := Choice{User: local, LocalUser: local, Question: question(env.Options, host)}
-	failed := func(err error) error { return env.FailedOn("cannot connect to "+host, query, err) }
-
-	if request.unasked != nil {
-		choice.User, choice.IsDefault = noUser, true
-		choice.Problem = "cannot tell the user of " + request.Alias + ": " + cli.Explain(request.unasked).Problem
-		return choice, request.writeUserFile(ctx, env.State, noUser)
+// choose finds the user, and writes the file that gives it to ssh. The choice is nil if no user is needed.
+func (r Request) choose(ctx context.Context, lines []openssh.CommandLine, quiet bool) (choice *Choice, err error) {
+	switch command, needsUser, err := r.proxyCommand(ctx, lines); {
+	case err != nil:
+		choice = &Choice{Problem: fmt.Sprintf("cannot tell the user of %s: %v", r.Alias, err)}
+	case !needsUser:
+		return nil, nil
+	default:
+		if choice, err = r.LookUp(ctx, command, quiet); choice == nil || err != nil {
+			return choice, err
+		}
 	}
-	candidates, err := env.Candidates(ctx, query)
-	if err != nil {
-		return choice, failed(err)
+	choice.User = cmp.Or(choice.User, noUser)
+	if err = r.writeUserFile(ctx, choice.User); err != nil && choice.Problem != "" {
+		err = choice.unknownUser(r.Alias)
 	}
-	user, candidates, unknown := env.UserOfFirst(ctx, candidates)
-	if unknown != nil {
-		explained := cli.Explain(failed(unknown))
-		user, choice.Problem, choice.Hint = noUser, explained.Problem, explained.Hint
-	}
-	if err := request.writeUserFile(ctx, env.State, user); err != nil {
-		return choice, failed(cmp.Or(unknown, err))
-	}
-	choice.User, choice.IsDefault = user, true
-	choice.Candidates = candidates[:min(len(candidates), cli.MaxTries)]
-	return choice, nil
+	return choice, err
 }
 
 // stopSSH ends the ssh that runs us. With no record for `connect` to read, nothing else keeps it from logging in
 // under the local user's name.
-func stopSSH(ctx context.Context) {
-	parent := process.ParentArguments()
-	if len(parent) == 0 || filepath.Base(parent[0]) != "ssh" {
+func stopSSH() {
+	if parent, _, _ := openssh.Parent(); parent.Path == "" {
 		return
 	}
 	if ssh, err := os.FindProcess(os.Getppid()); err == nil {
@@ -115,16 +96,16 @@ func stopSSH(ctx context.Context) {
 	}
 }
 
-// follow asks ssh which ProxyCommand it will run, so that the user is looked up just where connect will look.
+// proxyCommand asks ssh which one it will run, so that the user is looked up just where connect will look.
 // No user is needed if one is stated after all, or if ssh will go through a proxy or a wrapper of the user's own.
-func (r Request) follow(
+func (r Request) proxyCommand(
 	ctx context.Context, lines []openssh.CommandLine,
-) (connect settings.Connect, needsUser bool, err error) {
+) (command openssh.ProxyCommand, needsUser bool, err error) {
 	ssh, err := openssh.Find(ctx)
-	if parent, _, found := openssh.Parent(ctx); err != nil && found {
+	if parent, _, found := openssh.Parent(); err != nil && found {
 		ssh.Path = parent.Path // It is not on PATH.
 	} else if err != nil {
-		return connect, true, err
+		return command, false, err
 	}
 	var stated openssh.Settings
 	for _, line := range lines {
@@ -133,68 +114,22 @@ func (r Request) follow(
 		}
 	}
 	if err != nil {
-		return connect, true, err
+		return command, false, err
 	}
 	command, isOurs := openssh.ParseProxyCommand(stated.Get("proxycommand"), openssh.Tokens{
 		Host: openssh.ForProxyCommand(r.Destination.Host), Alias: r.Alias, User: r.Destination.User, Port: target.SSHPort,
 	})
 	if !isOurs || command.IsWrapped() || stated.Get("user") != "" {
-		return connect, false, nil
+		return command, false, nil
 	}
-	if connect, err = settings.ParseConnect(command); err != nil {
-		return connect, false, nil // connect fails alike, and says why.
-	}
-	return connect, true, command.Adopt()
+	return command, true, command.Adopt()
 }
 
-// commandLines returns ssh's own, if that can be read, and then the least that is known of it.
-func (r Request) commandLines(ctx context.Context) []openssh.CommandLine {
-	least := openssh.CommandLine{Destination: r.Alias}
-	if r.SSHConfig != "" {
-		least.Before = []string{"-F", r.SSHConfig}
+// commandLines returns ssh's own command line, if that can be read, and then the plainest one for the same host.
+func (r Request) commandLines() []openssh.CommandLine {
+	plain := openssh.CommandLineFor(r.SSHConfig, r.Alias)
+	if _, line, _ := openssh.Parent(); strings.HasSuffix("@"+line.Destination, "@"+r.Alias) {
+		return []openssh.CommandLine{line, plain}
 	}
-	parent := process.ParentArguments()
-	if len(parent) == 0 {
-		return []openssh.CommandLine{least}
-	}
-	line, err := openssh.ParseCommandLine(parent[1:], func([]string) int { return 0 })
-	if err != nil || !strings.HasSuffix("@"+line.Destination, "@"+r.Alias) {
-		return []openssh.CommandLine{least}
-	}
-	return []openssh.CommandLine{line, least}
-}
-
-// writeUserFile also removes the files that no ssh can still be about to read.
-func (r Request) writeUserFile(ctx context.Context, state statedir.Dir, user string) error {
-	program, err := openssh.Program()
-	if err != nil {
-		return err
-	}
-	dir := statedir.Dir(r.UserFiles)
-	if rest, ok := strings.CutPrefix(r.UserFiles, "~/"); ok {
-		home, _ := os.UserHomeDir() // An Include starts from this one, and not from the password database's.
-		dir = statedir.Dir(filepath.Join(home, rest))
-	}
-	ctx, cancel := context.WithTimeout(ctx, filesLockTimeout)
-	defer cancel()
-	defer state.Lock(ctx, "users")()
-	dir.Sweep(choiceLife)
-
-	content := openssh.UserFile(program, r.Destination.Host, r.Destination.User, user)
-	path := dir.Path(statedir.Name(content) + openssh.UserFileEnding)
-	if os.Chtimes(path, time.Time{}, time.Now()) == nil {
-		return nil // An ssh that is listing the folder could miss a file that is being replaced.
-	}
-	err = os.MkdirAll(string(dir), 0o700)
-	if err == nil {
-		// A file that a crash had damaged would stop ssh for every host.
-		err = statedir.WriteFile(path, []byte(content), statedir.WriteOptions{Durable: true})
-	}
-	if err != nil {
-		return &hint.Error{
-			Problem: fmt.Sprintf("ssh cannot be told that its user is %s: %v", user, err),
-			Hint:    fmt.Sprintf("Write %s@%s, or make that folder writable.", user, r.Alias),
-		}
-	}
-	return nil
+	return []openssh.CommandLine{plain}
 }

@@ -107,6 +107,7 @@ func (s *Streams) await(ctx context.Context, copying *relay.Relay, stream Stream
 	return &hint.Error{
 		Problem: err.Error(),
 		Hint:    "If a pause ends this server's reply, or the server is slower, give a --reply-wait.",
+		Flags:   "reply-wait",
 		Err:     err,
 	}
 }

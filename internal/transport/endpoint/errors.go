@@ -66,9 +66,11 @@ func (t tunnel) quote(text string) string {
 // explainRefusal takes a failed upgrade, which has a response only if the server answered.
 func (t tunnel) explainRefusal(response *http.Response, err error) error {
 	if response == nil {
+		explained := awsapi.Explain(err)
 		return &hint.Error{
 			Problem: fmt.Sprintf("cannot open a websocket to %s: %s", t.route.origin.Host, t.quote(err.Error())),
-			Hint:    awsapi.Explain(err).Hint,
+			Hint:    explained.Hint,
+			Flags:   explained.Flags,
 		}
 	}
 	body, _ := io.ReadAll(response.Body) // The websocket library has kept the start of it in memory.

@@ -1,11 +1,14 @@
-package cli
+package report
 
 import (
 	"errors"
 	"strconv"
 )
 
-// ExitStatus is a failure that needs no words of ours, such as that of a command we ran.
+// ErrReported stands for a failure that the user has already been told of.
+var ErrReported = errors.New("already reported")
+
+// ExitStatus is a failure that needs no message, such as that of a command we ran.
 type ExitStatus int
 
 func (s ExitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }

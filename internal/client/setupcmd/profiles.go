@@ -1,4 +1,4 @@
-package main
+package setupcmd
 
 import (
 	"fmt"
@@ -42,7 +42,7 @@ func profileBlocks(
 		if err != nil {
 			return nil, err
 		}
-		blocks = append(blocks, setup.Block{Suffix: suffix, Route: route, Bound: true, Reuse: reuse})
+		blocks = append(blocks, setup.Block{Suffix: suffix, Route: route, FixesAccount: true, Reuse: reuse})
 	}
 	if len(blocks) == 0 {
 		return nil, &hint.Error{

@@ -1,4 +1,4 @@
-package cli
+package report
 
 import (
 	"errors"
@@ -19,64 +19,76 @@ import (
 // it adds the flags and commands that help.
 func Explain(err error) *hint.Error {
 	explained := awsapi.Explain(err)
-	if noted, ok := errors.AsType[*notedError](err); ok {
-		explained.Hint = noted.hint
+	if final, ok := errors.AsType[*finalError](err); ok {
+		explained.Hint, explained.Flags = final.hint, final.flags
 		return explained
 	}
-	if replacement := replacementHint(err, explained.Hint); replacement != "" {
-		explained.Hint = replacement
-	} else if addition := addedHint(err); addition != "" {
-		explained.Hint += " " + addition
+	hostKey, isHostKey := errors.AsType[*login.HostKeyError](err)
+	_, tooFast := errors.AsType[*datachannel.FastUploadError](err)
+	switch added, flags := flagAdvice(err); {
+	case isHostKey:
+		explained.Hint, explained.Flags = hostKeyHint(hostKey), ""
+	case tooFast:
+		explained.Hint = "The instance may have gone down, or AWS may limit how fast a session uploads. Try again: " +
+			"if it recurs, uploads go slower for an hour, and --frame-size 1024 keeps them so."
+		explained.Flags = "frame-size"
+	case errors.Is(err, target.ErrNoRegion):
+		explained.Hint, explained.Flags = HintRegion, ""
+	case explained.Flags == "verbose":
+		explained.Hint = "Run again with -v for details."
+	case added != "":
+		explained.Hint += " " + added
+		explained.Flags += " " + flags
 	}
 	return explained
 }
 
+// WithHint gives an error a hint to which Explain adds nothing. flags are as in [hint.Error].
+func WithHint(err error, text, flags string) error { return &finalError{err, text, flags} }
+
+// ExtendHint puts text before and after the hint that Explain gives an error.
+func ExtendHint(before string, err error, after string) error {
+	explained := Explain(err)
+	return WithHint(err, before+explained.Hint+after, explained.Flags)
+}
+
+type finalError struct {
+	error
+	hint, flags string
+}
+
+func (e *finalError) Unwrap() error { return e.error }
+
 // HintRegion is for a region that is missing or is no region's name.
 const HintRegion = "Pass --region, set AWS_REGION, or give the profile a region, such as eu-west-1."
 
-func replacementHint(err error, libraryHint string) string {
-	if hostKey, ok := errors.AsType[*login.HostKeyError](err); ok {
-		return hostKeyHint(hostKey)
-	}
-	_, tooFast := errors.AsType[*datachannel.FastUploadError](err)
-	switch {
-	case tooFast:
-		return "The instance may have gone down, or AWS may limit how fast a session uploads. Try again: " +
-			"if it recurs, uploads go slower for an hour, and --frame-size 1024 keeps them so."
-	case errors.Is(err, target.ErrNoRegion):
-		return HintRegion
-	case libraryHint == hint.SeeLog:
-		return "Run again with -v for details."
-	}
-	return ""
-}
-
-func addedHint(err error) string {
+// flagAdvice returns a sentence to add to the library's hint, and the flags in it.
+func flagAdvice(err error) (sentence, flags string) {
 	if _, complete := errors.AsType[*resolve.MissingError](err); complete {
-		return ""
+		return "", ""
 	}
 	switch {
 	case errors.Is(err, login.ErrNeedsOtherDelivery):
 		return "Use --key-delivery run-command; --key-delivery auto, for Windows and mi- nodes; " +
-			"or none, with a key of your own."
+			"or none, with a key of your own.", "key-delivery"
 	case errors.Is(err, login.ErrDenied):
-		return "Otherwise use --key-delivery run-command, or for FIPS --key-type rsa."
+		return "Otherwise use --key-delivery run-command, or for FIPS --key-type rsa.", "key-delivery key-type"
 	case errors.Is(err, endpoint.ErrNotRunning):
-		return "--start does both, and --wait 2m waits for one that is booting."
+		return "--start does both, and --wait 2m waits for one that is booting.", "start wait"
 	case errors.Is(err, target.ErrAmbiguous):
-		return "If any of them will do, write any.NAME or pass --any."
+		return "If any of them will do, write any.NAME or pass --any.", "any"
 	case errors.Is(err, target.ErrNotFound):
-		return "`ssm-proxy list` shows what there is."
+		return "`ssm-proxy list` shows what there is.", ""
 	}
 	switch awsapi.ErrorCode(err) {
 	case "TargetNotConnected":
-		return "--wait 2m waits for one that is booting."
+		return "--wait 2m waits for one that is booting.", "wait"
 	case "ExpiredToken", "ExpiredTokenException", "RequestExpired":
-		return "--profile chooses them."
+		return "--profile chooses them.", "profile"
 	case "InvalidDocument":
-		return "--document sets it."
+		return "--document sets it.", "document"
 	}
-	return ""
+	return "", ""
 }
 
 func hostKeyHint(err *login.HostKeyError) string {

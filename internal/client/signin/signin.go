@@ -1,4 +1,5 @@
-package cli
+// Package signin asks the user for what credentials need: an SSO sign-in, or an MFA code.
+package signin
 
 import (
 	"context"
@@ -13,6 +14,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 )
 
@@ -26,25 +28,38 @@ const (
 // started is when this command began.
 var started = time.Now()
 
-// SignInWay is how the user wants to sign in.
-type SignInWay struct {
+// Options say how the user wants to sign in.
+type Options struct {
 	UseDeviceCode bool
 	NoBrowser     bool
 }
 
-// SignIn takes the user through a sign-in, with directions on out.
-func SignIn(ctx context.Context, portal ssologin.Portal, way SignInWay, out io.Writer) error {
+// Run is the login command. It signs in to the named sso-session, or else to the profile's.
+func Run(ctx context.Context, profile awsconfig.Options, session string, options Options, out io.Writer) error {
+	portal, err := awsconfig.FindPortal(profile, session)
+	if err != nil {
+		return err
+	}
+	if err := signIn(ctx, portal, options, out); err != nil {
+		return fmt.Errorf("cannot sign in to %s: %w", portal.Name(), err)
+	}
+	_, err = fmt.Fprintf(out, "Signed in to %s.\n", portal.StartURL)
+	return err
+}
+
+// signIn takes the user through a sign-in, with directions on out.
+func signIn(ctx context.Context, portal ssologin.Portal, options Options, out io.Writer) error {
 	return portal.SignIn(ctx, ssologin.Request{
-		UseDeviceCode: way.UseDeviceCode,
-		Show:          func(page ssologin.Page) { showPage(page, way, out) },
+		UseDeviceCode: options.UseDeviceCode,
+		Show:          func(page ssologin.Page) { showPage(page, options, out) },
 		OnStray: func() {
-			_, _ = fmt.Fprintln(out, "A page from another sign-in was turned away. Use the address above.")
+			_, _ = fmt.Fprintln(out, "A page from another sign-in was turned aoptions. Use the address above.")
 		},
 	})
 }
 
-func showPage(page ssologin.Page, way SignInWay, out io.Writer) {
-	opened := !way.NoBrowser && process.OpenBrowser(page.URL) == nil
+func showPage(page ssologin.Page, options Options, out io.Writer) {
+	opened := !options.NoBrowser && process.OpenBrowser(page.URL) == nil
 	lead := "Open this page in a browser on this machine (for another, use `ssm-proxy login --use-device-code`):"
 	if opened {
 		lead = "Approve the sign-in in your browser. If it has not opened, go to:"
@@ -58,8 +73,8 @@ func showPage(page ssologin.Page, way SignInWay, out io.Writer) {
 	_, _ = io.WriteString(out, text)
 }
 
-// OfferSignIn asks on the terminal whether to sign in, and does so.
-func OfferSignIn(ctx context.Context, expired *ssologin.ExpiredError) error {
+// Offer asks on the terminal whether to sign in, and does so.
+func Offer(ctx context.Context, expired *ssologin.ExpiredError) error {
 	tty, err := term.Open()
 	if err != nil {
 		return awsconfig.ErrNoTerminal
@@ -68,7 +83,7 @@ func OfferSignIn(ctx context.Context, expired *ssologin.ExpiredError) error {
 	if !tty.Attended() {
 		return awsconfig.ErrNoTerminal
 	}
-	if err := checkPatience(openssh.ParentSettings(ctx)); err != nil {
+	if err := checkSSHWaits(openssh.ParentSettings(ctx)); err != nil {
 		return err
 	}
 	portal := expired.Portal
@@ -85,22 +100,9 @@ func OfferSignIn(ctx context.Context, expired *ssologin.ExpiredError) error {
 	}.Settle(ctx, expired)
 }
 
-// BeforeSSH returns an Env for a command that goes on to run ssh with this line, and so heeds its BatchMode.
-func (e *Env) BeforeSSH(line openssh.CommandLine) *Env {
-	process := e.process
-	process.OfferSignIn = func(ctx context.Context, expired *ssologin.ExpiredError) error {
-		settings := openssh.Installation{Path: "ssh"}.SettingsIfKnown(ctx, line)
-		if settings.BatchMode() {
-			return awsconfig.ErrNoTerminal
-		}
-		return OfferSignIn(ctx, expired)
-	}
-	return NewFor(process, e.Options)
-}
-
-// checkPatience fails if the ssh that runs us wants no questions, or would not wait for the answer.
+// checkSSHWaits fails if the ssh that runs us wants no questions, or would not wait for the answer.
 // Ansible's ssh is of the second kind.
-func checkPatience(ssh openssh.Settings) error {
+func checkSSHWaits(ssh openssh.Settings) error {
 	if ssh.BatchMode() {
 		return awsconfig.ErrNoTerminal
 	}
@@ -110,12 +112,12 @@ func checkPatience(ssh openssh.Settings) error {
 	return nil
 }
 
-// oneQuestion keeps the offers for different portals from sharing the screen and the keyboard.
-var oneQuestion sync.Mutex
+// promptMu keeps the offers for different portals from sharing the screen and the keyboard.
+var promptMu sync.Mutex
 
 func askAndSignIn(ctx context.Context, tty *term.Terminal, portal ssologin.Portal) error {
-	oneQuestion.Lock()
-	defer oneQuestion.Unlock()
+	promptMu.Lock()
+	defer promptMu.Unlock()
 
 	asking, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
@@ -129,9 +131,19 @@ func askAndSignIn(ctx context.Context, tty *term.Terminal, portal ssologin.Porta
 		return ssologin.ErrDeclined
 	}
 	// With no browser here, the user's is on another machine, which a redirect cannot reach us from.
-	if err := SignIn(ctx, portal, SignInWay{UseDeviceCode: !process.HasBrowser()}, tty.Out); err != nil {
-		return fmt.Errorf("signing in failed: %s", Explain(err).Problem)
+	if err := signIn(ctx, portal, Options{UseDeviceCode: !process.HasBrowser()}, tty.Out); err != nil {
+		return fmt.Errorf("signing in failed: %s", report.Explain(err).Problem)
 	}
 	_, _ = fmt.Fprintln(tty.Out, "Signed in.")
 	return nil
+}
+
+// AskMFA asks for a code on the terminal.
+func AskMFA(ctx context.Context, serial string) (string, error) {
+	tty, err := term.Open()
+	if err != nil {
+		return "", awsconfig.ErrNoTerminal
+	}
+	defer func() { _ = tty.Close() }()
+	return tty.Ask(ctx, fmt.Sprintf("MFA code for %s: ", serial))
 }

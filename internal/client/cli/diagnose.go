@@ -3,12 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
@@ -31,7 +32,7 @@ func (e *Env) suggestNames(ctx context.Context, query target.Query, err error) e
 	if len(meant) == 0 {
 		return err
 	}
-	return &notedError{failure: err, hint: hint.DidYouMean(meant) + Explain(err).Hint}
+	return report.ExtendHint(hint.DidYouMean(meant), err, "")
 }
 
 // nearSuffixes takes the last label of a name for a mistyped suffix.
@@ -60,7 +61,7 @@ func (e *Env) nearNames(ctx context.Context, query target.Query) []string {
 	}
 	var names []string
 	for _, match := range resolve.SurveyScopes(ctx, query.Scopes(), list).Matches {
-		if IsSSHHost(match.Name) { // Whoever may tag an instance chooses its name.
+		if openssh.IsHostName(match.Name) { // Whoever may tag an instance chooses its name.
 			names = append(names, match.Name)
 		}
 	}
@@ -73,7 +74,7 @@ func (e *Env) checkRunning(to target.Target) error {
 	if !to.IsStopped() || e.Options.Start || e.Options.Wait > 0 {
 		return nil
 	}
-	return &hint.Error{Problem: fmt.Sprintf("it is %s", to.State), Hint: "--start starts stopped instances."}
+	return &hint.Error{Problem: "it is " + to.State, Hint: "--start starts stopped instances.", Flags: "start"}
 }
 
 // explainNotConnected looks an id up once AWS has given its one answer for many causes.
@@ -92,6 +93,6 @@ func (e *Env) explainNotConnected(ctx context.Context, to target.Target, err err
 	if to.State != "running" {
 		return err
 	}
-	return &notedError{failure: err, hint: "The instance is running, so check that its SSM agent does, " +
-		"and can reach AWS. --wait 2m waits for one that is booting."}
+	return report.WithHint(err, "The instance is running, so check that its SSM agent does, "+
+		"and can reach AWS. --wait 2m waits for one that is booting.", "wait")
 }

@@ -4,3 +4,5 @@ package process
 
 // Arguments cannot be read here.
 func Arguments(int) []string { return nil }
+
+func startTime(int) string { return "" }

@@ -1,10 +1,11 @@
-package cli
+// Package sources reads what [settings.Resolve] needs: the environment, the set-up, ssh's configuration
+// and AWS's files.
+package sources
 
 import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -18,8 +19,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// Sources read what [settings.Resolve] needs: the environment, the set-up, ssh's configuration and AWS's files.
-type Sources struct {
+// A Reader gives one command its settings.
+type Reader struct {
 	// Flags are those on the command line.
 	Flags settings.Flags
 	// SSH, if it is not nil, has the options of the ssh that will run. Its configuration is then the only one.
@@ -30,9 +31,9 @@ type Sources struct {
 	redirects map[string]openssh.Redirects
 }
 
-// NewSources reads each file when it is first needed, and only once.
-func NewSources(flags settings.Flags) *Sources {
-	return &Sources{
+// New reads each file when it is first needed, and only once.
+func New(flags settings.Flags) *Reader {
+	return &Reader{
 		Flags:  flags,
 		blocks: sync.OnceValues(readBlocks),
 		profiles: sync.OnceValue(func() []awsconfig.ProfileSummary {
@@ -53,14 +54,14 @@ func readBlocks() (blocks []settings.Block, err error) {
 }
 
 // Blocks returns what setup has recorded.
-func (s *Sources) Blocks() ([]settings.Block, error) { return s.blocks() }
+func (r *Reader) Blocks() ([]settings.Block, error) { return r.blocks() }
 
-// Profiles returns those of AWS's files.
-func (s *Sources) Profiles() []awsconfig.ProfileSummary { return s.profiles() }
+// Profiles returns the profiles in AWS's files.
+func (r *Reader) Profiles() []awsconfig.ProfileSummary { return r.profiles() }
 
-// Input has all but what ssh says of the destination.
-func (s *Sources) Input(use settings.Use, destination target.Destination) (in settings.Input, err error) {
-	in = settings.Input{Use: use, Flags: s.Flags, Destination: destination, Environment: map[string]string{}}
+// Input returns every source except what ssh's configuration says of the destination.
+func (r *Reader) Input(use settings.Use, destination target.Destination) (in settings.Input, err error) {
+	in = settings.Input{Use: use, Flags: r.Flags, Destination: destination, Environment: map[string]string{}}
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		// Windows has no case in these names, and other systems have none of ours in lower case.
@@ -69,67 +70,71 @@ func (s *Sources) Input(use settings.Use, destination target.Destination) (in se
 		}
 	}
 	if use != settings.ToRecord {
-		in.Profiles = s.profiles()
-		in.Blocks, err = s.blocks()
+		in.Profiles = r.profiles()
+		in.Blocks, err = r.blocks()
 	}
 	return in, err
 }
 
-// Settings returns those for a destination, whose host may be empty.
-func (s *Sources) Settings(
+// Settings returns the settings for a destination, whose host may be empty.
+func (r *Reader) Settings(
 	ctx context.Context, use settings.Use, destination target.Destination,
 ) (settings.Settings, error) {
-	in, err := s.Input(use, destination)
+	in, err := r.Input(use, destination)
 	if err != nil {
 		return settings.Settings{}, err
 	}
 	if use == settings.ForSSH {
 		isSet := func(name string) bool { return in.Environment[name] != "" }
 		if slices.ContainsFunc(settings.PlaceVariables(), isSet) {
-			_, _, in.FromConfig = openssh.Parent(ctx)
+			_, _, in.FromConfig = openssh.Parent()
 		}
 	}
 	// What ssh gives its ProxyCommand has been through the configuration already.
 	if use != settings.ForSSH || !openssh.IsOurs(strings.ToLower(destination.Host)) {
-		if in.SSH, err = s.askSSH(ctx, destination.Host); err != nil {
+		if in.SSH, err = r.askSSH(ctx, destination.Host); err != nil {
 			return settings.Settings{}, err
 		}
 	}
 	return settings.Resolve(in)
 }
 
-// IsSSHHost reports whether ssh takes a word for a host's name.
-var IsSSHHost = regexp.MustCompile(`^\w[\w.:=+-]*$`).MatchString
+// ToReach returns the settings of a command that reaches a [USER@]TARGET by itself.
+func (r *Reader) ToReach(ctx context.Context, word string) (settings.Settings, error) {
+	destination, err := target.ParseDestination(word)
+	if err != nil {
+		return settings.Settings{}, err
+	}
+	return r.Settings(ctx, settings.ToReach, destination)
+}
 
 // askSSH returns nil unless a line of the user's own may make the host an alias, or choose its account.
-func (s *Sources) askSSH(ctx context.Context, host string) (*settings.SSHHost, error) {
-	if !IsSSHHost(host) {
+func (r *Reader) askSSH(ctx context.Context, host string) (*settings.SSHHost, error) {
+	if !openssh.IsHostName(host) {
 		return nil, nil
 	}
 	var answer *settings.SSHHost
 	var answeredBy string
-	for _, line := range s.commandLines() {
-		file := line.Value('F')
-		if _, known := s.redirects[file]; !known {
+	for _, file := range r.configs() {
+		if _, known := r.redirects[file]; !known {
 			redirects, err := openssh.ReadRedirects(file)
 			if err != nil {
 				return nil, err
 			}
-			s.redirects[file] = redirects
+			r.redirects[file] = redirects
 		}
-		if !s.redirects[file].MayApplyTo(host) {
+		if !r.redirects[file].MayApplyTo(host) {
 			continue
 		}
 		ssh, err := openssh.Find(ctx)
 		if err != nil {
 			return nil, err
 		}
-		line.Destination = host
-		stated, err := ssh.StatedSettings(ctx, line)
+		stated, err := ssh.StatedSettings(ctx, openssh.CommandLineFor(file, host))
 		if err != nil {
 			return nil, err
 		}
-		said := HostOf(stated)
+		said := settings.HostOf(stated)
 		if file == "" {
 			file = "ssh's own"
 		}
@@ -144,27 +149,11 @@ func (s *Sources) askSSH(ctx context.Context, host string) (*settings.SSHHost, e
 	return answer, nil
 }
 
-func (s *Sources) commandLines() []openssh.CommandLine {
-	if s.SSH != nil && s.SSH.Has('F') {
-		return []openssh.CommandLine{{Before: []string{"-F", s.SSH.Value('F')}}}
+// configs returns the ssh configurations to ask about a host, where "" is ssh's own.
+func (r *Reader) configs() []string {
+	if r.SSH != nil && r.SSH.Has('F') {
+		return []string{r.SSH.Value('F')}
 	}
-	lines := []openssh.CommandLine{{}}
-	for _, config := range slices.Compact(slices.Sorted(slices.Values(setup.OtherConfigs(statedir.Default())))) {
-		lines = append(lines, openssh.CommandLine{Before: []string{"-F", config}})
-	}
-	return lines
-}
-
-// HostOf takes what bears on our settings from ssh's.
-func HostOf(stated openssh.Settings) settings.SSHHost {
-	host := settings.SSHHost{
-		HostName:     stated.Get("hostname"),
-		User:         stated.Get("user"),
-		ProxyCommand: stated.Get("proxycommand"),
-		ProxyJump:    stated.Get("proxyjump"),
-	}
-	if port, err := target.ParsePort(stated.Get("port")); err == nil && port != target.SSHPort {
-		host.Port = port
-	}
-	return host
+	others := setup.OtherConfigs(statedir.Default())
+	return append([]string{""}, slices.Compact(slices.Sorted(slices.Values(others)))...)
 }
