@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
@@ -19,36 +19,36 @@ func newCheckCommand(file *configFile) *cobra.Command {
 		Short: "Check the configuration, and show who may do what",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := file.load()
+			cfg, err := file.load()
 			if err != nil {
 				return err
 			}
-			return check(cmd, config, withAWS)
+			return check(cmd, cfg, withAWS)
 		},
 	}
 	command.Flags().BoolVar(&withAWS, "aws", false, "also try each role and the store, and count each rule's instances")
 	return command
 }
 
-func check(cmd *cobra.Command, config *policy.Config, withAWS bool) error {
-	warnings, err := gateway.Check(config)
+func check(cmd *cobra.Command, cfg *config.Config, withAWS bool) error {
+	warnings, err := gateway.Check(cfg)
 	if err != nil {
 		return err
 	}
-	for _, warning := range append(config.Warnings(), warnings...) {
+	for _, warning := range append(cfg.Warnings(), warnings...) {
 		cmd.PrintErrln("warning:", warning)
 	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
-	for _, line := range config.Summary() {
+	for _, line := range cfg.Summary() {
 		_, _ = fmt.Fprintln(out, safetext.Printable(line))
 	}
-	_, _ = fmt.Fprintf(out, "The configuration is valid: %d users, %d rules.\n", len(config.Users), len(config.Rules))
+	_, _ = fmt.Fprintf(out, "The configuration is valid: %d users, %d rules.\n", len(cfg.Users), len(cfg.Rules))
 	if err := out.Flush(); err != nil || !withAWS {
 		return err
 	}
 
 	var failure error
-	for _, finding := range gateway.CheckAWS(cmd.Context(), config) {
+	for _, finding := range gateway.CheckAWS(cmd.Context(), cfg) {
 		status := "ok    "
 		if finding.Failed {
 			status = "FAILED"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
@@ -21,15 +21,15 @@ func newConnectionsCommand(file *configFile) *cobra.Command {
 		Example: "  ssm-gatewayd connections --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, store, err := file.openStore()
+			_, objects, err := file.openStore()
 			if err != nil {
 				return err
 			}
-			replicas, err := ledger.Replicas(cmd.Context(), store)
+			replicas, err := history.Replicas(cmd.Context(), objects)
 			if len(replicas) == 0 {
 				return cmp.Or(err, errNoReplica())
 			}
-			var open []ledger.Summary
+			var open []history.Summary
 			for _, replica := range replicas {
 				if !replica.IsSilent() {
 					open = append(open, replica.Open()...)
@@ -38,7 +38,7 @@ func newConnectionsCommand(file *configFile) *cobra.Command {
 						"its %d connections are left out.\n", replica.Name, replica.Updated.Format(time.RFC3339), count)
 				}
 			}
-			slices.SortFunc(open, ledger.ByStart)
+			slices.SortFunc(open, history.ByStart)
 			return errors.Join(err, printSummaries(cmd.OutOrStdout(), open, asJSON, openColumns))
 		},
 	}

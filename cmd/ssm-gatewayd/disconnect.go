@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
@@ -48,15 +48,15 @@ func newDisconnectCommand(file *configFile) *cobra.Command {
 		Example: "  ssm-gatewayd disconnect ann@example.com",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, store, err := file.openStore()
+			cfg, objects, err := file.openStore()
 			if err != nil {
 				return err
 			}
-			done, err := disconnect(cmd.Context(), config, store, args[0])
+			done, err := disconnect(cmd.Context(), cfg, objects, args[0])
 			if done == nil {
 				return err
 			}
-			return errors.Join(err, done.print(cmd.OutOrStdout(), asJSON), done.shortfall(config))
+			return errors.Join(err, done.print(cmd.OutOrStdout(), asJSON), done.shortfall(cfg))
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
@@ -65,22 +65,22 @@ func newDisconnectCommand(file *configFile) *cobra.Command {
 
 // disconnect voids the sign-ins first, so that the user cannot come straight back. If that fails
 // in part, their connections are ended all the same.
-func disconnect(ctx context.Context, config *policy.Config, store objects.Store, user string) (*disconnection, error) {
-	signIns, voidErr := auth.VoidSignIns(ctx, store, user)
-	order, err := ledger.Give(ctx, store, user)
+func disconnect(ctx context.Context, cfg *config.Config, objects store.Store, user string) (*disconnection, error) {
+	signIns, voidErr := auth.VoidSignIns(ctx, objects, user)
+	order, err := history.Give(ctx, objects, user)
 	if err != nil {
 		return nil, errors.Join(voidErr, fmt.Errorf("no connection was ended: %w", err))
 	}
 
 	deadline := time.Now().Add(confirmTimeout)
-	tally, err := ledger.Count(ctx, store, order)
+	tally, err := history.Count(ctx, objects, order)
 	for (err != nil || len(tally.Waiting) > 0) && time.Now().Before(deadline) {
 		if err := pace.Sleep(ctx, confirmPoll); err != nil {
 			return nil, err
 		}
-		tally, err = ledger.Count(ctx, store, order)
+		tally, err = history.Count(ctx, objects, order)
 	}
-	entry, isListed := config.Users[user]
+	entry, isListed := cfg.Users[user]
 	return &disconnection{
 		User:        user,
 		SignIns:     signIns,
@@ -88,7 +88,7 @@ func disconnect(ctx context.Context, config *policy.Config, store objects.Store,
 		Replicas:    tally.Confirmed,
 		Unconfirmed: append(append([]string{}, tally.Waiting...), tally.Silent...),
 		Silent:      tally.Unheard,
-		StillListed: isListed && (len(entry.Keys) > 0 || len(config.UserCAs) > 0),
+		StillListed: isListed && (len(entry.Keys) > 0 || len(cfg.UserCAs) > 0),
 	}, errors.Join(voidErr, err)
 }
 
@@ -110,8 +110,8 @@ func (d *disconnection) print(out io.Writer, asJSON bool) error {
 }
 
 // shortfall keeps a mistyped name, or a replica that did not answer, from passing for success.
-func (d *disconnection) shortfall(config *policy.Config) error {
-	_, isListed := config.Users[d.User]
+func (d *disconnection) shortfall(cfg *config.Config) error {
+	_, isListed := cfg.Users[d.User]
 	switch {
 	case len(d.Unconfirmed) > 0:
 		return &hint.Error{

@@ -6,8 +6,8 @@ import (
 	"syscall"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // The systemd unit restarts the gateway after any failure but exitFailure. A crash exits with 2.
@@ -22,11 +22,11 @@ type temporaryError struct{ error }
 func (e temporaryError) Unwrap() error { return e.error }
 
 // classifyStartError marks an error as temporary unless someone has to correct the configuration.
-func classifyStartError(config *policy.Config, err error) error {
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, objects.ErrUnusable) {
+func classifyStartError(cfg *config.Config, err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, store.ErrUnusable) {
 		return err
 	}
-	if _, invalid := gateway.Check(config); invalid != nil {
+	if _, invalid := gateway.Check(cfg); invalid != nil {
 		return err
 	}
 	return temporaryError{err}

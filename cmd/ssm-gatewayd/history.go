@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
 func newHistoryCommand(file *configFile) *cobra.Command {
-	var filter ledger.Filter
+	var filter history.Filter
 	var since string
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -26,11 +26,11 @@ func newHistoryCommand(file *configFile) *cobra.Command {
 			if filter.Since, err = parseSince(since, time.Now()); err != nil {
 				return err
 			}
-			_, store, err := file.openStore()
+			_, objects, err := file.openStore()
 			if err != nil {
 				return err
 			}
-			summaries, err := ledger.History(cmd.Context(), store, filter)
+			summaries, err := history.Search(cmd.Context(), objects, filter)
 			if err != nil && len(summaries) == 0 {
 				return err
 			}

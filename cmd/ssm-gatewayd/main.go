@@ -10,8 +10,8 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
 )
@@ -49,15 +49,15 @@ const maxConfigSize = 8 << 20
 
 func (f configFile) read() ([]byte, error) { return bounded.ReadFile(string(f), maxConfigSize) }
 
-func (f configFile) parse(content []byte) (*policy.Config, error) {
-	config, err := policy.Parse(content)
+func (f configFile) parse(content []byte) (*config.Config, error) {
+	cfg, err := config.Parse(content)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f, err)
 	}
-	return config, nil
+	return cfg, nil
 }
 
-func (f configFile) load() (*policy.Config, error) {
+func (f configFile) load() (*config.Config, error) {
 	content, err := f.read()
 	if err != nil {
 		return nil, err
@@ -65,11 +65,11 @@ func (f configFile) load() (*policy.Config, error) {
 	return f.parse(content)
 }
 
-func (f configFile) openStore() (*policy.Config, objects.Store, error) {
-	config, err := f.load()
+func (f configFile) openStore() (*config.Config, store.Store, error) {
+	cfg, err := f.load()
 	if err != nil {
 		return nil, nil, err
 	}
-	store, err := gateway.OpenStore(config)
-	return config, store, err
+	objects, err := gateway.OpenStore(cfg)
+	return cfg, objects, err
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/migrate"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
@@ -30,18 +30,18 @@ func newMigrateCommand(file *configFile) *cobra.Command {
 					Hint:    "Add `store: s3://BUCKET/PREFIX` to it, or to a copy that you give with --config.",
 				}
 			}
-			store, err := gateway.OpenStore(config)
+			objects, err := gateway.OpenStore(config)
 			if err != nil {
 				return err
 			}
-			return runMigration(cmd, objects.Folder(cmp.Or(from, config.StateDir)), store)
+			return runMigration(cmd, store.Folder(cmp.Or(from, config.StateDir)), objects)
 		},
 	}
 	command.Flags().StringVar(&from, "from", "", "the `folder` to copy, if not state_dir")
 	return command
 }
 
-func runMigration(cmd *cobra.Command, from objects.Folder, to objects.Store) error {
+func runMigration(cmd *cobra.Command, from store.Folder, to store.Store) error {
 	strangers, err := migrate.Strangers(from)
 	if err != nil {
 		return err

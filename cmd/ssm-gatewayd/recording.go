@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
 )
 
@@ -16,11 +16,11 @@ func newRecordingCommand(file *configFile) *cobra.Command {
 		Example: "  ssm-gatewayd recording 5orqxqjssjucs3ua-1 >session.cast\n  asciinema play session.cast",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, store, err := file.openStore()
+			cfg, objects, err := file.openStore()
 			if err != nil {
 				return err
 			}
-			archive := recording.NewArchive(store, config.StateDir, func() policy.Recordings { return config.Recordings })
+			archive := recording.NewArchive(objects, cfg.StateDir, func() config.Recordings { return cfg.Recordings })
 			warnings, err := archive.Export(cmd.Context(), args[0], cmd.OutOrStdout())
 			for _, warning := range warnings {
 				cmd.PrintErrln("ssm-gatewayd: warning:", warning)

@@ -4,7 +4,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 )
 
@@ -16,7 +16,7 @@ type source struct {
 
 	settings  watcher
 	renewable watcher
-	current   *policy.Config // the last that could be parsed
+	current   *config.Config // the last that could be parsed
 }
 
 func newSource(file configFile, logger *zap.Logger) *source {
@@ -36,7 +36,7 @@ func (s *source) readRenewable() ([]byte, error) {
 }
 
 // load reads the file as it is now.
-func (s *source) load() (*policy.Config, error) {
+func (s *source) load() (*config.Config, error) {
 	if _, err := s.settings.load(); err != nil {
 		return nil, err
 	}
@@ -51,18 +51,18 @@ func (s *source) changed() bool {
 }
 
 // parse takes the file as it was last loaded, or as it last settled.
-func (s *source) parse() (*policy.Config, error) {
+func (s *source) parse() (*config.Config, error) {
 	if err := s.settings.loaded.err; err != nil {
 		return nil, err
 	}
-	config, err := s.file.parse(s.settings.loaded.content)
+	cfg, err := s.file.parse(s.settings.loaded.content)
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range config.Warnings() {
+	for _, warning := range cfg.Warnings() {
 		s.logger.Warn(warning)
 	}
-	s.current = config
+	s.current = cfg
 	_, _ = s.renewable.load()
-	return config, nil
+	return cfg, nil
 }

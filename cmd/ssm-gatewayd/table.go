@@ -8,38 +8,38 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 type column struct {
 	title string
-	value func(ledger.Summary) string
+	value func(history.Summary) string
 }
 
 var (
 	sharedColumns = []column{
-		{"CONNECTION", func(s ledger.Summary) string { return s.Connection }},
-		{"USER", func(s ledger.Summary) string { return s.User }},
-		{"STARTED", func(s ledger.Summary) string { return s.Started.Format(time.RFC3339) }},
+		{"CONNECTION", func(s history.Summary) string { return s.Connection }},
+		{"USER", func(s history.Summary) string { return s.User }},
+		{"STARTED", func(s history.Summary) string { return s.Started.Format(time.RFC3339) }},
 		{"FOR", lasted},
 		{"INSTANCES", visits},
-		{"SOURCE", func(s ledger.Summary) string { return s.Source }},
+		{"SOURCE", func(s history.Summary) string { return s.Source }},
 	}
 	openColumns = slices.Concat(sharedColumns, []column{
-		{"REPLICA", func(s ledger.Summary) string { return s.Replica }},
+		{"REPLICA", func(s history.Summary) string { return s.Replica }},
 	})
 	historyColumns = slices.Concat(sharedColumns, []column{
-		{"RECORDINGS", func(s ledger.Summary) string { return abridge(s.Recordings) }},
-		{"END", func(s ledger.Summary) string { return cmp.Or(s.Reason, "still open") }},
+		{"RECORDINGS", func(s history.Summary) string { return abridge(s.Recordings) }},
+		{"END", func(s history.Summary) string { return cmp.Or(s.Reason, "still open") }},
 	})
 )
 
-func lasted(s ledger.Summary) string {
+func lasted(s history.Summary) string {
 	return cmp.Or(s.Ended, time.Now()).Sub(s.Started).Round(time.Second).String()
 }
 
-func visits(s ledger.Summary) string {
+func visits(s history.Summary) string {
 	var names []string
 	for _, visit := range s.Instances {
 		name := visit.ID
@@ -63,9 +63,9 @@ func abridge(items []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }
 
-func printSummaries(out io.Writer, summaries []ledger.Summary, asJSON bool, columns []column) error {
+func printSummaries(out io.Writer, summaries []history.Summary, asJSON bool, columns []column) error {
 	if asJSON {
-		return printJSON(out, append([]ledger.Summary{}, summaries...))
+		return printJSON(out, append([]history.Summary{}, summaries...))
 	}
 	rows := make([][]string, 1+len(summaries))
 	for _, c := range columns {

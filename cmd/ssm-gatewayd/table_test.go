@@ -4,11 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 )
 
 func TestATagCannotControlTheOperatorsTerminal(t *testing.T) {
-	summaries := []ledger.Summary{{User: "ann", Instances: []ledger.Visit{{ID: "i-1", Name: "db\u009b2J"}}}}
+	summaries := []history.Summary{{User: "ann", Instances: []history.Instance{{ID: "i-1", Name: "db\u009b2J"}}}}
 	for _, asJSON := range []bool{false, true} {
 		var out strings.Builder
 		err := printSummaries(&out, summaries, asJSON, historyColumns)

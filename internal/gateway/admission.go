@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits/budget"
 )
 
 // These bound the connections that wait to begin a handshake. Each costs only a socket and a goroutine.
@@ -68,7 +68,7 @@ type sourceLine struct {
 	members int           // those who have a place or wait for one
 }
 
-func (s *sourceLines) await(ctx context.Context, source string, limit policy.Number) (release func(), ok bool) {
+func (s *sourceLines) await(ctx context.Context, source string, limit value.Number) (release func(), ok bool) {
 	line, ok := s.join(source, limit)
 	if !ok {
 		return nil, false
@@ -102,7 +102,7 @@ func (s *sourceLines) takePlace(ctx context.Context, line *sourceLine) bool {
 	}
 }
 
-func (s *sourceLines) join(source string, limit policy.Number) (*sourceLine, bool) {
+func (s *sourceLines) join(source string, limit value.Number) (*sourceLine, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lines == nil {

@@ -10,13 +10,13 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 )
 
 // auditLog is the file that all connections write to.
 type auditLog struct {
 	file    *audit.Log
-	ledger  *ledger.Ledger
+	ledger  *history.Publisher
 	metrics *metrics
 	logger  *zap.Logger
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits/budget"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -158,7 +158,7 @@ type grant struct {
 	region      string
 	services    services
 	dialSeconds prometheus.Observer
-	account     *budget.Account
+	account     *budget.Share
 	starter     starter
 
 	// sessionID is set by the goroutine that dials, before it shares the grant.

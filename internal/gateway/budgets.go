@@ -4,8 +4,8 @@ import (
 	"context"
 	"net"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits/budget"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
@@ -18,8 +18,8 @@ const (
 	channelCost    = 40 << 10
 )
 
-func budgetLimits(config *policy.Config) budget.Limits {
-	sizes := config.Limits.Budget
+func budgetLimits(cfg *config.Config) budget.Limits {
+	sizes := cfg.Limits.Budget
 	return budget.Limits{
 		Memory:        int64(sizes.Memory),
 		MemoryPerUser: int64(sizes.MemoryPerUser),
@@ -36,7 +36,7 @@ func meterSocket(socket net.Conn) *budget.Inflow {
 }
 
 // openAccount counts all that the client sends from now on against its user's budget.
-func (c *client) openAccount(ledger *budget.Ledger, life *lifetime) {
+func (c *client) openAccount(ledger *budget.Pool, life *lifetime) {
 	c.account = ledger.Open(c.identity.User, life.end)
 	c.inflow.Charge(c.account)
 	c.conn.Conn, c.channels, c.requests = c.inflow.Watch(c.conn.Conn, c.channels, c.requests, c.account.Closed())

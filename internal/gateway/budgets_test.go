@@ -18,7 +18,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits/budget"
 )
 
 const mib = 1 << 20

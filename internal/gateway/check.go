@@ -16,22 +16,23 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 // Check finds what would stop Start, without calling AWS or leaving anything behind. What depends on
 // who runs it and where is only a warning, since a file is often checked away from its gateway.
-func Check(config *policy.Config) (warnings []string, err error) {
-	if err := cmp.Or(checkPaths(config), newCloud(config, zap.NewNop()).check(config)); err != nil {
+func Check(cfg *config.Config) (warnings []string, err error) {
+	if err := cmp.Or(checkPaths(cfg), newCloud(cfg, zap.NewNop()).check(cfg)); err != nil {
 		return nil, err
 	}
-	if _, err := auth.ReadSecret(config.SSO); err != nil {
+	if _, err := auth.ReadSecret(cfg.SSO); err != nil {
 		return nil, err
 	}
-	warnings, err = checkHostKey(config)
+	warnings, err = checkHostKey(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -40,26 +41,26 @@ func Check(config *policy.Config) (warnings []string, err error) {
 			warnings = append(warnings, fmt.Sprintf("serve would fail here, for this user, on %s: %v", key, err))
 		}
 	}
-	warn("state_dir", checkWritable(config.StateDir))
-	if config.AuditLog != "-" {
-		warn("audit_log", checkWritable(config.AuditLog))
+	warn("state_dir", checkWritable(cfg.StateDir))
+	if cfg.AuditLog != "-" {
+		warn("audit_log", checkWritable(cfg.AuditLog))
 	}
-	warn("listen", checkListen(config.Listen))
-	if config.AdminListen != "" {
-		warn("admin_listen", checkListen(config.AdminListen))
+	warn("listen", checkListen(cfg.Listen))
+	if cfg.AdminListen != "" {
+		warn("admin_listen", checkListen(cfg.AdminListen))
 	}
 	return warnings, nil
 }
 
-func checkPaths(config *policy.Config) error {
-	if err := checkFolder("state_dir", config.StateDir); err != nil || config.AuditLog == "-" {
+func checkPaths(cfg *config.Config) error {
+	if err := checkFolder("state_dir", cfg.StateDir); err != nil || cfg.AuditLog == "-" {
 		return err
 	}
-	info, err := os.Stat(config.AuditLog)
-	if err == nil && info.IsDir() || filepath.Clean(config.AuditLog) == filepath.Clean(config.StateDir) {
-		return fmt.Errorf("audit_log needs a file, but %s is a folder", config.AuditLog)
+	info, err := os.Stat(cfg.AuditLog)
+	if err == nil && info.IsDir() || filepath.Clean(cfg.AuditLog) == filepath.Clean(cfg.StateDir) {
+		return fmt.Errorf("audit_log needs a file, but %s is a folder", cfg.AuditLog)
 	}
-	return checkFolder("audit_log", filepath.Dir(config.AuditLog))
+	return checkFolder("audit_log", filepath.Dir(cfg.AuditLog))
 }
 
 func checkFolder(key, path string) error {
@@ -113,17 +114,17 @@ func checkListen(address string) error {
 	return listener.Close()
 }
 
-func checkHostKey(config *policy.Config) (warnings []string, err error) {
-	hostKey, err := ReadHostKey(cmp.Or(config.HostKey, filepath.Join(config.StateDir, "host_key")))
+func checkHostKey(cfg *config.Config) (warnings []string, err error) {
+	hostKey, err := ReadHostKey(cmp.Or(cfg.HostKey, filepath.Join(cfg.StateDir, "host_key")))
 	_, unreadable := errors.AsType[*fs.PathError](err)
-	if unreadable && config.HostKey == "" && config.HostCertificate == "" {
+	if unreadable && cfg.HostKey == "" && cfg.HostCertificate == "" {
 		// The key is yet to be made, or is the service's alone to read.
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := readHostCertificate(config.HostCertificate, hostKey)
+	certificate, err := readHostCertificate(cfg.HostCertificate, hostKey)
 	if certificate != nil && !certificate.isValid(time.Now()) {
 		warnings = append(warnings, "the host certificate is not valid now, so only the plain key is offered")
 	}
@@ -139,13 +140,13 @@ type Finding struct {
 
 // CheckAWS lists the instances of every account and region, which takes each role, and counts each
 // rule's. It also tries a store in S3.
-func CheckAWS(ctx context.Context, config *policy.Config) []Finding {
-	findings := newCloud(config, zap.NewNop()).survey(ctx, config)
-	if !config.Store.InS3() {
+func CheckAWS(ctx context.Context, cfg *config.Config) []Finding {
+	findings := newCloud(cfg, zap.NewNop()).survey(ctx, cfg)
+	if !cfg.Store.InS3() {
 		return findings
 	}
-	store, err := OpenStore(config)
-	if bucket, ok := store.(*objects.S3); ok {
+	objects, err := OpenStore(cfg)
+	if bucket, ok := objects.(*store.S3); ok {
 		err = bucket.Check(ctx)
 	}
 	if err != nil {
@@ -154,8 +155,8 @@ func CheckAWS(ctx context.Context, config *policy.Config) []Finding {
 	return append(findings, Finding{Subject: "store", Result: "works"})
 }
 
-func (c *cloud) survey(ctx context.Context, config *policy.Config) []Finding {
-	scopes := config.AllScopes()
+func (c *cloud) survey(ctx context.Context, cfg *config.Config) []Finding {
+	scopes := cfg.AllScopes()
 	survey := resolve.SurveyScopes(ctx, scopes, c.list)
 	failures := map[target.Scope]error{}
 	for _, failure := range survey.Failures {
@@ -164,7 +165,7 @@ func (c *cloud) survey(ctx context.Context, config *policy.Config) []Finding {
 
 	var findings []Finding
 	for _, scope := range scopes {
-		place := lookup{cloud: c, config: config}.describe(scope)
+		place := lookup{cloud: c, config: cfg}.describe(scope)
 		finding := Finding{Subject: cmp.Or(scope.Role, "the gateway's own role") + " in " + place, Result: "works"}
 		if err := failures[scope]; err != nil {
 			finding.Result = awsapi.Explain(err).Problem
@@ -172,7 +173,7 @@ func (c *cloud) survey(ctx context.Context, config *policy.Config) []Finding {
 		}
 		findings = append(findings, finding)
 	}
-	for _, rule := range config.AllRules() {
+	for _, rule := range cfg.AllRules() {
 		result := countMatches(lookup{rules: policy.Rules{rule}}.covered(survey))
 		if slices.ContainsFunc(rule.Scopes(), func(scope target.Scope) bool { return failures[scope] != nil }) {
 			result += ", and perhaps more where the listing failed"

@@ -4,14 +4,14 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 )
 
 // currentConfig returns the configuration in force, which a reload may replace at any moment.
-type currentConfig func() *policy.Config
+type currentConfig func() *config.Config
 
 // A claim is something in use. It reports whether a configuration still allows that use.
-type claim func(*policy.Config) bool
+type claim func(*config.Config) bool
 
 var errNoLongerAllowed = errors.New("the configuration no longer allows it")
 
@@ -24,8 +24,8 @@ type claims struct {
 	held map[*claim]struct{}
 }
 
-func newClaims(config currentConfig, life *lifetime) *claims {
-	return &claims{config: config, life: life, held: map[*claim]struct{}{}}
+func newClaims(cfg currentConfig, life *lifetime) *claims {
+	return &claims{config: cfg, life: life, held: map[*claim]struct{}{}}
 }
 
 // hold registers a claim, and checks it at once, in case a reload has just gone by.

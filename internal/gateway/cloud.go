@@ -8,6 +8,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
@@ -27,7 +28,7 @@ type cloud struct {
 	resolver resolve.Resolver
 	listings listings
 	// servicesFor acts for a user. The reason is shown with each of their sessions.
-	servicesFor func(config *policy.Config, user, reason string, share datachannel.Allowance) services
+	servicesFor func(cfg *config.Config, user, reason string, share datachannel.Allowance) services
 }
 
 // services act for one user. In a rule's role each user has a session name of their own,
@@ -56,11 +57,11 @@ func roleSessionOf(user string) string {
 	return prefix + policy.Label(user, maxLength-len(prefix))
 }
 
-func newCloud(config *policy.Config, logger *zap.Logger) *cloud {
-	accounts := awsconfig.NewAccounts(awsconfig.Options{Region: config.Region}).As(roleSessionName)
+func newCloud(cfg *config.Config, logger *zap.Logger) *cloud {
+	accounts := awsconfig.NewAccounts(awsconfig.Options{Region: cfg.Region}).As(roleSessionName)
 	resolver := resolve.New(accounts)
-	state := statedir.Dir(config.StateDir)
-	servicesFor := func(current *policy.Config, user, reason string, share datachannel.Allowance) services {
+	state := statedir.Dir(cfg.StateDir)
+	servicesFor := func(current *config.Config, user, reason string, share datachannel.Allowance) services {
 		configs := accounts.As(roleSessionOf(user))
 		settings := ssm.Dialer{Reason: reason, MessagesEndpoint: current.MessagesEndpoint, Logger: logger}
 		settings.Paced, settings.Allowance = true, share
@@ -78,20 +79,20 @@ func newCloud(config *policy.Config, logger *zap.Logger) *cloud {
 
 // region returns the region in effect in a scope.
 func (c *cloud) region(scope target.Scope) (string, error) {
-	config, err := c.configs.Config(context.Background(), scope)
-	return config.Region, err
+	cfg, err := c.configs.Config(context.Background(), scope)
+	return cfg.Region, err
 }
 
 // check finds a fault in the AWS settings at start-up, even if there are no rules yet.
-func (c *cloud) check(config *policy.Config) error {
+func (c *cloud) check(cfg *config.Config) error {
 	if _, err := c.region(target.Scope{}); err != nil {
 		return err
 	}
-	return c.checkRegions(config)
+	return c.checkRegions(cfg)
 }
 
-func (c *cloud) checkRegions(config *policy.Config) error {
-	rules := config.AllRules()
+func (c *cloud) checkRegions(cfg *config.Config) error {
+	rules := cfg.AllRules()
 	for _, scope := range rules.Scopes() {
 		region, err := c.region(scope)
 		if err != nil {

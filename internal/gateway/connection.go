@@ -9,7 +9,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits/budget"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 )
 
@@ -20,7 +21,7 @@ type client struct {
 	channels <-chan ssh.NewChannel
 	requests <-chan *ssh.Request
 	inflow   *budget.Inflow
-	account  *budget.Account
+	account  *budget.Share
 
 	connectionID string
 	identity     policy.Identity
@@ -66,29 +67,29 @@ type connection struct {
 }
 
 func newConnection(g *Gateway, client *client) *connection {
-	config := g.config.Load
+	cfg := g.config.Load
 	life := newLifetime(g.life.ctx)
 	client.openAccount(g.limits.budget, life)
-	claims := newClaims(config, life)
+	claims := newClaims(cfg, life)
 	auditor := &auditor{client: client, life: life, log: g.auditLog, limits: g.limits}
 	slots := &channelSlots{
-		client: client, life: life, config: config, auditor: auditor,
+		client: client, life: life, config: cfg, auditor: auditor,
 		limits: g.limits, metrics: g.metrics,
 	}
 	authorizer := &authorizer{
-		client: client, config: config, auditor: auditor,
+		client: client, config: cfg, auditor: auditor,
 		cloud: g.cloud, limits: g.limits, metrics: g.metrics,
 	}
 	tunnels := &tunnels{
-		client: client, life: life, config: config, auditor: auditor,
+		client: client, life: life, config: cfg, auditor: auditor,
 		claims: claims, authorizer: authorizer, slots: slots, metrics: g.metrics,
 	}
 	login := &upstreamLogin{
-		client: client, life: life, config: config, auditor: auditor,
+		client: client, life: life, config: cfg, auditor: auditor,
 		claims: claims, authorizer: authorizer, pins: g.records.pins, done: make(chan struct{}),
 	}
 	forwarder := &forwarder{
-		client: client, config: config, auditor: auditor,
+		client: client, config: cfg, auditor: auditor,
 		claims: claims, login: login, slots: slots, metrics: g.metrics,
 	}
 	if client.wantsLogin() {
@@ -96,13 +97,13 @@ func newConnection(g *Gateway, client *client) *connection {
 	}
 	login.onChannel = forwarder.acceptFromInstance
 	sessions := &sessions{
-		client: client, life: life, config: config, auditor: auditor,
+		client: client, life: life, config: cfg, auditor: auditor,
 		claims: claims, login: login, forwarder: forwarder,
 		archive: g.records.archive, metrics: g.metrics, logger: g.logger,
 	}
-	refuser := &refuser{client: client, config: config}
+	refuser := &refuser{client: client, config: cfg}
 	lobby := &lobby{
-		client: client, life: life, config: config, auditor: auditor,
+		client: client, life: life, config: cfg, auditor: auditor,
 		authorizer: authorizer, refuser: refuser, sessions: sessions,
 	}
 	return &connection{
@@ -168,8 +169,8 @@ func (c *connection) serve() {
 
 // identityHolds judges a certificate by the time of the handshake. As in sshd, one that
 // expires later does not end a connection.
-func (c *connection) identityHolds(config *policy.Config) bool {
-	return config.Upholds(c.client.identity, time.Now())
+func (c *connection) identityHolds(cfg *config.Config) bool {
+	return cfg.Upholds(c.client.identity, time.Now())
 }
 
 func (c *connection) handleChannel(opening ssh.NewChannel, asked sshRequest) {

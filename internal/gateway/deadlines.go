@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 )
 
 // watchExpiries ends connections at the moment when their user or their rule expires.
@@ -62,8 +62,8 @@ func (c *connection) limitAge(began time.Time) {
 		}
 	}
 	context.AfterFunc(c.life.ctx, func() { setLimit(0) })
-	c.claims.hold(func(config *policy.Config) bool {
-		setLimit(time.Duration(config.MaxConnectionAge))
+	c.claims.hold(func(cfg *config.Config) bool {
+		setLimit(time.Duration(cfg.MaxConnectionAge))
 		return true
 	})
 }
@@ -71,7 +71,7 @@ func (c *connection) limitAge(began time.Time) {
 // sweepSignIns runs on every replica, until the gateway ends.
 func (g *Gateway) sweepSignIns() {
 	repeat(g.life.ctx, sweepInterval, func() {
-		if err := auth.Sweep(g.life.ctx, g.store); err != nil && !g.life.ended() {
+		if err := auth.Sweep(g.life.ctx, g.objects); err != nil && !g.life.ended() {
 			g.logger.Warn("cannot sweep expired sign-ins", zap.Error(err))
 		}
 	})

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 )
 
 var (
@@ -16,8 +16,8 @@ var (
 
 // expired returns an error once the client's proof of identity has run out. It is the one check
 // made before anything new starts on an open connection. What is running goes on.
-func (c *client) expired(config *policy.Config) error {
-	if signIn := c.identity.SignIn; signIn != nil && !time.Now().Before(config.SignInEnds(*signIn)) {
+func (c *client) expired(cfg *config.Config) error {
+	if signIn := c.identity.SignIn; signIn != nil && !time.Now().Before(cfg.SignInEnds(*signIn)) {
 		return errSignInExpired
 	}
 	certificate := c.identity.Certificate()
@@ -31,12 +31,12 @@ func (c *client) expired(config *policy.Config) error {
 }
 
 // certifiedUser returns whose certificate a key is, if nothing is wrong with it but the time.
-func certifiedUser(config *policy.Config, key ssh.PublicKey) string {
+func certifiedUser(cfg *config.Config, key ssh.PublicKey) string {
 	certificate, ok := key.(*ssh.Certificate)
 	if !ok {
 		return ""
 	}
-	identity, err := config.Identify(key, time.Unix(int64(certificate.ValidAfter), 0))
+	identity, err := cfg.Identify(key, time.Unix(int64(certificate.ValidAfter), 0))
 	if err != nil {
 		return ""
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
@@ -100,7 +101,7 @@ func (f *fakeAWS) cloud() *cloud {
 	return &cloud{
 		configs:  awsapi.Fixed(aws.Config{Region: "eu-west-1"}),
 		resolver: resolve.Resolver{Catalog: f},
-		servicesFor: func(_ *policy.Config, _, reason string, _ datachannel.Allowance) services {
+		servicesFor: func(_ *config.Config, _, reason string, _ datachannel.Allowance) services {
 			f.record(func(c *calls) { c.reasons = append(c.reasons, reason) })
 			return services{configs: noConsole{}, transport: f, pusher: f}
 		},

@@ -24,7 +24,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
 )
 
@@ -69,10 +69,10 @@ func run(t *testing.T, settings string, test func(t *testing.T, f *fixture)) {
 			t: t, aws: newFakeAWS(), listener: memnet.Listen(), dir: t.TempDir(),
 			ann: newSigner(), bob: newSigner(), ca: newSigner(),
 		}
-		config, err := f.parse(settings)
+		cfg, err := f.parse(settings)
 		must(t, err)
 		listen := func(string, string) (net.Listener, error) { return tcpListener{f.listener}, nil }
-		f.gateway, err = start(config, zap.NewNop(), f.aws.cloud(), listen)
+		f.gateway, err = start(cfg, zap.NewNop(), f.aws.cloud(), listen)
 		must(t, err)
 		defer f.stop()
 		test(t, f)
@@ -86,7 +86,7 @@ func (f *fixture) stop() {
 	equal(f.t, "sessions left open", f.aws.calls().openStreams(), 0)
 }
 
-func (f *fixture) parse(settings string) (*policy.Config, error) {
+func (f *fixture) parse(settings string) (*config.Config, error) {
 	const format = `
 listen: 127.0.0.1:0
 state_dir: %q
@@ -97,11 +97,11 @@ users:
   bob: {keys: [%q]}
 %s`
 	text := fmt.Appendf(nil, format, f.dir, f.auditPath(), keyText(f.ca), keyText(f.ann), keyText(f.bob), settings)
-	return policy.Parse(text)
+	return config.Parse(text)
 }
 
 func (f *fixture) reload(settings string) {
-	f.gateway.Reload(func() (*policy.Config, error) { return f.parse(settings) })
+	f.gateway.Reload(func() (*config.Config, error) { return f.parse(settings) })
 }
 
 // tcpListener gives in-memory connections the TCP address that the gateway expects.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -51,7 +52,7 @@ func (f *forwarder) couldAllow(wanted policy.Forwards) bool {
 
 // allow reports whether a standing forward is granted. If it is, the instance may open its channels.
 func (f *forwarder) allow(upstream *upstream, kind standingForward, about request) bool {
-	allowed := func(config *policy.Config) bool { return upstream.terms(config).Include(kind.needs) }
+	allowed := func(cfg *config.Config) bool { return upstream.terms(cfg).Include(kind.needs) }
 	if !allowed(f.config()) {
 		f.refuse(kind, about)
 		return false
@@ -129,14 +130,14 @@ func mayForwardLocal(upstream *upstream, to address) claim {
 	if strings.Contains(to.socket, "ssh-unix-local") {
 		port = target.SSHPort // Since its version 256, systemd has sshd listen there too.
 	}
-	return func(config *policy.Config) bool {
-		if !upstream.terms(config).Local {
+	return func(cfg *config.Config) bool {
+		if !upstream.terms(cfg).Local {
 			return false
 		}
 		if port != target.SSHPort && port != upstream.port {
 			return true
 		}
-		return len(config.PortRules(upstream.identity, port).For(upstream.instance)) > 0
+		return len(cfg.PortRules(upstream.identity, port).For(upstream.instance)) > 0
 	}
 }
 

@@ -18,9 +18,9 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // Gateway is a running server.
@@ -31,7 +31,7 @@ type Gateway struct {
 	cloud       *cloud
 	limits      *limits
 	metrics     *metrics
-	store       objects.Store
+	objects     store.Store
 	records     records
 	signIns     *auth.Finder
 	health      health
@@ -44,8 +44,8 @@ type Gateway struct {
 	reloaded          chan struct{}
 
 	// firstConfig has the addresses and paths, which last until a restart.
-	firstConfig *policy.Config
-	config      atomic.Pointer[policy.Config]
+	firstConfig *config.Config
+	config      atomic.Pointer[config.Config]
 
 	listener     net.Listener
 	admin        *http.Server // nil if there is none
@@ -56,8 +56,8 @@ type Gateway struct {
 }
 
 // Start listens, and serves until Drain.
-func Start(config *policy.Config, logger *zap.Logger) (*Gateway, error) {
-	g, err := start(config, logger, newCloud(config, logger), net.Listen)
+func Start(cfg *config.Config, logger *zap.Logger) (*Gateway, error) {
+	g, err := start(cfg, logger, newCloud(cfg, logger), net.Listen)
 	if err != nil {
 		return nil, err
 	}
@@ -67,57 +67,57 @@ func Start(config *policy.Config, logger *zap.Logger) (*Gateway, error) {
 
 type listenFunc func(network, address string) (net.Listener, error)
 
-func start(config *policy.Config, logger *zap.Logger, cloud *cloud, listen listenFunc) (*Gateway, error) {
-	if err := os.MkdirAll(config.StateDir, 0o700); err != nil {
+func start(cfg *config.Config, logger *zap.Logger, cloud *cloud, listen listenFunc) (*Gateway, error) {
+	if err := os.MkdirAll(cfg.StateDir, 0o700); err != nil {
 		return nil, err
 	}
-	hostKey, err := loadHostKey(config)
+	hostKey, err := loadHostKey(cfg)
 	if err != nil {
 		return nil, err
 	}
-	if err := cloud.check(config); err != nil {
+	if err := cloud.check(cfg); err != nil {
 		return nil, err
 	}
-	store, err := openCheckedStore(config, logger)
+	objects, err := openCheckedStore(cfg, logger)
 	if err != nil {
 		return nil, err
 	}
-	auditFile, err := audit.Open(config.AuditLog)
+	auditFile, err := audit.Open(cfg.AuditLog)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the audit log: %w", err)
 	}
-	listener, err := listen("tcp", config.Listen)
+	listener, err := listen("tcp", cfg.Listen)
 	if err != nil {
 		return nil, errors.Join(err, auditFile.Close())
 	}
 
 	metrics := newMetrics()
-	book := ledger.New(store)
+	book := history.NewPublisher(objects)
 	g := &Gateway{
 		logger:      logger,
 		hostKey:     hostKey,
 		auditLog:    &auditLog{file: auditFile, ledger: book, metrics: metrics, logger: logger},
 		cloud:       cloud,
 		metrics:     metrics,
-		store:       store,
-		signIns:     auth.NewFinder(store),
+		objects:     objects,
+		signIns:     auth.NewFinder(objects),
 		operators:   operators{ledger: book, life: newLifetime(context.Background())},
-		firstConfig: config,
+		firstConfig: cfg,
 		listener:    listener,
 		life:        newLifetime(context.Background()),
 
 		providerTransport: http.DefaultTransport,
 		reloaded:          make(chan struct{}, 1),
 	}
-	if err := g.loadCredentials(config); err != nil {
+	if err := g.loadCredentials(cfg); err != nil {
 		return nil, errors.Join(err, listener.Close(), auditFile.Close())
 	}
 	g.health.logger = logger
 	g.limits = newLimits(g.config.Load)
 	metrics.watchBudget(g.limits.budget)
-	g.config.Store(config)
+	g.config.Store(cfg)
 	g.watchReadiness()
-	if err := g.startAdmin(config.AdminListen, listen); err != nil {
+	if err := g.startAdmin(cfg.AdminListen, listen); err != nil {
 		g.life.end(err)
 		return nil, errors.Join(err, listener.Close(), auditFile.Close())
 	}
@@ -156,7 +156,7 @@ func (g *Gateway) accept() {
 
 // Reload swaps the configuration whole, and ends the connections that it does not
 // allow. A bad one changes no rule.
-func (g *Gateway) Reload(load func() (*policy.Config, error)) {
+func (g *Gateway) Reload(load func() (*config.Config, error)) {
 	err := g.swapConfig(load)
 	// This comes second, so that a disk that hangs cannot hold a revocation up.
 	if err := g.auditLog.file.Reopen(); err != nil {
@@ -171,28 +171,28 @@ func (g *Gateway) Reload(load func() (*policy.Config, error)) {
 	g.logger.Info("reloaded the configuration")
 }
 
-func (g *Gateway) swapConfig(load func() (*policy.Config, error)) error {
-	config, err := load()
+func (g *Gateway) swapConfig(load func() (*config.Config, error)) error {
+	cfg, err := load()
 	if err != nil {
 		return err
 	}
-	if err := g.cloud.checkRegions(config); err != nil {
+	if err := g.cloud.checkRegions(cfg); err != nil {
 		return err
 	}
-	if err := g.loadCredentials(config); err != nil {
+	if err := g.loadCredentials(cfg); err != nil {
 		return err
 	}
-	if needsRestart(g.firstConfig, config) {
+	if needsRestart(g.firstConfig, cfg) {
 		// The rest still applies, because it may hold a revocation.
 		g.logger.Warn("changes to listen, admin_listen, state_dir, store, audit_log and host_key wait for a restart")
 	}
-	g.config.Store(config)
+	g.config.Store(cfg)
 	g.connections.recheck()
 	g.noteReload()
 	return nil
 }
 
-func needsRestart(first, next *policy.Config) bool {
+func needsRestart(first, next *config.Config) bool {
 	return next.Listen != first.Listen ||
 		next.AdminListen != first.AdminListen ||
 		next.StateDir != first.StateDir ||
@@ -206,12 +206,12 @@ var errShuttingDown = errors.New("the gateway is shutting down")
 // Drain fails readiness, stops listening, and lets connections finish until the
 // drain timeout or the end of ctx. It returns once every SSM session has ended.
 func (g *Gateway) Drain(ctx context.Context) error {
-	config := g.config.Load()
+	cfg := g.config.Load()
 	g.health.report("drain", "draining")
 	g.logger.Info("draining")
 	// The delay lets a load balancer notice that readiness has failed.
 	select {
-	case <-time.After(time.Duration(config.DrainDelay)):
+	case <-time.After(time.Duration(cfg.DrainDelay)):
 	case <-ctx.Done():
 	}
 	_ = g.listener.Close()
@@ -223,7 +223,7 @@ func (g *Gateway) Drain(ctx context.Context) error {
 	}()
 	select {
 	case <-finished:
-	case <-time.After(time.Duration(config.DrainTimeout)):
+	case <-time.After(time.Duration(cfg.DrainTimeout)):
 	case <-ctx.Done():
 	}
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 )
 
@@ -54,26 +54,26 @@ func (h *hostCertificate) isValid(now time.Time) bool {
 
 // loadCredentials reads the files that a configuration names for the gateway to prove itself with.
 // If one is bad, it changes nothing.
-func (g *Gateway) loadCredentials(config *policy.Config) error {
-	if _, err := auth.ReadSecret(config.SSO); err != nil {
+func (g *Gateway) loadCredentials(cfg *config.Config) error {
+	if _, err := auth.ReadSecret(cfg.SSO); err != nil {
 		return err
 	}
-	certificate, err := readHostCertificate(config.HostCertificate, g.hostKey)
+	certificate, err := readHostCertificate(cfg.HostCertificate, g.hostKey)
 	if err != nil {
 		return err
 	}
 	if certificate != nil && !certificate.isValid(time.Now()) {
 		g.logger.Warn("the host certificate is not valid now, so only the plain key is offered",
-			zap.String("file", config.HostCertificate))
+			zap.String("file", cfg.HostCertificate))
 	}
 	g.hostCertificate.Store(certificate)
 	return nil
 }
 
 // addHostKeys always offers the plain key, which clients may have pinned.
-func (g *Gateway) addHostKeys(config *ssh.ServerConfig) {
-	config.AddHostKey(g.hostKey)
+func (g *Gateway) addHostKeys(cfg *ssh.ServerConfig) {
+	cfg.AddHostKey(g.hostKey)
 	if certificate := g.hostCertificate.Load(); certificate.isValid(time.Now()) {
-		config.AddHostKey(certificate.signer)
+		cfg.AddHostKey(certificate.signer)
 	}
 }

@@ -12,17 +12,17 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 // loadHostKey makes a key at first start, unless the configuration names one.
-func loadHostKey(config *policy.Config) (ssh.Signer, error) {
-	if config.HostKey != "" {
-		return ReadHostKey(config.HostKey)
+func loadHostKey(cfg *config.Config) (ssh.Signer, error) {
+	if cfg.HostKey != "" {
+		return ReadHostKey(cfg.HostKey)
 	}
-	path := filepath.Join(config.StateDir, "host_key")
+	path := filepath.Join(cfg.StateDir, "host_key")
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		if err := createHostKey(path); err != nil {
 			return nil, fmt.Errorf("cannot make a host key: %w", err)

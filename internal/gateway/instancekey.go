@@ -9,17 +9,17 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 // checkInstanceKey checks an instance's host key by the host CAs if there are any, and otherwise by a pin.
-func checkInstanceKey(config *policy.Config, grant *grant, port int, pinned *pins.Pins) login.HostKeyCheck {
-	if len(config.HostCAs) > 0 {
-		return checkHostCertificate(config, grant.to)
+func checkInstanceKey(cfg *config.Config, grant *grant, port int, pinned *pins.Pins) login.HostKeyCheck {
+	if len(cfg.HostCAs) > 0 {
+		return checkHostCertificate(cfg, grant.to)
 	}
 	naming := login.Pins{
 		Prefix: grant.awsAccount + "_" + grant.region + "_",
@@ -28,7 +28,7 @@ func checkInstanceKey(config *policy.Config, grant *grant, port int, pinned *pin
 	return pinned.Check(naming.For(grant.to, port))
 }
 
-func checkHostCertificate(config *policy.Config, instance target.Target) login.HostKeyCheck {
+func checkHostCertificate(cfg *config.Config, instance target.Target) login.HostKeyCheck {
 	// The Name tag is left out, because anyone who can tag may change it.
 	names := []string{instance.ID, instance.PrivateDNS}
 	return func(_ context.Context, client *ssh.ClientConfig) error {
@@ -39,7 +39,7 @@ func checkHostCertificate(config *policy.Config, instance target.Target) login.H
 			ssh.KeyAlgoED25519,
 		}
 		client.HostKeyCallback = func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			if err := config.CheckHost(key, names, time.Now()); err != nil {
+			if err := cfg.CheckHost(key, names, time.Now()); err != nil {
 				return errors.Join(pinfile.ErrMismatch, err)
 			}
 			return nil
@@ -49,7 +49,7 @@ func checkHostCertificate(config *policy.Config, instance target.Target) login.H
 }
 
 // unlessRevoked makes a check refuse a revoked host key, and end the login if the key is revoked later.
-func unlessRevoked(configure login.HostKeyCheck, config currentConfig, claims *claims) login.HostKeyCheck {
+func unlessRevoked(configure login.HostKeyCheck, cfg currentConfig, claims *claims) login.HostKeyCheck {
 	return func(ctx context.Context, client *ssh.ClientConfig) error {
 		if err := configure(ctx, client); err != nil {
 			return err
@@ -58,8 +58,8 @@ func unlessRevoked(configure login.HostKeyCheck, config currentConfig, claims *c
 		// The callback runs again at each new key exchange, but one claim is enough.
 		var once sync.Once
 		client.HostKeyCallback = func(host string, address net.Addr, key ssh.PublicKey) error {
-			notRevoked := func(config *policy.Config) bool { return !config.Revokes(key) }
-			if !notRevoked(config()) {
+			notRevoked := func(cfg *config.Config) bool { return !cfg.Revokes(key) }
+			if !notRevoked(cfg()) {
 				return errors.New("the instance's host key is revoked")
 			}
 			once.Do(func() { claims.hold(notRevoked) })

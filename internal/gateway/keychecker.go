@@ -8,6 +8,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 )
 
@@ -25,8 +26,8 @@ type keyChecker struct {
 	storeFailed bool
 }
 
-func wantsSignIn(config *policy.Config, meta ssh.ConnMetadata) bool {
-	return config.SSO != nil && meta.User() == policy.SignInRoute
+func wantsSignIn(cfg *config.Config, meta ssh.ConnMetadata) bool {
+	return cfg.SSO != nil && meta.User() == policy.SignInRoute
 }
 
 // greet speaks before any key is offered, since someone who has none would see only "Permission denied".
@@ -39,21 +40,21 @@ func (k *keyChecker) greet(meta ssh.ConnMetadata) string {
 
 // offered changes nothing, because it is also called for keys that never sign.
 func (k *keyChecker) offered(meta ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-	config := k.gateway.config.Load()
-	if wantsSignIn(config, meta) {
+	cfg := k.gateway.config.Load()
+	if wantsSignIn(cfg, meta) {
 		// A refusal makes the client go on to its next key.
-		if err := config.CheckSignInKey(key); err != nil {
+		if err := cfg.CheckSignInKey(key); err != nil {
 			skipped := policy.Identity{Key: key}.Fingerprint()
 			return nil, offerError{key: key, error: tell(err, fmt.Sprintf("skipping %s: %v", skipped, err))}
 		}
 		return &ssh.Permissions{ExtraData: map[any]any{applicantKey{}: key}}, nil
 	}
-	identity, err := config.Identify(key, time.Now())
-	if errors.Is(err, policy.ErrUnknownKey) && config.SSO != nil {
-		identity, err = k.findSignedIn(config, key)
+	identity, err := cfg.Identify(key, time.Now())
+	if errors.Is(err, policy.ErrUnknownKey) && cfg.SSO != nil {
+		identity, err = k.findSignedIn(cfg, key)
 	}
 	if err != nil {
-		return nil, offerError{key: key, owner: certifiedUser(config, key), error: err}
+		return nil, offerError{key: key, owner: certifiedUser(cfg, key), error: err}
 	}
 	permissions := &ssh.Permissions{ExtraData: map[any]any{identityKey{}: identity}}
 	if certificate := identity.Certificate(); certificate != nil {
@@ -74,7 +75,7 @@ func (k *keyChecker) signed(
 	return k.offered(meta, key)
 }
 
-func (k *keyChecker) findSignedIn(config *policy.Config, key ssh.PublicKey) (policy.Identity, error) {
+func (k *keyChecker) findSignedIn(cfg *config.Config, key ssh.PublicKey) (policy.Identity, error) {
 	if k.storeFailed {
 		return policy.Identity{}, policy.ErrUnknownKey
 	}
@@ -91,7 +92,7 @@ func (k *keyChecker) findSignedIn(config *policy.Config, key ssh.PublicKey) (pol
 		err = fmt.Errorf("cannot read the key's sign-in: %w", err)
 		return policy.Identity{}, tell(err, "sign-ins cannot be checked just now; only listed keys work")
 	}
-	identity, err := config.IdentifySignedIn(key, signIn, now)
+	identity, err := cfg.IdentifySignedIn(key, signIn, now)
 	if errors.Is(err, policy.ErrSignInExpired) {
 		return identity, tell(err, "your key's sign-in has expired; renew it with: ssh signin@GATEWAY")
 	}

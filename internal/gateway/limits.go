@@ -9,26 +9,27 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits/budget"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace/fairqueue"
 )
 
 // tally counts what each holder has in use. Its zero value is ready to use.
 type tally struct {
 	mu     sync.Mutex // guards counts
-	counts map[string]policy.Number
+	counts map[string]value.Number
 }
 
 // take fails if the holder is at the limit. It is safe to call release twice.
-func (t *tally) take(holder string, limit policy.Number) (release func(), ok bool) {
+func (t *tally) take(holder string, limit value.Number) (release func(), ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.counts[holder] >= limit {
 		return nil, false
 	}
 	if t.counts == nil {
-		t.counts = map[string]policy.Number{}
+		t.counts = map[string]value.Number{}
 	}
 	t.counts[holder]++
 	return sync.OnceFunc(func() { t.release(holder) }), true
@@ -62,20 +63,20 @@ type limits struct {
 	sessionsByUser       userRates
 	sessions             *fairqueue.Queue
 	quotas               quotas
-	budget               *budget.Ledger
+	budget               *budget.Pool
 }
 
-func newLimits(config currentConfig) *limits {
+func newLimits(cfg currentConfig) *limits {
 	return &limits{
 		strangerDenials: rate.NewLimiter(denialsPerSecond, strangerDenialBurst),
 		sessions:        fairqueue.NewQueue(),
-		budget:          budget.NewLedger(func() budget.Limits { return budgetLimits(config()) }),
+		budget:          budget.NewPool(func() budget.Limits { return budgetLimits(cfg()) }),
 	}
 }
 
 // takeConnection counts a connection, or says why there is no room for it.
-func (l *limits) takeConnection(client *client, config policy.Limits) (release func(), err error) {
-	release, ok := l.connectionsByUser.take(client.identity.User, config.ConnectionsPerUser)
+func (l *limits) takeConnection(client *client, cfg config.Limits) (release func(), err error) {
+	release, ok := l.connectionsByUser.take(client.identity.User, cfg.ConnectionsPerUser)
 	if !ok {
 		return nil, errors.New("too many connections")
 	}
@@ -95,8 +96,8 @@ func (l *limits) allowDenial(user string) bool {
 var errTooFast = errors.New("too many new sessions at once; try again shortly")
 
 // awaitTurn keeps to the configured rates: first the user's own, and then, in turn with others, the gateway's.
-func (l *limits) awaitTurn(ctx context.Context, user string, config policy.Limits) error {
-	perUser := config.SessionsPerSecondPerUser
+func (l *limits) awaitTurn(ctx context.Context, user string, cfg config.Limits) error {
+	perUser := cfg.SessionsPerSecondPerUser
 	ownWait, cancel := context.WithTimeout(ctx, maxRateWait)
 	defer cancel()
 	if l.sessionsByUser.of(user, rate.Limit(perUser), burstSeconds*int(perUser)).Wait(ownWait) != nil {
@@ -104,7 +105,7 @@ func (l *limits) awaitTurn(ctx context.Context, user string, config policy.Limit
 	}
 	sharedWait, cancel := leavingTimeToLogIn(ctx)
 	defer cancel()
-	l.sessions.SetRate(rate.Limit(config.SessionsPerSecond), burstSeconds*int(config.SessionsPerSecond))
+	l.sessions.SetRate(rate.Limit(cfg.SessionsPerSecond), burstSeconds*int(cfg.SessionsPerSecond))
 	if l.sessions.Await(sharedWait, user) != nil {
 		return errTooFast
 	}

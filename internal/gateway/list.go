@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
@@ -28,7 +29,7 @@ type listingRequest struct {
 	command   string
 	asJSON    bool
 	forScript bool
-	address   policy.Address
+	address   value.Address
 	suffix    string
 	osUser    string
 }
@@ -67,7 +68,7 @@ func parseListing(words []string) (asked listingRequest, usage string, err error
 }
 
 func (r *listingRequest) setAddress(text string) error {
-	address, ok := policy.ParseAddress(text)
+	address, ok := value.ParseAddress(text)
 	if !ok {
 		return errors.New("expected HOST or HOST:PORT")
 	}
@@ -136,13 +137,13 @@ func (l *lobby) render(v *visit, wanted listingRequest, instances []listing.Inst
 
 // ownAddress is how the client reaches the gateway, which SSH does not tell a server. An address with
 // no port takes the next best one's. The socket's is a balancer's if that sends a PROXY header.
-func (l *lobby) ownAddress(v *visit, stated policy.Address) policy.Address {
+func (l *lobby) ownAddress(v *visit, stated value.Address) value.Address {
 	public := l.config().PublicAddress
-	socket, _ := policy.ParseAddress(l.client.conn.LocalAddr().String())
+	socket, _ := value.ParseAddress(l.client.conn.LocalAddr().String())
 	if public.Host != "" {
 		public.Port = cmp.Or(public.Port, target.SSHPort)
 	}
-	address := policy.Address{
+	address := value.Address{
 		Host: cmp.Or(stated.Host, public.Host, socket.Host),
 		Port: cmp.Or(stated.Port, public.Port, socket.Port),
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -19,7 +20,7 @@ import (
 // name ambiguous, and their existence changes nothing that the user sees.
 type lookup struct {
 	cloud  *cloud
-	config *policy.Config
+	config *config.Config
 	rules  policy.Rules
 }
 

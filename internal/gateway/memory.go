@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits/budget"
 )
 
 // returnMemory gives memory back once a burst of connections has passed. An idle Go
@@ -35,7 +35,7 @@ func returnMemory(ctx context.Context, connections *registry) {
 // A memoryGuard keeps the process within limits.memory. It belongs to one goroutine.
 type memoryGuard struct {
 	config currentConfig
-	ledger *budget.Ledger
+	ledger *budget.Pool
 	logger *zap.Logger
 	// ownsLimit is false if the operator has set GOMEMLIMIT.
 	ownsLimit bool
@@ -43,7 +43,7 @@ type memoryGuard struct {
 	inUse func() int64
 }
 
-func newMemoryGuard(config currentConfig, ledger *budget.Ledger, logger *zap.Logger) *memoryGuard {
+func newMemoryGuard(config currentConfig, ledger *budget.Pool, logger *zap.Logger) *memoryGuard {
 	ownsLimit := os.Getenv("GOMEMLIMIT") == ""
 	return &memoryGuard{config: config, ledger: ledger, logger: logger, ownsLimit: ownsLimit, inUse: liveMemory}
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/budget"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits/budget"
 )
 
 const metricPrefix = "ssm_gatewayd_"
@@ -86,7 +86,7 @@ func newMetrics() *metrics {
 	}
 }
 
-func (m *metrics) watchBudget(ledger *budget.Ledger) {
+func (m *metrics) watchBudget(ledger *budget.Pool) {
 	gauge := func(name, help string, value func() int64) {
 		options := prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}
 		promauto.With(m.registry).NewGaugeFunc(options, func() float64 { return float64(value()) })

@@ -6,19 +6,19 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 )
 
 // operators is this replica's side of the commands that work through the store.
 type operators struct {
-	ledger *ledger.Ledger
+	ledger *history.Publisher
 	life   *lifetime
 }
 
 // serveOperators takes orders and publishes in separate loops, so that a slow write cannot hold
 // a disconnection up. They outlast the gateway's own life, to report the last connections.
 func (g *Gateway) serveOperators() {
-	inbox := ledger.NewInbox(g.store)
+	inbox := history.NewInbox(g.objects)
 	g.repeat("read the operators' orders", func(ctx context.Context) error {
 		orders, err := inbox.Take(ctx)
 		for _, order := range orders {
@@ -51,7 +51,7 @@ func (g *Gateway) repeat(what string, step func(context.Context) error) {
 			}
 			failing = err != nil
 			select {
-			case <-time.After(ledger.PollInterval):
+			case <-time.After(history.PollInterval):
 			case <-life.ctx.Done():
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 )
 
 const disconnectPromise = 10 * time.Second
@@ -19,14 +19,14 @@ func TestADisconnectEndsOneUsersConnectionsInTime(t *testing.T) {
 		wantWorks(t, ann)
 		idle := f.connect("ann", f.ann)
 		bob := f.connect("bob", f.bob)
-		order, err := ledger.Give(t.Context(), f.gateway.store, "ann")
+		order, err := history.Give(t.Context(), f.gateway.objects, "ann")
 		must(t, err)
 		time.Sleep(disconnectPromise)
 
 		equal(t, "ann is connected", isConnected(ann) || isConnected(idle), false)
 		equal(t, "bob is connected", isConnected(bob), true)
 		equal(t, "reason", f.last(audit.Close).Reason, errDisconnected.Error())
-		tally, err := ledger.Count(t.Context(), f.gateway.store, order)
+		tally, err := history.Count(t.Context(), f.gateway.objects, order)
 		must(t, err)
 		equal(t, "connections", tally.Connections, 2)
 		// Her key is listed, so the order does not keep her out.
@@ -45,7 +45,7 @@ func (s slowSigner) Sign(random io.Reader, data []byte) (*ssh.Signature, error) 
 func TestAHandshakeCannotOutwaitADisconnect(t *testing.T) {
 	run(t, baseRules, func(t *testing.T, f *fixture) {
 		time.AfterFunc(time.Second, func() {
-			if _, err := ledger.Give(t.Context(), f.gateway.store, "ann"); err != nil {
+			if _, err := history.Give(t.Context(), f.gateway.objects, "ann"); err != nil {
 				t.Error(err)
 			}
 		})
@@ -60,14 +60,14 @@ func TestADrainLeavesEveryConnectionInTheHistory(t *testing.T) {
 		equal(t, "output", execute(f.connect(webRoute, f.ann), "echo hello", "").stdout, "hello")
 		must(t, f.gateway.Drain(t.Context()))
 
-		summaries, err := ledger.History(t.Context(), f.gateway.store, ledger.Filter{Instance: "web-1"})
+		summaries, err := history.Search(t.Context(), f.gateway.objects, history.Filter{Instance: "web-1"})
 		must(t, err)
 		if len(summaries) != 1 || len(summaries[0].Recordings) != 1 || summaries[0].BytesOut == 0 {
 			t.Fatalf("got %+v", summaries)
 		}
 		equal(t, "reason", summaries[0].Reason, errShuttingDown.Error())
 		equal(t, "recording", summaries[0].Recordings[0], summaries[0].Connection+"-1")
-		replicas, err := ledger.Replicas(t.Context(), f.gateway.store)
+		replicas, err := history.Replicas(t.Context(), f.gateway.objects)
 		must(t, err)
 		equal(t, "replicas", len(replicas), 0)
 	})

@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
 )
 
@@ -25,10 +25,10 @@ type records struct {
 // keepRecords begins the upkeep, which goes on until stopRecords.
 func (g *Gateway) keepRecords() {
 	stateDir := g.firstConfig.StateDir
-	settings := func() policy.Recordings { return g.config.Load().Recordings }
-	archive := recording.NewArchive(g.store, stateDir, settings)
+	settings := func() config.Recordings { return g.config.Load().Recordings }
+	archive := recording.NewArchive(g.objects, stateDir, settings)
 	life := newLifetime(context.Background())
-	g.records = records{pins: pins.New(g.store, stateDir), archive: archive, life: life}
+	g.records = records{pins: pins.New(g.objects, stateDir), archive: archive, life: life}
 
 	promauto.With(g.metrics.registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "ssm_gatewayd_recording_spool_bytes",

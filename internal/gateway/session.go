@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
 )
@@ -238,7 +238,7 @@ func (s *session) startLocked(message *ssh.Request) error {
 
 	// sshd starts sftp through the user's shell, so with a terminal it could be anything.
 	plainSFTP := message.Type == "subsystem" && payload.Command == "sftp" && !s.hasTerminal
-	mayGoUnrecorded := func(config *policy.Config) bool { return plainSFTP || !s.upstream.terms(config).Record }
+	mayGoUnrecorded := func(cfg *config.Config) bool { return plainSFTP || !s.upstream.terms(cfg).Record }
 	if mayGoUnrecorded(s.config()) {
 		s.releaseClaim = s.claims.hold(mayGoUnrecorded)
 	} else if err := s.startRecordingLocked(); err != nil {

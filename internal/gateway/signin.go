@@ -91,7 +91,7 @@ func (a *applicant) signIn(ctx context.Context, screen *signInScreen) error {
 	if err != nil {
 		return err
 	}
-	return a.store(ctx, screen)
+	return a.objects(ctx, screen)
 }
 
 func (a *applicant) takePlace(settings *policy.SSO) (release func(), ok bool) {
@@ -122,7 +122,7 @@ func (a *applicant) mentionEarlierSignIn(screen *signInScreen) {
 }
 
 // store judges by the configuration as it is now, since minutes may have passed.
-func (a *applicant) store(ctx context.Context, screen *signInScreen) error {
+func (a *applicant) objects(ctx context.Context, screen *signInScreen) error {
 	g := a.gateway
 	config := g.config.Load()
 	identity, err := config.IdentifySignedIn(a.key, a.person, time.Now())
@@ -140,7 +140,7 @@ func (a *applicant) store(ctx context.Context, screen *signInScreen) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, saveSignInTimeout)
 	defer cancel()
-	if err := auth.SaveSignIn(ctx, g.store, config, a.key, a.person, writeAudit); err != nil {
+	if err := auth.SaveSignIn(ctx, g.objects, config, a.key, a.person, writeAudit); err != nil {
 		return fmt.Errorf("cannot store the sign-in: %w", err)
 	}
 	g.forgetSignIns(identity.User)

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // cat is the person whom the fake provider names, unless it is told otherwise.
@@ -52,7 +52,7 @@ func runSSO(t *testing.T, settings string, test func(t *testing.T, f *ssoFixture
 		core, logs := observer.New(zap.DebugLevel)
 		f := &ssoFixture{
 			fixture: base, provider: newFakeProvider(), logs: logs, key: newSigner(),
-			lookups: &watchedStore{Store: base.gateway.store},
+			lookups: &watchedStore{Store: base.gateway.objects},
 		}
 		f.gateway.logger = zap.New(core)
 		f.gateway.providerTransport = f.provider
@@ -64,7 +64,7 @@ func runSSO(t *testing.T, settings string, test func(t *testing.T, f *ssoFixture
 
 // watchedStore counts reads, and can make them hang.
 type watchedStore struct {
-	objects.Store
+	store.Store
 	reads  atomic.Int64
 	isDown atomic.Bool
 }
@@ -77,14 +77,14 @@ func (s *watchedStore) begin(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (s *watchedStore) Get(ctx context.Context, key string) ([]byte, objects.Revision, error) {
+func (s *watchedStore) Get(ctx context.Context, key string) ([]byte, store.Revision, error) {
 	if err := s.begin(ctx); err != nil {
-		return nil, objects.Absent, err
+		return nil, store.Absent, err
 	}
 	return s.Store.Get(ctx, key)
 }
 
-func (s *watchedStore) List(ctx context.Context, prefix string) ([]objects.Entry, error) {
+func (s *watchedStore) List(ctx context.Context, prefix string) ([]store.Entry, error) {
 	if err := s.begin(ctx); err != nil {
 		return nil, err
 	}
@@ -183,10 +183,10 @@ func (f *fixture) refusal(route string, keys ...ssh.Signer) (banners string) {
 	return banners
 }
 
-func (f *ssoFixture) stored() []objects.Entry {
+func (f *ssoFixture) stored() []store.Entry {
 	f.t.Helper()
 	synctest.Wait()
-	entries, err := f.gateway.store.List(f.t.Context(), "signins/")
+	entries, err := f.gateway.objects.List(f.t.Context(), "signins/")
 	must(f.t, err)
 	return entries
 }

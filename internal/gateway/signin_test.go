@@ -51,7 +51,7 @@ func TestExpiredSignInsAreSwept(t *testing.T) {
 			until := time.Now().Add(-ago)
 			signIn := policy.SignIn{Provider: config.SSO.Provider(), Subject: user, User: user, Since: until, Until: until}
 			noAudit := func() error { return nil }
-			must(t, auth.SaveSignIn(t.Context(), f.gateway.store, config, key.PublicKey(), signIn, noAudit))
+			must(t, auth.SaveSignIn(t.Context(), f.gateway.objects, config, key.PublicKey(), signIn, noAudit))
 			return key
 		}
 		endedAgo("old", 72*time.Hour)
@@ -225,7 +225,7 @@ func TestUnknownKeysCauseBoundedReadsAndLockNobodyOut(t *testing.T) {
 		if reads := f.lookups.reads.Load(); reads > 250 {
 			t.Errorf("the store was read %d times", reads)
 		}
-		_, err := auth.VoidSignIns(t.Context(), f.gateway.store, cat)
+		_, err := auth.VoidSignIns(t.Context(), f.gateway.objects, cat)
 		must(t, err)
 		f.gateway.forgetSignIns(cat)
 		f.refusal(webRoute, f.key)
@@ -275,7 +275,7 @@ func TestVoidingSignIns(t *testing.T) {
 		f.signIn(dans)
 		// The sign-in is voided after the key has been found acceptable.
 		f.refusal(webRoute, hookedSigner{Signer: f.key, beforeSigning: func() {
-			count, err := auth.VoidSignIns(t.Context(), f.gateway.store, cat)
+			count, err := auth.VoidSignIns(t.Context(), f.gateway.objects, cat)
 			must(t, err)
 			equal(t, "voided", count, 2)
 		}})
@@ -298,7 +298,7 @@ func TestARecordOfANewerVersionIsNeitherUsedNorReplaced(t *testing.T) {
 		f.signIn(second)
 		_, err = f.tryConnect(webRoute, f.key, second)
 		must(t, err)
-		count, err := auth.VoidSignIns(t.Context(), f.gateway.store, cat)
+		count, err := auth.VoidSignIns(t.Context(), f.gateway.objects, cat)
 		equal(t, "voided", count, 1)
 		contains(t, fmt.Sprint(err), "newer ssm-gatewayd")
 	})

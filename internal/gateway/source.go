@@ -10,7 +10,7 @@ import (
 
 	proxyproto "github.com/pires/go-proxyproto"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
 )
 
 func ipOf(remote net.Addr) netip.Addr {
@@ -27,8 +27,8 @@ func sourceOf(remote net.Addr) string {
 }
 
 // unwrapProxy demands a PROXY header of trusted senders, and reads none from others.
-func unwrapProxy(socket net.Conn, trusted []policy.Network) (net.Conn, error) {
-	hasSender := func(network policy.Network) bool { return network.Contains(ipOf(socket.RemoteAddr())) }
+func unwrapProxy(socket net.Conn, trusted []value.Network) (net.Conn, error) {
+	hasSender := func(network value.Network) bool { return network.Contains(ipOf(socket.RemoteAddr())) }
 	if !slices.ContainsFunc(trusted, hasSender) {
 		return socket, nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
@@ -94,8 +95,8 @@ func canPush(key ssh.PublicKey) bool {
 
 // mayTunnel is the claim of a tunnel to an instance, and of its push if there is one.
 func mayTunnel(identity policy.Identity, instance policy.Target, port int, push *keyPush) claim {
-	return func(config *policy.Config) bool {
-		rules := config.PortRules(identity, port).For(instance)
+	return func(cfg *config.Config) bool {
+		rules := cfg.PortRules(identity, port).For(instance)
 		if len(rules) == 0 {
 			return false
 		}
@@ -162,8 +163,8 @@ func (t *tunnels) openToRemoteHost(
 func (t *tunnels) openThrough(ctx context.Context, opening ssh.NewChannel, asked *tunnelRequest, allowed match) error {
 	to := ssm.Forwarding{Host: strings.ToLower(asked.to.host), Port: asked.to.port, ReplyWait: t.replyWait()}
 	to.Single = true
-	release := t.claims.hold(func(config *policy.Config) bool {
-		return len(config.RemoteHostRules(t.client.identity, to.Host, to.Port).For(allowed.instance)) > 0
+	release := t.claims.hold(func(cfg *config.Config) bool {
+		return len(cfg.RemoteHostRules(t.client.identity, to.Host, to.Port).For(allowed.instance)) > 0
 	})
 	defer release()
 

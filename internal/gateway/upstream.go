@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
@@ -52,18 +53,18 @@ type loginTarget struct {
 	port     int
 }
 
-func (t loginTarget) rules(config *policy.Config) policy.Rules {
-	return config.LoginRules(t.identity, t.osUser).For(t.instance)
+func (t loginTarget) rules(cfg *config.Config) policy.Rules {
+	return cfg.LoginRules(t.identity, t.osUser).For(t.instance)
 }
 
-func (t loginTarget) allowed(config *policy.Config) bool {
-	return len(t.rules(config).WithSSHPort(t.port)) > 0
+func (t loginTarget) allowed(cfg *config.Config) bool {
+	return len(t.rules(cfg).WithSSHPort(t.port)) > 0
 }
 
 // terms takes forwarding only from the rules for this port, because another port may be
 // another server. Any rule for the instance can demand a recording.
-func (t loginTarget) terms(config *policy.Config) policy.Terms {
-	rules := t.rules(config)
+func (t loginTarget) terms(cfg *config.Config) policy.Terms {
+	rules := t.rules(cfg)
 	return policy.Terms{
 		Record:   rules.Terms(t.identity).Record,
 		Forwards: rules.WithSSHPort(t.port).Terms(t.identity).Forwards,
@@ -156,7 +157,7 @@ func (l *upstreamLogin) established() *upstream {
 func (l *upstreamLogin) logIn() (*upstream, error) {
 	ctx, cancel := context.WithTimeout(l.life.ctx, openTimeout)
 	defer cancel()
-	config := l.config()
+	cfg := l.config()
 	identity := l.client.identity
 	route := *l.route.Load()
 	asked := &loginRequest{name: route.Target, osUser: route.OSUser}
@@ -167,7 +168,7 @@ func (l *upstreamLogin) logIn() (*upstream, error) {
 	}
 	refusal := fmt.Sprintf("%s may not log in%s to %.100q, or it is not exactly one instance",
 		identity.User, as, asked.name)
-	matches, err := l.authorizer.find(ctx, asked, asked.name, config.LoginRules(identity, route.OSUser), refusal)
+	matches, err := l.authorizer.find(ctx, asked, asked.name, cfg.LoginRules(identity, route.OSUser), refusal)
 	if err != nil {
 		return nil, err
 	}
@@ -178,14 +179,14 @@ func (l *upstreamLogin) logIn() (*upstream, error) {
 			return l.auditor.deny(asked, "name the account, as in ACCOUNT+INSTANCE; it may be "+strings.Join(osUsers, " or "))
 		}
 		asked.osUser = cmp.Or(route.OSUser, osUsers[0])
-		established, err = l.logInTo(ctx, config, asked, allowed)
+		established, err = l.logInTo(ctx, cfg, asked, allowed)
 		return err
 	})
 	return established, err
 }
 
 func (l *upstreamLogin) logInTo(
-	ctx context.Context, config *policy.Config, asked *loginRequest, allowed match,
+	ctx context.Context, cfg *config.Config, asked *loginRequest, allowed match,
 ) (*upstream, error) {
 	identity := l.client.identity
 	rule := chooseLoginRule(allowed.rules)
@@ -193,14 +194,14 @@ func (l *upstreamLogin) logInTo(
 	release := l.claims.hold(to.allowed)
 	asked.grant = l.authorizer.grant(allowed, rule)
 
-	signer, err := keys.NewSigner(keys.Type(config.KeyType))
+	signer, err := keys.NewSigner(keys.Type(cfg.KeyType))
 	if err != nil {
 		return nil, l.auditor.fail(asked, "cannot make a key", err)
 	}
 	asked.port = to.port
 	asked.key = signer.PublicKey()
 
-	hostKeys := unlessRevoked(checkInstanceKey(config, asked.grant, to.port, l.pins), l.config, l.claims)
+	hostKeys := unlessRevoked(checkInstanceKey(cfg, asked.grant, to.port, l.pins), l.config, l.claims)
 	access := asked.grant.access()
 	access.HostKeys = func(target.Target, int) login.HostKeyCheck { return hostKeys }
 	banner := new(banner)

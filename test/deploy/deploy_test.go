@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
@@ -88,19 +88,19 @@ func sources(t *testing.T, program string) []string {
 	return strings.Fields(strings.ReplaceAll(output(t, cmd), module+"/", ""))
 }
 
-func parse(t *testing.T, text string) *policy.Config {
+func parse(t *testing.T, text string) *config.Config {
 	t.Helper()
-	config, err := policy.Parse([]byte(text))
+	cfg, err := config.Parse([]byte(text))
 	must(t, err)
-	return config
+	return cfg
 }
 
 // drainFits allows for ending the SSM sessions, which follows the drain.
-func drainFits(t *testing.T, config *policy.Config, seconds string) {
+func drainFits(t *testing.T, cfg *config.Config, seconds string) {
 	t.Helper()
 	grace, err := time.ParseDuration(seconds + "s")
 	must(t, err)
-	if need := time.Duration(config.DrainDelay+config.DrainTimeout) + 20*time.Second; grace < need {
+	if need := time.Duration(cfg.DrainDelay+cfg.DrainTimeout) + 20*time.Second; grace < need {
 		t.Errorf("the gateway is killed after %v, but may need %v", grace, need)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 )
@@ -26,7 +26,7 @@ func operate(g *rig.Gateway, arguments ...string) *rig.Command {
 	return g.Rig.Command(program, append(arguments, "--config", g.ConfigFile)...)
 }
 
-func summariesFrom(g *rig.Gateway, arguments ...string) (summaries []ledger.Summary) {
+func summariesFrom(g *rig.Gateway, arguments ...string) (summaries []history.Summary) {
 	if err := json.Unmarshal([]byte(operate(g, append(arguments, "--json")...).OK()), &summaries); err != nil {
 		g.Rig.T.Fatal(err)
 	}

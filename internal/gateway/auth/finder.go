@@ -10,8 +10,8 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/time/rate"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // Anyone can offer any number of keys, so only this many are looked up one by one.
@@ -26,9 +26,9 @@ var ErrNotSignedIn = errors.New("the key is not signed in")
 // A Finder looks sign-ins up. Within an allowance it asks the store each time. Beyond that it answers
 // from a recent listing, so that a flood of unknown keys neither reaches the store nor locks anyone out.
 type Finder struct {
-	store  objects.Store
-	reads  *rate.Limiter
-	recent atomic.Pointer[snapshot]
+	objects store.Store
+	reads   *rate.Limiter
+	recent  atomic.Pointer[snapshot]
 }
 
 // A snapshot lists the store once, and reads each listed record at most once.
@@ -40,8 +40,8 @@ type snapshot struct {
 type readOnce func() (policy.SignIn, error)
 
 // NewFinder returns a Finder, which is safe for concurrent use.
-func NewFinder(store objects.Store) *Finder {
-	return &Finder{store: store, reads: rate.NewLimiter(readsPerSecond, readBurst)}
+func NewFinder(objects store.Store) *Finder {
+	return &Finder{objects: objects, reads: rate.NewLimiter(readsPerSecond, readBurst)}
 }
 
 // Find returns a key's sign-in, which may have expired.
@@ -67,8 +67,8 @@ func (f *Finder) Forget() { f.recent.Store(nil) }
 func (f *Finder) read(object string) (policy.SignIn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), findTimeout)
 	defer cancel()
-	stored, revision, err := loadIfAny(ctx, f.store, object)
-	if err == nil && revision == objects.Absent {
+	stored, revision, err := loadIfAny(ctx, f.objects, object)
+	if err == nil && revision == store.Absent {
 		return policy.SignIn{}, ErrNotSignedIn
 	}
 	return stored.SignIn, err
@@ -90,7 +90,7 @@ func (f *Finder) snapshot() *snapshot {
 func (f *Finder) list() (map[string]readOnce, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), findTimeout)
 	defer cancel()
-	entries, err := f.store.List(ctx, keysPrefix)
+	entries, err := f.objects.List(ctx, keysPrefix)
 	if err != nil {
 		return nil, err
 	}

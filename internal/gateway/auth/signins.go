@@ -16,8 +16,9 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // Objects are named by digests, so no text from a client or a provider is ever part of a path.
@@ -54,12 +55,12 @@ const (
 // SaveSignIn binds a key to a person, or renews that. The key must have signed. Nothing is
 // written until announce, which is called at most once, has succeeded.
 func SaveSignIn(
-	ctx context.Context, store objects.Store, config *policy.Config, key ssh.PublicKey, signIn policy.SignIn,
+	ctx context.Context, objects store.Store, cfg *config.Config, key ssh.PublicKey, signIn policy.SignIn,
 	announce func() error,
 ) error {
 	announce = sync.OnceValue(announce)
 	isAnothers := func(held policy.SignIn) bool {
-		return held.Subject != signIn.Subject && signIn.Since.Before(config.SignInEnds(held))
+		return held.Subject != signIn.Subject && signIn.Since.Before(cfg.SignInEnds(held))
 	}
 	content, err := json.Marshal(record{Version: recordVersion, Key: ssh.FingerprintSHA256(key), SignIn: signIn})
 	if err != nil {
@@ -67,14 +68,14 @@ func SaveSignIn(
 	}
 	// Both objects are read before either is written, so that a refusal stores nothing.
 	try := func() error {
-		ofKey, keyRevision, err := loadIfAny(ctx, store, objectOfKey(key))
+		ofKey, keyRevision, err := loadIfAny(ctx, objects, objectOfKey(key))
 		if err != nil {
 			return err
 		}
 		if isAnothers(ofKey.SignIn) {
 			return errKeyTaken
 		}
-		ofName, nameRevision, err := loadIfAny(ctx, store, objectOfName(signIn.User))
+		ofName, nameRevision, err := loadIfAny(ctx, objects, objectOfName(signIn.User))
 		if err != nil {
 			return err
 		}
@@ -84,14 +85,14 @@ func SaveSignIn(
 		if err := announce(); err != nil {
 			return err
 		}
-		if err := store.Swap(ctx, objectOfName(signIn.User), content, nameRevision); err != nil {
+		if err := objects.Swap(ctx, objectOfName(signIn.User), content, nameRevision); err != nil {
 			return err
 		}
-		return store.Swap(ctx, objectOfKey(key), content, keyRevision)
+		return objects.Swap(ctx, objectOfKey(key), content, keyRevision)
 	}
 	for range maxSwaps {
 		err = try()
-		if !errors.Is(err, objects.ErrChanged) {
+		if !errors.Is(err, store.ErrChanged) {
 			break
 		}
 	}
@@ -105,12 +106,12 @@ const maxSwaps = 5
 var ErrDamaged = errors.New("a sign-in cannot be read")
 
 // loadIfAny returns an empty record for a missing object.
-func loadIfAny(ctx context.Context, store objects.Store, object string) (record, objects.Revision, error) {
-	stored, revision, err := objects.Load[record](ctx, store, object, recordVersion)
+func loadIfAny(ctx context.Context, objects store.Store, object string) (record, store.Revision, error) {
+	stored, revision, err := store.Load[record](ctx, objects, object, recordVersion)
 	if errors.Is(err, fs.ErrNotExist) {
-		return record{}, objects.Absent, nil
+		return record{}, store.Absent, nil
 	}
-	if err != nil && revision != objects.Absent {
+	if err != nil && revision != store.Absent {
 		return record{}, revision, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	return stored, revision, err
@@ -118,8 +119,8 @@ func loadIfAny(ctx context.Context, store objects.Store, object string) (record,
 
 // VoidSignIns deletes a person's sign-ins, and counts those that had not expired. A record that
 // cannot be read is an error, but does not keep the others from being deleted.
-func VoidSignIns(ctx context.Context, store objects.Store, user string) (count int, err error) {
-	deleted, err := deleteWhere(ctx, store, func(signIn policy.SignIn) bool { return signIn.User == user })
+func VoidSignIns(ctx context.Context, objects store.Store, user string) (count int, err error) {
+	deleted, err := deleteWhere(ctx, objects, func(signIn policy.SignIn) bool { return signIn.User == user })
 	for _, signIn := range deleted {
 		if time.Now().Before(signIn.Until) {
 			count++
@@ -129,22 +130,22 @@ func VoidSignIns(ctx context.Context, store objects.Store, user string) (count i
 }
 
 // VoidWhere deletes the sign-ins that match.
-func VoidWhere(ctx context.Context, store objects.Store, matches func(policy.SignIn) bool) error {
-	_, err := deleteWhere(ctx, store, matches)
+func VoidWhere(ctx context.Context, objects store.Store, matches func(policy.SignIn) bool) error {
+	_, err := deleteWhere(ctx, objects, matches)
 	return err
 }
 
 // Sweep deletes the sign-ins that expired a while ago.
-func Sweep(ctx context.Context, store objects.Store) error {
-	return VoidWhere(ctx, store, func(signIn policy.SignIn) bool { return time.Since(signIn.Until) > keepExpired })
+func Sweep(ctx context.Context, objects store.Store) error {
+	return VoidWhere(ctx, objects, func(signIn policy.SignIn) bool { return time.Since(signIn.Until) > keepExpired })
 }
 
 // parallelReads lets thousands of records in S3 be read within seconds.
 const parallelReads = 32
 
 // deleteWhere returns the sign-ins of the keys that it deleted, and the first error.
-func deleteWhere(ctx context.Context, store objects.Store, matches func(policy.SignIn) bool) ([]policy.SignIn, error) {
-	entries, err := store.List(ctx, allPrefix)
+func deleteWhere(ctx context.Context, objects store.Store, matches func(policy.SignIn) bool) ([]policy.SignIn, error) {
+	entries, err := objects.List(ctx, allPrefix)
 	if err != nil {
 		return nil, err
 	}
@@ -154,11 +155,11 @@ func deleteWhere(ctx context.Context, store objects.Store, matches func(policy.S
 	group.SetLimit(parallelReads)
 	for _, entry := range entries {
 		group.Go(func() error {
-			stored, revision, err := loadIfAny(ctx, store, entry.Key)
-			if err != nil || revision == objects.Absent || !matches(stored.SignIn) {
+			stored, revision, err := loadIfAny(ctx, objects, entry.Key)
+			if err != nil || revision == store.Absent || !matches(stored.SignIn) {
 				return err
 			}
-			if err := store.Delete(ctx, entry.Key); err != nil {
+			if err := objects.Delete(ctx, entry.Key); err != nil {
 				return err
 			}
 			if strings.HasPrefix(entry.Key, keysPrefix) {

@@ -18,10 +18,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // prefixes are named one by one, because a state folder may also hold keys and logs. What was
@@ -67,8 +67,8 @@ type Result struct {
 }
 
 type migration struct {
-	from     objects.Folder
-	to       objects.Store
+	from     store.Folder
+	to       store.Store
 	pins     *pins.Pins
 	receipts map[string]bool
 	orders   orders
@@ -76,7 +76,7 @@ type migration struct {
 
 // Run copies each file, and leaves it in place. It reports one result at a time. An error means that it
 // stopped early; a later run carries on from there.
-func Run(ctx context.Context, from objects.Folder, to objects.Store, report func(Result)) error {
+func Run(ctx context.Context, from store.Folder, to store.Store, report func(Result)) error {
 	receipts, err := to.List(ctx, receiptsPrefix)
 	if err != nil {
 		return err
@@ -95,12 +95,12 @@ func Run(ctx context.Context, from objects.Folder, to objects.Store, report func
 		}
 	}
 	// Closing an archive uploads what a crash has left in its spool.
-	noSettings := func() policy.Recordings { return policy.Recordings{} }
+	noSettings := func() config.Recordings { return config.Recordings{} }
 	return recording.NewArchive(to, string(from), noSettings).Close(ctx)
 }
 
 // Strangers returns the names in a state folder that are no part of a store, and so are not copied.
-func Strangers(from objects.Folder) ([]string, error) {
+func Strangers(from store.Folder) ([]string, error) {
 	entries, err := os.ReadDir(string(from))
 	var names []string
 	for _, entry := range entries {
@@ -202,7 +202,7 @@ func (m migration) copy(ctx context.Context, key string) error {
 	if id := recording.WholeID(key); id != "" {
 		return recording.Import(ctx, m.to, id, file)
 	}
-	content, err := bounded.ReadAll(file, "it", objects.MaxSmall)
+	content, err := bounded.ReadAll(file, "it", store.MaxSmall)
 	switch {
 	case err != nil:
 		return err
@@ -221,8 +221,8 @@ func (m migration) copy(ctx context.Context, key string) error {
 
 // create never replaces an object, since the replicas may already be using the store.
 func (m migration) create(ctx context.Context, key string, content []byte) error {
-	err := m.to.Swap(ctx, key, content, objects.Absent)
-	existed := errors.Is(err, objects.ErrChanged)
+	err := m.to.Swap(ctx, key, content, store.Absent)
+	existed := errors.Is(err, store.ErrChanged)
 	if err != nil && !existed {
 		return err
 	}

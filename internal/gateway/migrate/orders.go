@@ -7,16 +7,16 @@ import (
 	"slices"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/ledger"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // orders are disconnections. Each has deleted sign-ins only in the store in which it was given.
-type orders []ledger.Order
+type orders []history.Order
 
 func (o orders) void(signIn policy.SignIn) bool {
-	return slices.ContainsFunc(o, func(order ledger.Order) bool {
+	return slices.ContainsFunc(o, func(order history.Order) bool {
 		return order.User == signIn.User && !signIn.Since.After(order.Given)
 	})
 }
@@ -28,8 +28,8 @@ func (o orders) voidRecord(content []byte) bool {
 
 // carryOrdersOver deletes the copies of sign-ins that have been voided in the folder. It returns the
 // orders of both sides.
-func carryOrdersOver(ctx context.Context, from, to objects.Store) (orders, error) {
-	inFolder, err := ledger.Orders(ctx, from)
+func carryOrdersOver(ctx context.Context, from, to store.Store) (orders, error) {
+	inFolder, err := history.Orders(ctx, from)
 	if err != nil {
 		return nil, err
 	}
@@ -38,6 +38,6 @@ func carryOrdersOver(ctx context.Context, from, to objects.Store) (orders, error
 			return nil, fmt.Errorf("cannot void the sign-ins of those who were disconnected: %w", err)
 		}
 	}
-	inStore, err := ledger.Orders(ctx, to)
+	inStore, err := history.Orders(ctx, to)
 	return slices.Concat(inFolder, inStore), err
 }

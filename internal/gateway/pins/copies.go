@@ -40,7 +40,7 @@ func (p *Pins) Refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	entries, err := p.store.List(ctx, Prefix)
+	entries, err := p.objects.List(ctx, Prefix)
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (p *Pins) Refresh(ctx context.Context) error {
 		}
 	}
 	for _, key := range outdated {
-		content, _, err := p.store.Get(ctx, key)
+		content, _, err := p.objects.Get(ctx, key)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -25,21 +25,21 @@ const (
 
 // Pins are the pins in a store. It is safe for concurrent use.
 type Pins struct {
-	store objects.Store
+	objects store.Store
 	// These are nil if the store is the state folder itself.
-	copies     objects.Store // what the store last said, for when it is down
-	unmigrated objects.Store // the pins from before there was a bucket
+	copies     store.Store // what the store last said, for when it is down
+	unmigrated store.Store // the pins from before there was a bucket
 }
 
 // New returns the pins in a store, for a replica with a state folder.
-func New(store objects.Store, stateDir string) *Pins {
-	if _, local := store.(objects.Folder); local {
-		return &Pins{store: store}
+func New(objects store.Store, stateDir string) *Pins {
+	if _, local := objects.(store.Folder); local {
+		return &Pins{objects: objects}
 	}
 	return &Pins{
-		store:      store,
-		copies:     objects.Folder(filepath.Join(stateDir, "cache")),
-		unmigrated: objects.Folder(stateDir),
+		objects:    objects,
+		copies:     store.Folder(filepath.Join(stateDir, "cache")),
+		unmigrated: store.Folder(stateDir),
 	}
 }
 
@@ -62,7 +62,7 @@ func decode(host string, content []byte) (pinfile.Pin, error) {
 // get wraps [fs.ErrNotExist] only if the store itself has said that there is no pin.
 func (p *Pins) get(ctx context.Context, host string) (pinfile.Pin, error) {
 	key := keyOf(host)
-	content, _, err := p.store.Get(ctx, key)
+	content, _, err := p.objects.Get(ctx, key)
 	switch {
 	case err == nil:
 		p.keepCopy(ctx, key, content)
@@ -118,9 +118,9 @@ func (p *Pins) create(ctx context.Context, pin pinfile.Pin) (pinfile.Pin, error)
 	if err != nil {
 		return pinfile.Pin{}, err
 	}
-	err = p.store.Swap(ctx, key, content, objects.Absent)
-	if errors.Is(err, objects.ErrChanged) {
-		content, _, err = p.store.Get(ctx, key)
+	err = p.objects.Swap(ctx, key, content, store.Absent)
+	if errors.Is(err, store.ErrChanged) {
+		content, _, err = p.objects.Get(ctx, key)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return pinfile.Pin{}, errors.New("the instance's pin was forgotten while it was being made")
@@ -142,7 +142,7 @@ const markerVersion = 1
 
 // forgottenAt returns the zero time for an instance that has never been forgotten.
 func (p *Pins) forgottenAt(ctx context.Context, instanceID string) (time.Time, error) {
-	found, _, err := objects.Load[marker](ctx, p.store, ForgottenPrefix+instanceID, markerVersion)
+	found, _, err := store.Load[marker](ctx, p.objects, ForgottenPrefix+instanceID, markerVersion)
 	if errors.Is(err, fs.ErrNotExist) {
 		return time.Time{}, nil
 	}
@@ -155,13 +155,13 @@ func (p *Pins) Forget(ctx context.Context, instanceID string) error {
 		return fmt.Errorf("%q is not an instance id", instanceID)
 	}
 	// The marker comes first, so that a login in between does not believe the console's old keys.
-	if err := objects.Save(ctx, p.store, ForgottenPrefix+instanceID, marker{markerVersion, time.Now()}); err != nil {
+	if err := store.Save(ctx, p.objects, ForgottenPrefix+instanceID, marker{markerVersion, time.Now()}); err != nil {
 		return err
 	}
-	entries, err := p.store.List(ctx, Prefix)
+	entries, err := p.objects.List(ctx, Prefix)
 	for _, entry := range entries {
 		if instanceOf(entry.Key) == instanceID {
-			err = errors.Join(err, p.store.Delete(ctx, entry.Key))
+			err = errors.Join(err, p.objects.Delete(ctx, entry.Key))
 		}
 	}
 	return err
@@ -182,10 +182,10 @@ func (p *Pins) Import(ctx context.Context, key string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := p.store.Swap(ctx, key, content, objects.Absent); err != nil && !errors.Is(err, objects.ErrChanged) {
+	if err := p.objects.Swap(ctx, key, content, store.Absent); err != nil && !errors.Is(err, store.ErrChanged) {
 		return err
 	}
-	stored, _, err := p.store.Get(ctx, key)
+	stored, _, err := p.objects.Get(ctx, key)
 	if err != nil {
 		return err
 	}

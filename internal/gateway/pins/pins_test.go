@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects/objectstest"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store/storetest"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
 )
@@ -52,40 +52,40 @@ func want(t *testing.T, got, want error) {
 
 // stale never sees a pin before it writes, as when another replica comes in between.
 type stale struct {
-	objects.Store
+	store.Store
 	wrote bool
 }
 
-func (s *stale) Get(ctx context.Context, key string) ([]byte, objects.Revision, error) {
+func (s *stale) Get(ctx context.Context, key string) ([]byte, store.Revision, error) {
 	if !s.wrote {
 		key += ".absent"
 	}
 	return s.Store.Get(ctx, key)
 }
 
-func (s *stale) Swap(ctx context.Context, key string, content []byte, from objects.Revision) error {
+func (s *stale) Swap(ctx context.Context, key string, content []byte, from store.Revision) error {
 	s.wrote = true
 	return s.Store.Swap(ctx, key, content, from)
 }
 
 func TestOfTwoReplicasAtFirstUseOnePins(t *testing.T) {
-	store := objectstest.NewRemote(t)
-	want(t, begin(t, New(store, t.TempDir()))(genuine), nil)
-	want(t, begin(t, New(&stale{Store: store}, t.TempDir()))(impostor), pinfile.ErrMismatch)
-	want(t, begin(t, New(&stale{Store: store}, t.TempDir()))(genuine), nil)
+	objects := storetest.NewRemote(t)
+	want(t, begin(t, New(objects, t.TempDir()))(genuine), nil)
+	want(t, begin(t, New(&stale{Store: objects}, t.TempDir()))(impostor), pinfile.ErrMismatch)
+	want(t, begin(t, New(&stale{Store: objects}, t.TempDir()))(genuine), nil)
 }
 
 func TestAStoreThatIsDownIsNotAMissingPin(t *testing.T) {
-	store := objectstest.NewRemote(t)
+	objects := storetest.NewRemote(t)
 	dir := t.TempDir()
-	refreshed := New(store, t.TempDir())
-	want(t, begin(t, New(store, dir))(genuine), nil)
+	refreshed := New(objects, t.TempDir())
+	want(t, begin(t, New(objects, dir))(genuine), nil)
 	want(t, refreshed.Refresh(t.Context()), nil)
 
-	store.Down.Store(true)
-	want(t, refreshed.Refresh(t.Context()), objectstest.ErrDown)
-	want(t, begin(t, New(store, t.TempDir()))(impostor), objectstest.ErrDown)
-	restarted := New(store, dir)
+	objects.Down.Store(true)
+	want(t, refreshed.Refresh(t.Context()), storetest.ErrDown)
+	want(t, begin(t, New(objects, t.TempDir()))(impostor), storetest.ErrDown)
+	restarted := New(objects, dir)
 	for _, replica := range []*Pins{restarted, refreshed} {
 		want(t, begin(t, replica)(impostor), pinfile.ErrMismatch)
 		want(t, begin(t, replica)(genuine), nil)
@@ -93,14 +93,14 @@ func TestAStoreThatIsDownIsNotAMissingPin(t *testing.T) {
 }
 
 func TestAFirstUseThatCannotBePinnedIsRefused(t *testing.T) {
-	store := objectstest.NewRemote(t)
-	offer := begin(t, New(store, t.TempDir()))
-	store.Down.Store(true)
-	want(t, offer(genuine), objectstest.ErrDown)
+	objects := storetest.NewRemote(t)
+	offer := begin(t, New(objects, t.TempDir()))
+	objects.Down.Store(true)
+	want(t, offer(genuine), storetest.ErrDown)
 }
 
 func TestALaterKeyExchangeKeepsToTheLoginsPin(t *testing.T) {
-	replica := New(objectstest.NewRemote(t), t.TempDir())
+	replica := New(storetest.NewRemote(t), t.TempDir())
 	offer := begin(t, replica)
 	want(t, offer(genuine), nil)
 	want(t, replica.Forget(t.Context(), instance), nil)
@@ -109,17 +109,17 @@ func TestALaterKeyExchangeKeepsToTheLoginsPin(t *testing.T) {
 }
 
 func TestForgettingReachesOtherReplicasAndTheirCopies(t *testing.T) {
-	store := objectstest.NewRemote(t)
-	one := New(store, t.TempDir())
-	other := New(store, t.TempDir())
+	objects := storetest.NewRemote(t)
+	one := New(objects, t.TempDir())
+	other := New(objects, t.TempDir())
 	want(t, begin(t, one, genuine)(genuine), nil)
 	want(t, other.Forget(t.Context(), instance), nil)
 	want(t, one.Refresh(t.Context()), nil)
 
-	store.Down.Store(true)
-	want(t, begin(t, one)(genuine), objectstest.ErrDown)
-	want(t, other.Forget(t.Context(), instance), objectstest.ErrDown)
-	store.Down.Store(false)
+	objects.Down.Store(true)
+	want(t, begin(t, one)(genuine), storetest.ErrDown)
+	want(t, other.Forget(t.Context(), instance), storetest.ErrDown)
+	objects.Down.Store(false)
 	// The console still shows the old key.
 	rebuilt := newKey()
 	want(t, begin(t, one, genuine)(rebuilt), nil)
@@ -130,7 +130,7 @@ func TestAPinThatWasNotMigratedHoldsUntilItIsForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		want(t, pinfile.Folder{Dir: dir + "/pins"}.Verify(host, genuine, nil), nil)
-		replica := New(objectstest.NewRemote(t), dir)
+		replica := New(storetest.NewRemote(t), dir)
 		want(t, begin(t, replica)(impostor), pinfile.ErrMismatch)
 
 		time.Sleep(time.Second)
@@ -141,9 +141,9 @@ func TestAPinThatWasNotMigratedHoldsUntilItIsForgotten(t *testing.T) {
 }
 
 func TestADamagedPinRefusesUntilItIsForgotten(t *testing.T) {
-	store := objects.Folder(t.TempDir())
-	replica := New(store, string(store))
-	want(t, store.Put(t.Context(), keyOf(host), strings.NewReader("{")), nil)
+	objects := store.Folder(t.TempDir())
+	replica := New(objects, string(objects))
+	want(t, objects.Put(t.Context(), keyOf(host), strings.NewReader("{")), nil)
 	if err := begin(t, replica)(genuine); err == nil || !strings.Contains(err.Error(), "damaged") {
 		t.Errorf("got %v", err)
 	}

@@ -1,12 +1,15 @@
 package policy
 
 import (
+	"crypto/rsa"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
 )
 
 // Identity is the user to whom a key or certificate belongs.
@@ -51,66 +54,66 @@ var errRevoked = errors.New("the key or certificate is revoked")
 
 // Identify has no side effects, since it is also asked about keys that are only
 // offered. The caller must enforce a certificate's source-address.
-func (c *Config) Identify(key ssh.PublicKey, now time.Time) (Identity, error) {
-	user, groups, err := c.userOf(key, now)
+func (p *Policy) Identify(key ssh.PublicKey, now time.Time) (Identity, error) {
+	user, groups, err := p.userOf(key, now)
 	if err != nil {
 		return Identity{}, err
 	}
-	if err := c.checkUser(user, now); err != nil {
+	if err := p.checkUser(user, now); err != nil {
 		return Identity{}, err
 	}
 	return Identity{User: user, Groups: groups, Key: key, At: now}, nil
 }
 
 // checkUser says why the file bars a name, however it was proved.
-func (c *Config) checkUser(user string, now time.Time) error {
-	if c.Users[user].Expires.passed(now) {
-		return userExpired(user)
+func (p *Policy) checkUser(user string, now time.Time) error {
+	if p.Users[user].Expires.Passed(now) {
+		return fmt.Errorf("the user %s has expired", user)
 	}
-	return c.checkSpelling(user)
+	return p.checkSpelling(user)
 }
 
 // Upholds reports whether an identity that was proved earlier is still the same person's. A certificate
 // or a sign-in is judged by the time of that proof, but a user's expiry by the present.
-func (c *Config) Upholds(proven Identity, now time.Time) bool {
-	current, err := c.Identify(proven.Key, proven.At)
+func (p *Policy) Upholds(proven Identity, now time.Time) bool {
+	current, err := p.Identify(proven.Key, proven.At)
 	if proven.SignIn != nil && errors.Is(err, ErrUnknownKey) {
-		current, err = c.IdentifySignedIn(proven.Key, *proven.SignIn, proven.At)
+		current, err = p.IdentifySignedIn(proven.Key, *proven.SignIn, proven.At)
 	}
 	isSame := err == nil && current.User == proven.User && slices.Equal(current.Groups, proven.Groups)
-	return isSame && !c.Users[proven.User].Expires.passed(now)
+	return isSame && !p.Users[proven.User].Expires.Passed(now)
 }
 
 // GroupsOf returns all of someone's groups.
-func (c *Config) GroupsOf(id Identity) []string {
-	groups := slices.Concat(id.Groups, c.Users[id.User].Groups)
+func (p *Policy) GroupsOf(id Identity) []string {
+	groups := slices.Concat(id.Groups, p.Users[id.User].Groups)
 	slices.Sort(groups)
 	return slices.Compact(groups)
 }
 
-func (c *Config) userOf(key ssh.PublicKey, now time.Time) (user string, groups []string, _ error) {
+func (p *Policy) userOf(key ssh.PublicKey, now time.Time) (user string, groups []string, _ error) {
 	if certificate, ok := key.(*ssh.Certificate); ok {
-		return c.userOfCertificate(certificate, now)
+		return p.userOfCertificate(certificate, now)
 	}
-	if c.Revokes(key) {
+	if p.Revokes(key) {
 		return "", nil, errRevoked
 	}
-	user, known := c.owners[wire(key)]
+	user, known := p.owners[wire(key)]
 	if !known {
 		return "", nil, ErrUnknownKey
 	}
 	return user, nil, nil
 }
 
-func (c *Config) userOfCertificate(certificate *ssh.Certificate, now time.Time) (string, []string, error) {
-	user, groups := c.readPrincipals(certificate)
+func (p *Policy) userOfCertificate(certificate *ssh.Certificate, now time.Time) (string, []string, error) {
+	user, groups := p.readPrincipals(certificate)
 	if !IsName(user) {
 		return "", nil, errors.New("no principal of the certificate is a user")
 	}
-	if slices.Contains(c.RevokedSerials, Number(certificate.Serial)) {
+	if slices.Contains(p.RevokedSerials, value.Number(certificate.Serial)) {
 		return "", nil, errRevoked
 	}
-	if err := c.checkCertificate(certificate, ssh.UserCert, c.userCAKeys(), user, now); err != nil {
+	if err := p.checkCertificate(certificate, ssh.UserCert, p.UserCAKeys(), user, now); err != nil {
 		return "", nil, err
 	}
 	return user, groups, nil
@@ -118,25 +121,26 @@ func (c *Config) userOfCertificate(certificate *ssh.Certificate, now time.Time) 
 
 // readPrincipals returns the first principal that is a user. Where principals are groups too, only their
 // order counts, so that a group with a user's name cannot make its members that user.
-func (c *Config) readPrincipals(certificate *ssh.Certificate) (user string, groups []string) {
+func (p *Policy) readPrincipals(certificate *ssh.Certificate) (user string, groups []string) {
 	principals := certificate.ValidPrincipals
-	if len(principals) > 0 && c.trustsForGroups(certificate.SignatureKey) {
+	if len(principals) > 0 && p.trustsForGroups(certificate.SignatureKey) {
 		return principals[0], principals[1:]
 	}
-	i := slices.IndexFunc(principals, c.isUser)
+	i := slices.IndexFunc(principals, p.IsUser)
 	if i < 0 {
 		return "", nil
 	}
 	return principals[i], nil
 }
 
-func (c *Config) isUser(name string) bool {
-	_, known := c.Users[name]
+// IsUser reports whether users lists a name.
+func (p *Policy) IsUser(name string) bool {
+	_, known := p.Users[name]
 	return known
 }
 
 // CheckHost checks that key is a host CA's certificate for one of an instance's names.
-func (c *Config) CheckHost(key ssh.PublicKey, names []string, now time.Time) error {
+func (p *Policy) CheckHost(key ssh.PublicKey, names []string, now time.Time) error {
 	certificate, ok := key.(*ssh.Certificate)
 	if !ok {
 		return errors.New("the instance has no host certificate")
@@ -147,12 +151,12 @@ func (c *Config) CheckHost(key ssh.PublicKey, names []string, now time.Time) err
 	if i < 0 {
 		return fmt.Errorf("the host certificate is for none of %q", names)
 	}
-	return c.checkCertificate(certificate, ssh.HostCert, c.HostCAs, names[i], now)
+	return p.checkCertificate(certificate, ssh.HostCert, p.HostCAs, names[i], now)
 }
 
 // checkCertificate adds all that the library's CheckCert leaves out.
-func (c *Config) checkCertificate(
-	certificate *ssh.Certificate, certType uint32, authorities []Key, principal string, now time.Time,
+func (p *Policy) checkCertificate(
+	certificate *ssh.Certificate, certType uint32, authorities []value.Key, principal string, now time.Time,
 ) error {
 	checker := ssh.CertChecker{Clock: func() time.Time { return now }}
 	if certType == ssh.UserCert {
@@ -163,23 +167,56 @@ func (c *Config) checkCertificate(
 		return errors.New("the certificate is of the wrong type")
 	case !containsKey(authorities, certificate.SignatureKey):
 		return errors.New("the certificate is not from a trusted CA")
-	case c.Revokes(certificate):
+	case p.Revokes(certificate):
 		return errRevoked
-	case isWeak(certificate.Key), certificate.Signature.Format == ssh.KeyAlgoRSA:
+	case IsWeak(certificate.Key), certificate.Signature.Format == ssh.KeyAlgoRSA:
 		return errors.New("the certificate's key is too weak, or it is signed with SHA-1")
 	}
 	return checker.CheckCert(principal, certificate)
 }
 
 // Revokes reports whether a key, or a certificate's key or CA, is revoked.
-func (c *Config) Revokes(key ssh.PublicKey) bool {
+func (p *Policy) Revokes(key ssh.PublicKey) bool {
 	if certificate, ok := key.(*ssh.Certificate); ok {
-		return containsKey(c.RevokedKeys, certificate.Key) || containsKey(c.RevokedKeys, certificate.SignatureKey)
+		return containsKey(p.RevokedKeys, certificate.Key) || containsKey(p.RevokedKeys, certificate.SignatureKey)
 	}
-	return containsKey(c.RevokedKeys, key)
+	return containsKey(p.RevokedKeys, key)
 }
 
-func containsKey(keys []Key, key ssh.PublicKey) bool {
+func containsKey(keys []value.Key, key ssh.PublicKey) bool {
 	wanted := wire(key)
-	return slices.ContainsFunc(keys, func(k Key) bool { return wire(k) == wanted })
+	return slices.ContainsFunc(keys, func(k value.Key) bool { return wire(k) == wanted })
+}
+
+// UserCAKeys returns the keys of user_cas.
+func (p *Policy) UserCAKeys() []value.Key {
+	keys := make([]value.Key, len(p.UserCAs))
+	for i, ca := range p.UserCAs {
+		keys[i] = ca.Key
+	}
+	return keys
+}
+
+func (p *Policy) trustsForGroups(key ssh.PublicKey) bool {
+	for _, ca := range p.UserCAs {
+		if ca.GroupsFromPrincipals && wire(ca.Key) == wire(key) {
+			return true
+		}
+	}
+	return false
+}
+
+func wire(key ssh.PublicKey) string { return string(key.Marshal()) }
+
+// MinRSABits is the size of the smallest RSA key that is accepted.
+const MinRSABits = 2048
+
+// IsWeak reports whether a key is DSA, or a small RSA key.
+func IsWeak(key ssh.PublicKey) bool {
+	if typed, ok := key.(ssh.CryptoPublicKey); ok {
+		if public, ok := typed.CryptoPublicKey().(*rsa.PublicKey); ok {
+			return public.N.BitLen() < MinRSABits
+		}
+	}
+	return key.Type() == "ssh-dss"
 }

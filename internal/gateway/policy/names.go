@@ -10,7 +10,20 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
 )
+
+var (
+	validName   = regexp.MustCompile(`^[\w][\w.@+-]{0,63}$`)
+	validOSUser = regexp.MustCompile(`^\w[\w.@\\$-]{0,63}$`) // It has no +, which would end it in a route.
+)
+
+// IsPlainName reports whether text is a short name of letters, digits and . _ @ + -.
+func IsPlainName(text string) bool { return validName.MatchString(text) }
+
+// IsOSUser reports whether a rule could name an OS user.
+func IsOSUser(name string) bool { return validOSUser.MatchString(name) }
 
 // maxNameLength is in bytes, and holds any email address.
 const maxNameLength = 256
@@ -24,33 +37,28 @@ func IsName(text string) bool {
 	return fits && text == strings.TrimSpace(text) && !strings.ContainsFunc(text, isUnfit)
 }
 
-// hasOutsideNames reports whether a provider or a CA can bring users and groups that the file does not list.
-func (c *Config) hasOutsideNames() bool {
-	return c.SSO != nil || slices.ContainsFunc(c.UserCAs, func(ca UserCA) bool { return ca.GroupsFromPrincipals })
+// HasOutsideNames reports whether a provider or a CA can bring users and groups that the file does not list.
+func (p *Policy) HasOutsideNames() bool {
+	return p.SSO != nil || slices.ContainsFunc(p.UserCAs, func(ca value.UserCA) bool { return ca.GroupsFromPrincipals })
 }
 
-// isName is strict where the file makes all names up, since there a space is most likely a missing comma.
-func (c *Config) isName(text string) bool {
-	return validName.MatchString(text) || c.hasOutsideNames() && IsName(text)
-}
-
-func (c *Config) indexSpellings() {
-	names := slices.Collect(maps.Keys(c.Users))
-	for i := range c.Rules {
-		names = append(names, c.Rules[i].Users...)
+func (p *Policy) indexSpellings() {
+	names := slices.Collect(maps.Keys(p.Users))
+	for i := range p.Rules {
+		names = append(names, p.Rules[i].Users...)
 	}
 	slices.Sort(names)
-	c.spellings = map[string][]string{}
+	p.spellings = map[string][]string{}
 	for _, name := range slices.Compact(names) {
 		lower := strings.ToLower(name)
-		c.spellings[lower] = append(c.spellings[lower], name)
+		p.spellings[lower] = append(p.spellings[lower], name)
 	}
 }
 
 // checkSpelling refuses a name that the file has only in another case. To take it for that person could
 // give it another's access, and to take it for someone else could shed their expiry or their recording.
-func (c *Config) checkSpelling(user string) error {
-	spellings := c.spellings[strings.ToLower(user)]
+func (p *Policy) checkSpelling(user string) error {
+	spellings := p.spellings[strings.ToLower(user)]
 	if len(spellings) == 0 || slices.Contains(spellings, user) {
 		return nil
 	}

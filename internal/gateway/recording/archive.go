@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // A NoRoomError says why nothing more can be recorded for now. Its text is fit for users.
@@ -28,18 +28,18 @@ const (
 
 // Archive is one replica's view of all recordings. It is safe for concurrent use.
 type Archive struct {
-	store    objects.Store
+	objects  store.Store
 	stateDir string
-	settings func() policy.Recordings
+	settings func() config.Recordings
 	spool    *spool
 	reserve  *reserve // nil unless the store is the state folder
 	running  sync.Map // has the ids that this process is writing
 }
 
 // NewArchive touches neither the disk nor the store.
-func NewArchive(store objects.Store, stateDir string, settings func() policy.Recordings) *Archive {
-	archive := &Archive{store: store, stateDir: stateDir, settings: settings}
-	archive.spool = newSpool(filepath.Join(stateDir, "spool"), store, settings)
+func NewArchive(objects store.Store, stateDir string, settings func() config.Recordings) *Archive {
+	archive := &Archive{objects: objects, stateDir: stateDir, settings: settings}
+	archive.spool = newSpool(filepath.Join(stateDir, "spool"), objects, settings)
 	if archive.isLocal() {
 		archive.reserve = &reserve{dir: stateDir, settings: settings}
 	}
@@ -47,7 +47,7 @@ func NewArchive(store objects.Store, stateDir string, settings func() policy.Rec
 }
 
 func (a *Archive) isLocal() bool {
-	_, local := a.store.(objects.Folder)
+	_, local := a.objects.(store.Folder)
 	return local
 }
 
@@ -91,7 +91,7 @@ func (a *Archive) open(ctx context.Context, session Session) (_ io.WriteCloser, 
 }
 
 func (a *Archive) placeOfParts(id string) string {
-	if bucket, ok := a.store.(*objects.S3); ok {
+	if bucket, ok := a.objects.(*store.S3); ok {
 		return fmt.Sprint(bucket, Prefix, id, "/")
 	}
 	return filepath.Join(a.stateDir, Prefix, id) + string(filepath.Separator)

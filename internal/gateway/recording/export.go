@@ -60,7 +60,7 @@ func inOrder(sources []source) []source {
 func (a *Archive) copySource(ctx context.Context, to io.Writer, s source) error {
 	file, err := s.open()
 	if errors.Is(err, errMoved) {
-		if uploaded, missing := a.store.Open(ctx, s.key()); missing == nil {
+		if uploaded, missing := a.objects.Open(ctx, s.key()); missing == nil {
 			return unpack(to, uploaded)
 		}
 	}

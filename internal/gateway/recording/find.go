@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // A source is one place that has a part, or a whole cast.
@@ -45,12 +45,12 @@ func (a *Archive) find(ctx context.Context, name string) (sources []source, warn
 	}
 	// The spool is listed before the store, so that a part that moves meanwhile is in at least one list.
 	spooled, spoolErr := a.spooledSources(ctx)
-	whole, wholeErr := storedSources(ctx, objects.Folder(a.stateDir), wholePrefix)
-	stored, storeErr := storedSources(ctx, a.store, Prefix+wanted)
+	whole, wholeErr := storedSources(ctx, store.Folder(a.stateDir), wholePrefix)
+	stored, storeErr := storedSources(ctx, a.objects, Prefix+wanted)
 	add(slices.Concat(whole, stored, spooled))
 	if len(byID) == 0 && storeErr == nil && !a.isLocal() {
 		// Whole casts are in a bucket only if someone has copied them there by hand.
-		whole, storeErr = storedSources(ctx, a.store, wholePrefix)
+		whole, storeErr = storedSources(ctx, a.objects, wholePrefix)
 		add(whole)
 	}
 
@@ -67,11 +67,11 @@ func (a *Archive) find(ctx context.Context, name string) (sources []source, warn
 	return nil, nil, fmt.Errorf("there is no recording %s", wanted)
 }
 
-func storedSources(ctx context.Context, store objects.Store, prefix string) ([]source, error) {
-	entries, err := store.List(ctx, prefix)
+func storedSources(ctx context.Context, objects store.Store, prefix string) ([]source, error) {
+	entries, err := objects.List(ctx, prefix)
 	var sources []source
 	for _, entry := range entries {
-		open := func() (io.ReadCloser, error) { return store.Open(ctx, entry.Key) }
+		open := func() (io.ReadCloser, error) { return objects.Open(ctx, entry.Key) }
 		if id := WholeID(entry.Key); id != "" {
 			sources = append(sources, source{part: part{id: id, number: 1, last: true}, whole: true, open: open})
 		} else if p, ok := parsePartKey(entry.Key); ok {
@@ -82,7 +82,7 @@ func storedSources(ctx context.Context, store objects.Store, prefix string) ([]s
 }
 
 func (a *Archive) spooledSources(ctx context.Context) ([]source, error) {
-	root := objects.Folder(a.spool.root)
+	root := store.Folder(a.spool.root)
 	entries, err := root.List(ctx, "")
 	var sources []source
 	for _, entry := range entries {

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 const connection = "abcdefghijklmnop"
@@ -18,18 +18,18 @@ const connection = "abcdefghijklmnop"
 type replica struct {
 	*Archive
 	t      *testing.T
-	limits policy.Recordings
+	limits config.Recordings
 }
 
-func newReplica(t *testing.T, store objects.Store, dir string) *replica {
-	r := &replica{t: t, limits: policy.Recordings{MaxSize: 64 << 20, Spool: 64 << 20, SpoolPerUser: 32 << 20}}
-	r.Archive = NewArchive(store, dir, func() policy.Recordings { return r.limits })
+func newReplica(t *testing.T, objects store.Store, dir string) *replica {
+	r := &replica{t: t, limits: config.Recordings{MaxSize: 64 << 20, Spool: 64 << 20, SpoolPerUser: 32 << 20}}
+	r.Archive = NewArchive(objects, dir, func() config.Recordings { return r.limits })
 	return r
 }
 
 func newLocal(t *testing.T) *replica {
 	dir := t.TempDir()
-	return newReplica(t, objects.Folder(dir), dir)
+	return newReplica(t, store.Folder(dir), dir)
 }
 
 // upload runs the uploader until the end of the test.
@@ -90,8 +90,8 @@ func (r *replica) want(channel int, output, warning string) {
 	}
 }
 
-func storedBytes(t *testing.T, store objects.Store) (size int64) {
-	entries, err := store.List(t.Context(), Prefix)
+func storedBytes(t *testing.T, objects store.Store) (size int64) {
+	entries, err := objects.List(t.Context(), Prefix)
 	must(t, err)
 	for _, entry := range entries {
 		size += entry.Size

@@ -10,7 +10,7 @@ import (
 	"io"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // importedPartSize is larger than a live part, since nothing is waiting for it.
@@ -18,7 +18,7 @@ const importedPartSize = 8 << 20
 
 // Import puts a whole cast into a store as parts, byte for byte, and reads each back. It replaces
 // the parts of an earlier import, which the cast may have outgrown.
-func Import(ctx context.Context, store objects.Store, id string, cast io.Reader) error {
+func Import(ctx context.Context, objects store.Store, id string, cast io.Reader) error {
 	from := bufio.NewReader(cast)
 	for p := (part{id: id}); !p.last; {
 		content, err := io.ReadAll(io.LimitReader(from, importedPartSize))
@@ -33,7 +33,7 @@ func Import(ctx context.Context, store objects.Store, id string, cast io.Reader)
 		if err != nil && !p.last {
 			return err
 		}
-		if err := importPart(ctx, store, p, content); err != nil {
+		if err := importPart(ctx, objects, p, content); err != nil {
 			return err
 		}
 	}
@@ -43,14 +43,14 @@ func Import(ctx context.Context, store objects.Store, id string, cast io.Reader)
 // ErrDifferent says that the store has other content for a recording than the start of the cast.
 var ErrDifferent = errors.New("the store has another recording with that id, or more of this one")
 
-func importPart(ctx context.Context, store objects.Store, p part, content []byte) error {
+func importPart(ctx context.Context, objects store.Store, p part, content []byte) error {
 	// An earlier import may have ended at this part, or have gone past it.
-	entries, err := store.List(ctx, fmt.Sprintf("%s%s/%06d", Prefix, p.id, p.number))
+	entries, err := objects.List(ctx, fmt.Sprintf("%s%s/%06d", Prefix, p.id, p.number))
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		earlier, err := readPart(ctx, store, entry.Key)
+		earlier, err := readPart(ctx, objects, entry.Key)
 		if err != nil {
 			return err
 		}
@@ -58,10 +58,10 @@ func importPart(ctx context.Context, store objects.Store, p part, content []byte
 			return ErrDifferent
 		}
 	}
-	if err := putPart(ctx, store, p, content); err != nil {
+	if err := putPart(ctx, objects, p, content); err != nil {
 		return err
 	}
-	stored, err := readPart(ctx, store, p.key())
+	stored, err := readPart(ctx, objects, p.key())
 	if err != nil {
 		return err
 	}
@@ -72,11 +72,11 @@ func importPart(ctx context.Context, store objects.Store, p part, content []byte
 		return nil
 	}
 	p.last = true
-	return store.Delete(ctx, p.key())
+	return objects.Delete(ctx, p.key())
 }
 
-func readPart(ctx context.Context, store objects.Store, key string) ([]byte, error) {
-	file, err := store.Open(ctx, key)
+func readPart(ctx context.Context, objects store.Store, key string) ([]byte, error) {
+	file, err := objects.Open(ctx, key)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects/objectstest"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store/storetest"
 )
 
 // A growingFile comes to an end after each of its pieces.
@@ -28,13 +28,13 @@ func TestACastThatGrowsDuringItsImportIsWholeAfterTheNext(t *testing.T) {
 		start = `{"version":2,"width":80,"height":24}` + "\n"
 		rest  = `[0.5, "o", "hello"]` + "\n"
 	)
-	store := objectstest.NewRemote(t)
+	objects := storetest.NewRemote(t)
 	id := ID(connection, 1)
-	must(t, Import(t.Context(), store, id, &growingFile{pieces: []string{start, "", rest}}))
-	must(t, Import(t.Context(), store, id, strings.NewReader(start+rest)))
+	must(t, Import(t.Context(), objects, id, &growingFile{pieces: []string{start, "", rest}}))
+	must(t, Import(t.Context(), objects, id, strings.NewReader(start+rest)))
 
 	var cast strings.Builder
-	warnings, err := newReplica(t, store, t.TempDir()).Export(t.Context(), id, &cast)
+	warnings, err := newReplica(t, objects, t.TempDir()).Export(t.Context(), id, &cast)
 	if cast.String() != start+rest || warnings != nil || err != nil {
 		t.Errorf("got %q, %q, %v", cast.String(), warnings, err)
 	}

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
@@ -41,7 +41,7 @@ func TestBinaryOutputGrowsLittle(t *testing.T) {
 		r.limits.Compress = compress
 		must(t, r.begin(1, "ann", string(noise)).Close())
 		must(t, r.Close(t.Context()))
-		ratio := float64(storedBytes(t, r.store)) / float64(len(noise))
+		ratio := float64(storedBytes(t, r.objects)) / float64(len(noise))
 		t.Logf("with compress %v, it takes %.2f times its size", compress, ratio)
 		if ratio == 0 || ratio > most {
 			t.Errorf("that is not within %v", most)
@@ -62,7 +62,7 @@ func TestAFullRecordingSaysSoAndGrowsNoMore(t *testing.T) {
 			t.Errorf("closing: got %v, want %v", err, want)
 		}
 		output, _ := r.replay(connection)
-		if size := storedBytes(t, r.store); size > 1<<20 || size < 900<<10 || !strings.HasSuffix(output, "x"+fullNote) {
+		if size := storedBytes(t, r.objects); size > 1<<20 || size < 900<<10 || !strings.HasSuffix(output, "x"+fullNote) {
 			t.Errorf("%d bytes that end in %q", size, output[len(output)-80:])
 		}
 	}
@@ -124,7 +124,7 @@ func TestACastThatIsCutAnywherePlays(t *testing.T) {
 	r := newLocal(t)
 	recording := r.begin(1, "ann", "first")
 	must(t, errors.Join(write(recording, "é"), recording.Close()))
-	for size := storedBytes(t, r.store) - 1; size >= 0; size-- {
+	for size := storedBytes(t, r.objects) - 1; size >= 0; size-- {
 		must(t, os.Truncate(recording.Place, size))
 		if output, _ := r.replay(connection); output != "first" && output != "" {
 			t.Errorf("cut at %d: %q", size, output)
@@ -134,8 +134,8 @@ func TestACastThatIsCutAnywherePlays(t *testing.T) {
 
 func TestRetentionDeletesOnlyOldRecordingsAndOnlyIfAsked(t *testing.T) {
 	dir := t.TempDir()
-	store := objects.Folder(dir)
-	r := newReplica(t, store, dir)
+	objects := store.Folder(dir)
+	r := newReplica(t, objects, dir)
 	running := r.begin(9, "ann", "idle for weeks")
 	defer func() { must(t, running.Close()) }()
 	old := time.Now().AddDate(0, 0, -31)
@@ -155,7 +155,7 @@ func TestRetentionDeletesOnlyOldRecordingsAndOnlyIfAsked(t *testing.T) {
 		{"pins/old.json", 400, true},
 	}
 	for _, file := range files {
-		must(t, store.Put(t.Context(), file.key, strings.NewReader("")))
+		must(t, objects.Put(t.Context(), file.key, strings.NewReader("")))
 		written := time.Now().AddDate(0, 0, -file.days)
 		must(t, os.Chtimes(filepath.Join(dir, file.key), written, written))
 	}

@@ -4,14 +4,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 )
 
 // A reserve keeps the last of a disk from those who record the most, so that no one user can fill it
 // and lock the others out. A nil reserve keeps nothing.
 type reserve struct {
 	dir      string
-	settings func() policy.Recordings
+	settings func() config.Recordings
 
 	mu       sync.Mutex // guards the rest
 	day      time.Time

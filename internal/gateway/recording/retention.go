@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // Expire deletes the recordings that were last written more than keep_days ago, and nothing that it
@@ -19,10 +19,10 @@ func (a *Archive) Expire(ctx context.Context) (deleted int, _ error) {
 		return 0, nil
 	}
 	limit := time.Now().AddDate(0, 0, -int(days))
-	isRecent := func(entry objects.Entry) bool { return entry.Modified.IsZero() || entry.Modified.After(limit) }
+	isRecent := func(entry store.Entry) bool { return entry.Modified.IsZero() || entry.Modified.After(limit) }
 	// One listing of everything could be too large for memory.
 	for _, first := range idAlphabet {
-		entries, err := a.store.List(ctx, Prefix+string(first))
+		entries, err := a.objects.List(ctx, Prefix+string(first))
 		if err != nil {
 			return deleted, err
 		}
@@ -39,8 +39,8 @@ func (a *Archive) Expire(ctx context.Context) (deleted int, _ error) {
 	return deleted, nil
 }
 
-func byRecording(entries []objects.Entry) map[string][]objects.Entry {
-	byID := map[string][]objects.Entry{}
+func byRecording(entries []store.Entry) map[string][]store.Entry {
+	byID := map[string][]store.Entry{}
 	for _, entry := range entries {
 		id := WholeID(entry.Key)
 		if p, ok := parsePartKey(entry.Key); ok {
@@ -53,9 +53,9 @@ func byRecording(entries []objects.Entry) map[string][]objects.Entry {
 	return byID
 }
 
-func (a *Archive) delete(ctx context.Context, pieces []objects.Entry) error {
+func (a *Archive) delete(ctx context.Context, pieces []store.Entry) error {
 	for _, piece := range pieces {
-		if err := a.store.Delete(ctx, piece.Key); err != nil {
+		if err := a.objects.Delete(ctx, piece.Key); err != nil {
 			return err
 		}
 		if a.isLocal() {

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
@@ -29,8 +29,8 @@ const (
 type spool struct {
 	root     statedir.Dir
 	name     string // of this process's folder
-	store    objects.Store
-	settings func() policy.Recordings
+	objects  store.Store
+	settings func() config.Recordings
 	queued   chan struct{} // wakes the uploader
 
 	mu      sync.Mutex // guards the rest
@@ -42,11 +42,11 @@ type spool struct {
 	freed   chan struct{} // closed and replaced when room is made
 }
 
-func newSpool(root string, to objects.Store, settings func() policy.Recordings) *spool {
+func newSpool(root string, to store.Store, settings func() config.Recordings) *spool {
 	return &spool{
 		root:     statedir.Dir(root),
 		name:     rand.Text(),
-		store:    to,
+		objects:  to,
 		settings: settings,
 		queued:   make(chan struct{}, 1),
 		writers:  map[*partWriter]bool{},

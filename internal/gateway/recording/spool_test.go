@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects/objectstest"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store/storetest"
 )
 
 func pass(d time.Duration) {
@@ -18,9 +18,9 @@ func pass(d time.Duration) {
 
 func TestAnotherReplicaSeesARunningSessionAndThenItsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := objectstest.NewRemote(t)
-		r := newReplica(t, store, t.TempDir()).upload()
-		other := newReplica(t, store, t.TempDir())
+		objects := storetest.NewRemote(t)
+		r := newReplica(t, objects, t.TempDir()).upload()
+		other := newReplica(t, objects, t.TempDir())
 		recording := r.begin(1, "ann", "so far")
 		r.want(1, "so far", "no end")
 		pass(flushInterval)
@@ -30,21 +30,21 @@ func TestAnotherReplicaSeesARunningSessionAndThenItsEnd(t *testing.T) {
 		must(t, errors.Join(write(recording, rest), recording.Close()))
 		synctest.Wait()
 		other.want(1, "so far"+rest, "")
-		if r.Spooled() != 0 || storedBytes(t, store) > partSize/20 {
-			t.Errorf("%d bytes are spooled, and %d stored", r.Spooled(), storedBytes(t, store))
+		if r.Spooled() != 0 || storedBytes(t, objects) > partSize/20 {
+			t.Errorf("%d bytes are spooled, and %d stored", r.Spooled(), storedBytes(t, objects))
 		}
 
-		must(t, store.Delete(t.Context(), part{id: ID(connection, 1), number: 1}.key()))
+		must(t, objects.Delete(t.Context(), part{id: ID(connection, 1), number: 1}.key()))
 		other.want(1, rest, "a gap before part 2")
 	})
 }
 
 func TestRecordingsWaitOutAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := objectstest.NewRemote(t)
-		store.Down.Store(true)
-		r := newReplica(t, store, t.TempDir()).upload()
-		other := newReplica(t, store, t.TempDir())
+		objects := storetest.NewRemote(t)
+		objects.Down.Store(true)
+		r := newReplica(t, objects, t.TempDir()).upload()
+		other := newReplica(t, objects, t.TempDir())
 		recording := r.begin(1, "ann", "")
 		for range 30 {
 			must(t, write(recording, "x"))
@@ -55,11 +55,11 @@ func TestRecordingsWaitOutAnOutage(t *testing.T) {
 			t.Errorf("it was chopped into %d parts", r.Spooled()/fileCost)
 		}
 		r.want(1, strings.Repeat("x", 30), "the store is down")
-		if _, err := other.Export(t.Context(), connection, io.Discard); !errors.Is(err, objectstest.ErrDown) {
+		if _, err := other.Export(t.Context(), connection, io.Discard); !errors.Is(err, storetest.ErrDown) {
 			t.Errorf("elsewhere: %v", err)
 		}
 
-		store.Down.Store(false)
+		objects.Down.Store(false)
 		pass(retryDelay)
 		other.want(1, strings.Repeat("x", 30), "")
 	})
@@ -67,9 +67,9 @@ func TestRecordingsWaitOutAnOutage(t *testing.T) {
 
 func TestAFullSpoolRefusesOneUserAndThenAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := objectstest.NewRemote(t)
-		store.Down.Store(true)
-		r := newReplica(t, store, t.TempDir())
+		objects := storetest.NewRemote(t)
+		objects.Down.Store(true)
+		r := newReplica(t, objects, t.TempDir())
 		r.limits.SpoolPerUser = 100 << 10
 		r.limits.Spool = 200 << 10
 		r.upload()
@@ -92,7 +92,7 @@ func TestAFullSpoolRefusesOneUserAndThenAll(t *testing.T) {
 			t.Errorf("got %v, and from the probe %v", err, r.Probe())
 		}
 
-		store.Down.Store(false)
+		objects.Down.Store(false)
 		pass(retryDelay)
 		must(t, r.Probe())
 		// With the store back, a session that is larger than the spool only has to wait.
@@ -105,19 +105,19 @@ func TestAFullSpoolRefusesOneUserAndThenAll(t *testing.T) {
 
 func TestASpoolIsTakenOverOnlyOnceItsProcessHasGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := objectstest.NewRemote(t)
+		objects := storetest.NewRemote(t)
 		dir := t.TempDir()
-		first := newReplica(t, store, dir)
+		first := newReplica(t, objects, dir)
 		recording := first.begin(1, "ann", "before")
-		second := newReplica(t, store, dir)
+		second := newReplica(t, objects, dir)
 		second.limits.SpoolPerUser = fileCost
 		second.upload()
 		pass(flushInterval)
-		if storedBytes(t, store) != 0 {
+		if storedBytes(t, objects) != 0 {
 			t.Error("a running replica's part was taken")
 		}
 
-		store.Down.Store(true)
+		objects.Down.Store(true)
 		must(t, errors.Join(write(recording, " and after"), recording.Close()))
 		if err := first.Close(t.Context()); err == nil || !strings.Contains(err.Error(), "are left in") {
 			t.Errorf("got %v", err)
@@ -126,8 +126,8 @@ func TestASpoolIsTakenOverOnlyOnceItsProcessHasGone(t *testing.T) {
 		if _, err := second.create(2, "ann"); !errors.Is(err, ErrUserSpoolFull) {
 			t.Errorf("what was taken over does not count for its user: %v", err)
 		}
-		store.Down.Store(false)
+		objects.Down.Store(false)
 		pass(retryDelay)
-		newReplica(t, store, t.TempDir()).want(1, "before and after", "")
+		newReplica(t, objects, t.TempDir()).want(1, "before and after", "")
 	})
 }

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/objects"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
@@ -110,7 +110,7 @@ func (s *spool) upload(ctx context.Context, p spooledPart) error {
 		return fmt.Errorf("part %d of %s has vanished from the spool", p.number, p.id)
 	}
 	if err == nil {
-		err = putPart(ctx, s.store, p.part, content)
+		err = putPart(ctx, s.objects, p.part, content)
 	}
 	if err == nil {
 		err = os.Remove(s.path(p))
@@ -125,7 +125,7 @@ func (s *spool) upload(ctx context.Context, p spooledPart) error {
 
 var compressors = sync.Pool{New: func() any { return gzip.NewWriter(io.Discard) }}
 
-func putPart(ctx context.Context, to objects.Store, p part, content []byte) error {
+func putPart(ctx context.Context, to store.Store, p part, content []byte) error {
 	var packed bytes.Buffer
 	compressor := compressors.Get().(*gzip.Writer)
 	compressor.Reset(&packed)

@@ -1,0 +1,145 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport"
+)
+
+// Describe says what a user may do, and how, with a line for each grant.
+func (c *Config) Describe(id policy.Identity) []string {
+	var lines []string
+	for _, rule := range c.RulesFor(id) {
+		lines = append(lines, describeRule(rule, id)...)
+	}
+	return lines
+}
+
+// describeRule says what a rule grants, within the limits of any certificate, with a line for each grant.
+func describeRule(r *policy.Rule, id policy.Identity) []string {
+	var lines []string
+	if r.Login != nil {
+		lines = append(lines, describeLogin(r, id))
+	}
+	if r.Tunnel == nil || !id.Permits("port-forwarding") {
+		return lines
+	}
+	for _, port := range r.Tunnel.Ports {
+		lines = append(lines, describeTunnel(r, port))
+	}
+	for _, host := range r.Tunnel.RemoteHosts {
+		line := fmt.Sprintf("tunnel to %s: ssh -N -L %d:%s GATEWAY", host, host.Port, host)
+		lines = append(lines, annotate(r, line, "through "+describeInstances(r)))
+	}
+	return lines
+}
+
+// annotate puts details in a comment, so that the command before it can still be copied with them.
+func annotate(r *policy.Rule, line string, notes ...string) string {
+	if r.Accounts != nil {
+		notes = append(notes, "in account "+strings.Join(r.Accounts, " or "))
+	} else if r.Role != "" {
+		notes = append(notes, "in account "+r.AWSAccount())
+	}
+	if !r.Expires.At.IsZero() {
+		notes = append(notes, "until "+r.Expires.String())
+	}
+	if len(notes) == 0 {
+		return line
+	}
+	return line + "  # " + strings.Join(notes, "; ")
+}
+
+func describeLogin(r *policy.Rule, id policy.Identity) string {
+	where := describeInstances(r)
+	if r.Login.Record {
+		where += ", recorded"
+	}
+	var notes []string
+	if r.SSHPort != target.SSHPort {
+		notes = append(notes, fmt.Sprintf("on port %d", r.SSHPort))
+	}
+	if kinds := forwardingKinds(policy.Rules{r}.Terms(id).Forwards); len(kinds) > 0 {
+		notes = append(notes, "with "+strings.Join(kinds, " and ")+" forwarding")
+	}
+	notes = append(notes, transportNotes(r)...)
+	osUsers := r.Login.As
+	line := fmt.Sprintf("log in as %s to %s: ssh %s+INSTANCE@GATEWAY", strings.Join(osUsers, " or "), where, osUsers[0])
+	return annotate(r, line, notes...)
+}
+
+func describeTunnel(r *policy.Rule, port value.Port) string {
+	command := fmt.Sprintf("ssh -N -L %d:INSTANCE:%d GATEWAY", port, port)
+	var notes []string
+	if r.IsSSHPort(port) {
+		osUser := "ACCOUNT"
+		if len(r.Tunnel.PushKeyFor) > 0 {
+			osUser = r.Tunnel.PushKeyFor[0]
+			notes = append(notes, "pushes the key for "+strings.Join(r.Tunnel.PushKeyFor, " or "))
+		}
+		notes = append(notes, transportNotes(r)...)
+		command = fmt.Sprintf("ssh -J %s@GATEWAY -p %d %s@INSTANCE", osUser, port, osUser)
+	}
+	return annotate(r, fmt.Sprintf("tunnel to port %d of %s: %s", port, describeInstances(r), command), notes...)
+}
+
+func describeInstances(r *policy.Rule) string {
+	if r.Region == "" {
+		return describeTargets(r.Targets)
+	}
+	return describeTargets(r.Targets) + " in " + r.Region
+}
+
+// forwardingKinds names the forwarding that is granted.
+func forwardingKinds(f policy.Forwards) []string {
+	var kinds []string
+	add := func(granted bool, kind string) {
+		if granted {
+			kinds = append(kinds, kind)
+		}
+	}
+	add(f.Agent, "agent")
+	add(f.X11, "X11")
+	add(f.Local, "local")
+	add(f.Remote, "remote")
+	return kinds
+}
+
+func describeTargets(t policy.Targets) string {
+	text := "instances"
+	if t.IDs != nil {
+		text = strings.Join(t.IDs, " or ")
+	}
+	var tags []string
+	for _, key := range slices.Sorted(maps.Keys(t.Tags)) {
+		tags = append(tags, key+"="+t.Tags[key])
+	}
+	if len(tags) > 0 {
+		text += " tagged " + strings.Join(tags, " and ")
+	}
+	return text
+}
+
+// transportNotes says nothing of a plain session.
+func transportNotes(r *policy.Rule) []string {
+	if r.Transport == transport.Endpoint {
+		return []string{"through an Instance Connect Endpoint, for an hour at most"}
+	}
+	if r.Transport != transport.Bond {
+		return nil
+	}
+	note := "over a bond"
+	if r.Sessions != 0 {
+		note += fmt.Sprintf(" of up to %d sessions", r.Sessions)
+	}
+	if r.BondPort != 0 {
+		note += fmt.Sprintf(" to port %d", r.BondPort)
+	}
+	return []string{note}
+}

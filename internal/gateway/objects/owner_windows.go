@@ -1,4 +1,0 @@
-package objects
-
-// handOver has nothing to do, since a file inherits its folder's access list.
-func (Folder) handOver(string) error { return nil }
