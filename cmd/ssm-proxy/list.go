@@ -112,18 +112,19 @@ func tellWhatIsLeftOut(env *cli.Env, all bool) {
 	}
 }
 
-func (f listFlags) write(out io.Writer, listing fleet.Listing) error {
-	if f.json {
-		return fleet.WriteJSON(out, listing.Instances)
+func (f listFlags) write(out io.Writer, listing fleet.Listing) (err error) {
+	var text string
+	switch {
+	case f.json:
+		text, err = fleet.JSON(listing.Instances)
+	case f.quiet:
+		text = listing.IDs()
+	default:
+		text = fleet.Table(listing.Instances, f.all, f.tags)
 	}
-	lines := listing.IDs()
-	if !f.quiet {
-		lines = fleet.Table(listing.Instances, f.all, f.tags)
+	if err == nil {
+		_, err = io.WriteString(out, text)
 	}
-	if len(lines) == 0 {
-		return nil
-	}
-	_, err := fmt.Fprintln(out, strings.Join(lines, "\n"))
 	return err
 }
 

@@ -54,7 +54,7 @@ func run(ctx context.Context, out report.Output, args []string) int {
 		term.ReclaimStderr()
 	}
 	cmd, err := root.ExecuteContextC(ctx)
-	if out.Error(err) == nil || cmd.Name() == "inventory" && ansible.StopCaller(ctx, out.Stdout) {
+	if out.Error(err) == nil || cmd.Name() == "inventory" && ansible.StopCaller(out.Stdout) {
 		return 0
 	}
 	return report.StatusOf(err)

@@ -129,10 +129,14 @@ func (l *lobby) render(v *visit, wanted listingRequest, instances []listing.Inst
 	if wanted.command == "ssh-config" {
 		return client.SSHConfig(instances), nil
 	}
-	if wanted.forScript {
-		return safetext.JSON(client.Inventory(instances).Script())
+	ansible := client.Inventory(instances)
+	for _, warning := range ansible.Warnings {
+		v.warn(warning)
 	}
-	return safetext.JSON(client.Inventory(instances).File())
+	if wanted.forScript {
+		return safetext.JSON(ansible.Script())
+	}
+	return safetext.JSON(ansible.File())
 }
 
 // ownAddress is how the client reaches the gateway, which SSH does not tell a server. An address with
@@ -178,9 +182,9 @@ func (l *lobby) list(v *visit, asked sshRequest) (instances []listing.Instance, 
 	}
 	for _, found := range matches {
 		instance := describeMatch(found, identity)
-		instance.Account = lookup.config.AccountName(found.instance.Scope)
+		instance.AccountName = lookup.config.AccountName(found.instance.Scope)
 		instance.Region = lookup.regionOf(found.instance.Scope)
-		instance.MayHaveNamesakes = incomplete[instance.Account]
+		instance.PartialListing = incomplete[instance.AccountName]
 		instances = append(instances, instance)
 	}
 	listing.Sort(instances)
@@ -188,7 +192,8 @@ func (l *lobby) list(v *visit, asked sshRequest) (instances []listing.Instance, 
 }
 
 func describeMatch(found match, identity policy.Identity) listing.Instance {
-	instance := listing.Instance{Target: found.instance.Target, Ports: found.rules.Ports(identity)}
+	instance := listing.Instance{Ports: found.rules.Ports(identity)}
+	instance.Target = found.instance.Target
 	for _, osUser := range found.rules.OSUsers() {
 		recorded := found.rules.LoginsAs(osUser).DemandRecording()
 		instance.Logins = append(instance.Logins, listing.Login{OSUser: osUser, Recorded: recorded})

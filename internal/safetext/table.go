@@ -29,12 +29,3 @@ func Table(rows [][]string) string {
 	}
 	return strings.Join(lines, "\n") + "\n"
 }
-
-// Shorten keeps one long name from pushing every row's other columns out of sight.
-func Shorten(name string) string {
-	const longest = 32
-	if runes := []rune(name); len(runes) > longest {
-		return string(runes[:longest-1]) + "…"
-	}
-	return name
-}

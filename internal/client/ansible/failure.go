@@ -1,7 +1,6 @@
 package ansible
 
 import (
-	"context"
 	"io"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,7 @@ const fatalInventory = `{"ssm_proxy_inventory_failed": {"children": ["all"]}, "_
 
 // StopCaller makes a failed inventory fail the Ansible that started us, and reports whether there is one. The caller
 // must then exit with 0: by default, Ansible only warns of a script that fails, and goes on without its hosts.
-func StopCaller(ctx context.Context, out io.Writer) bool {
+func StopCaller(out io.Writer) bool {
 	if parent := process.ParentArguments(); !isAnsible(parent) {
 		return false
 	}

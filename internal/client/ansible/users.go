@@ -3,9 +3,7 @@ package ansible
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -13,26 +11,17 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/fleet"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// usersAtOnce bounds the calls and the runs of ssh that finding the users may take.
-const usersAtOnce = 8
-
-// usersOf returns each instance's default user, or "" if it has none or ssh's configuration states one.
-func usersOf(
-	ctx context.Context, env *cli.Env, ssh openssh.Installation, instances []fleet.Instance,
-) ([]string, error) {
-	isStated, err := statedUsers(ctx, ssh)
-	if err != nil {
-		return nil, err
-	}
+// usersOf returns each instance's default user, or "" if it has none.
+func usersOf(ctx context.Context, env *cli.Env, instances []fleet.Instance) ([]string, error) {
+	const maxLookups = 8
 	taggedNodes := map[target.Scope]func() ([]string, error){}
 	users := make([]string, len(instances))
 	var lookups errgroup.Group
-	lookups.SetLimit(usersAtOnce)
+	lookups.SetLimit(maxLookups)
 	for n, instance := range instances {
 		if taggedNodes[instance.Scope] == nil {
 			taggedNodes[instance.Scope] = sync.OnceValues(func() ([]string, error) {
@@ -41,9 +30,7 @@ func usersOf(
 		}
 		tagged := taggedNodes[instance.Scope]
 		lookups.Go(func() (err error) {
-			if !isStated(instance.ID) {
-				users[n], err = userOf(ctx, env, instance.Target, tagged)
-			}
+			users[n], err = userOf(ctx, env, instance.Target, tagged)
 			return env.Failed("cannot list "+instance.ID, instance.Scope, err)
 		})
 	}
@@ -75,35 +62,4 @@ func nodesWithUserTag(ctx context.Context, env *cli.Env, scope target.Scope) ([]
 		return nil, err
 	}
 	return resolve.Instances{Configs: awsapi.Fixed(config)}.NodesWithTag(ctx, scope, target.UserTag)
-}
-
-// statedUsers returns a test of whether ssh's configuration states a user for an id. One run of
-// ssh answers for all the ids of one form that the configuration does not name.
-func statedUsers(ctx context.Context, ssh openssh.Installation) (func(id string) bool, error) {
-	line, _ := openssh.ParseCommandLine(openssh.Words(os.Getenv("ANSIBLE_SSH_ARGS")), func([]string) int { return 0 })
-	directives, err := ssh.ConfigDirectives(ctx, line.Value('F'))
-	if err != nil {
-		return nil, err
-	}
-	if !slices.ContainsFunc(directives, func(directive openssh.Directive) bool { return directive.Name == "user" }) {
-		return func(string) bool { return false }, nil
-	}
-	var patterns strings.Builder
-	for _, directive := range directives {
-		if directive.StartsBlock() {
-			patterns.WriteString(strings.Join(directive.Words, " ") + "\n")
-		}
-	}
-	var answers sync.Map
-	return func(id string) bool {
-		if !strings.Contains(patterns.String(), id) {
-			kind, digits, _ := strings.Cut(id, "-")
-			id = kind + "-" + strings.Repeat("0", len(digits))
-		}
-		answer, _ := answers.LoadOrStore(id, sync.OnceValue(func() bool {
-			settings, _ := ssh.StatedSettings(ctx, openssh.CommandLine{Before: line.Before, Destination: id})
-			return settings.Get("user") != ""
-		}))
-		return answer.(func() bool)()
-	}, nil
 }

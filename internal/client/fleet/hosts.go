@@ -2,75 +2,56 @@ package fleet
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
+	"github.com/ssm-proxy/ssm-proxy/internal/inventory"
 )
 
-// Hosts returns a Host entry for each instance, by the route of its place's suffix.
+// Hosts returns a Host entry for each instance. routes has the route for each place's suffix.
 func Hosts(
 	instances []Instance, routes map[string]openssh.Route, ssh openssh.Installation, program string,
 ) (string, error) {
-	file := openssh.ConfigWriter{SSH: ssh}
-	file.Line("# Written by `ssm-proxy hosts`. Run it again when instances change.")
-	for n, alias := range aliases(instances) {
+	entries := make([]inventory.Entry, len(instances))
+	for n, name := range inventory.HostNames(instances, nameParts) {
 		instance := instances[n]
-		options := []openssh.Option{{Name: "HostName", Value: instance.ID}}
+		options := []string{"HostName " + instance.ID}
 		if user, err := instance.DefaultUser(); err == nil {
-			options = append(options, openssh.Option{Name: "User", Value: user})
+			options = append(options, "User "+user)
 		}
-		route := routes[instance.Place.Suffix]
-		route.Flags = append(slices.Clip(route.Flags), "--region="+instance.Region)
-		if instance.Profile != "" {
-			route.Flags = append(route.Flags, "--profile="+instance.Profile)
+		for _, option := range instance.Route(routes).Options(ssh, program) {
+			options = append(options, option.Name+" "+option.Value)
 		}
-
-		file.Block("Host "+alias, append(options, route.Options(ssh, program)...)...)
+		entries[n] = inventory.Entry{Alias: name + openssh.EntryEnding, Options: options}
 	}
-	file.Block("Host *") // Whatever follows this text in a file must not fall under its last entry.
+	file := openssh.ConfigWriter{SSH: ssh}
+	for _, line := range inventory.SSHConfig("`ssm-proxy hosts`", entries) {
+		file.Line(line)
+	}
 	return file.Text()
 }
 
-// aliases are NAME[.ID].REGION.ACCOUNT.ssm-host. The region and the account are always there, so that
-// the output of several runs can be joined. No part has a dot, so no name can pass for another's id.
-func aliases(instances []Instance) []string {
-	short := make([]string, len(instances))
-	bearers := map[string]int{}
-	for n, instance := range instances {
-		short[n] = aliasName(instance.Name) + "." + aliasPlace(instance)
-		bearers[short[n]]++
+// Route returns the route of the instance's suffix, fixed to the instance's region and profile.
+func (i Instance) Route(routes map[string]openssh.Route) openssh.Route {
+	route := routes[i.Place.Suffix]
+	route.Flags = append(slices.Clip(route.Flags), "--region="+i.Region)
+	if i.Profile != "" {
+		route.Flags = append(route.Flags, "--profile="+i.Profile)
 	}
-	for n, instance := range instances {
-		if bearers[short[n]] > 1 || aliasName(instance.Name) != strings.ToLower(instance.Name) {
-			short[n] = aliasName(instance.Name) + "." + instance.ID + "." + aliasPlace(instance)
-		}
-	}
-	return short
+	return route
 }
 
-var notInLabel = regexp.MustCompile(`[^a-z0-9_-]+`)
-
-func label(text string) string {
-	const longest = 63
-	text = notInLabel.ReplaceAllString(strings.ToLower(text), "-")
-	return strings.Trim(text[:min(len(text), longest)], "-")
-}
-
-func aliasName(name string) string {
-	name = cmp.Or(label(name), "unnamed")
+// nameParts always has the region and the account, so that the output of several runs can be joined.
+func nameParts(instance Instance) inventory.NameParts {
+	name := cmp.Or(inventory.Label(instance.Name), "unnamed")
 	if strings.HasPrefix(name, "i-") || strings.HasPrefix(name, "mi-") {
-		return "_" + name // Many configurations have a block for i-* and mi-*.
+		name = "_" + name // Many configurations have a block for i-* and mi-*.
 	}
-	return name
-}
-
-// aliasPlace uses the account's number for a profile whose name would have to change, as it might into another's.
-func aliasPlace(instance Instance) string {
-	account := instance.accountName()
-	if label(account) != account {
-		account = cmp.Or(instance.Account, label(account))
+	account := inventory.Label(instance.AccountName)
+	// Simplified, one profile's name could become another's.
+	if account == "" || account != instance.AccountName {
+		account = cmp.Or(instance.Account, account, "aws")
 	}
-	return label(instance.Region) + "." + cmp.Or(account, "aws") + openssh.EntryEnding
+	return inventory.NameParts{Label: name, Place: inventory.Label(instance.Region) + "." + account}
 }

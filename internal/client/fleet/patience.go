@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/smithy-go/middleware"
@@ -17,12 +18,16 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
+// callTimeout keeps one place that hangs from holding up the others. It applies to each call with its retries, so a
+// large fleet may take as many pages as it needs.
+const callTimeout = 20 * time.Second
+
 var errNoAnswer = &hint.Error{
-	Problem: fmt.Sprintf("there was no answer within %v", answerLimit),
+	Problem: fmt.Sprintf("there was no answer within %v", callTimeout),
 	Hint:    "Try it alone, with --profile and --region, which waits longer.",
 }
 
-// impatient is a Source whose calls give up after answerLimit.
+// impatient is a Source whose calls give up after callTimeout.
 type impatient struct{ awsapi.Source }
 
 func (s impatient) Config(ctx context.Context, scope target.Scope) (aws.Config, error) {
@@ -36,7 +41,7 @@ func (s impatient) Config(ctx context.Context, scope target.Scope) (aws.Config, 
 func limitCall(
 	ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, answerLimit, errNoAnswer)
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errNoAnswer)
 	defer cancel()
 	out, metadata, err := next.HandleInitialize(ctx, in)
 	if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
@@ -75,7 +80,7 @@ func (s *signIns) open(ctx context.Context, scopes []target.Scope) (*cli.Env, er
 
 // tryQuietly succeeds if any region does. The listing of another then reports its own failure.
 func (s *signIns) tryQuietly(ctx context.Context, scopes []target.Scope) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, answerLimit, errNoAnswer)
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errNoAnswer)
 	defer cancel()
 	results := make(chan error, len(scopes))
 	for _, scope := range scopes {

@@ -53,7 +53,7 @@ func listWithDelay(t *testing.T, delay time.Duration) (answer, time.Duration) {
 func TestAPlaceThatHangsIsGivenUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		given, took := listWithDelay(t, time.Hour)
-		if !errors.Is(given.err, errNoAnswer) || took != answerLimit {
+		if !errors.Is(given.err, errNoAnswer) || took != callTimeout {
 			t.Errorf("got %v after %v", given.err, took)
 		}
 	})
@@ -61,8 +61,8 @@ func TestAPlaceThatHangsIsGivenUp(t *testing.T) {
 
 func TestALargePlaceMayTakeLongerThanOneCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		given, took := listWithDelay(t, answerLimit/2)
-		if given.err != nil || len(given.instances) != slowPages || took <= answerLimit {
+		given, took := listWithDelay(t, callTimeout/2)
+		if given.err != nil || len(given.instances) != slowPages || took <= callTimeout {
 			t.Errorf("got %d instances and %v after %v", len(given.instances), given.err, took)
 		}
 	})

@@ -3,17 +3,16 @@ package fleet
 import (
 	"context"
 	"errors"
-	"maps"
 	"os"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/inventory"
 	"github.com/ssm-proxy/ssm-proxy/internal/picker"
-	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -53,14 +52,15 @@ func Pick(ctx context.Context, env *cli.Env) (target.Target, error) {
 func PickAmong(ctx context.Context, env *cli.Env, matches []target.Target) (target.Target, error) {
 	var instances []Instance
 	for _, match := range withAgents(ctx, env, matches) {
-		instances = append(instances, Instance{Target: match})
+		instances = append(instances, Instance{Instance: inventory.Instance{Target: match}})
 	}
 	return choose(ctx, instances)
 }
 
 // withAgents marks the matches that are online, which a lookup by name does not tell, and puts them first.
 func withAgents(ctx context.Context, env *cli.Env, matches []target.Target) []target.Target {
-	ctx, cancel := context.WithTimeout(ctx, agentsLimit)
+	const agentsTimeout = 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, agentsTimeout)
 	defer cancel()
 	ids := map[target.Scope][]string{}
 	for _, match := range matches {
@@ -93,31 +93,12 @@ func choose(ctx context.Context, instances []Instance) (target.Target, error) {
 		return target.Target{}, err
 	}
 	defer func() { _ = tty.Close() }()
-	heading, choices := choicesOf(instances)
+	// What tells namesakes apart comes first, since a narrow terminal cuts off the rest.
+	columns := inventory.Columns[Instance]("ID", "STATE", "AGENT", "ZONE", "AGE", "ADDRESS", "TYPE", "SYSTEM")
+	heading, choices := inventory.Menu(instances, columns)
 	chosen, err := tty.Pick(ctx, heading, choices)
 	if errors.Is(err, picker.ErrCancelled) {
 		return target.Target{}, report.ErrReported
 	}
 	return instances[chosen].Target, err
-}
-
-// choicesOf puts first what tells namesakes apart, since a narrow terminal cuts off the rest.
-func choicesOf(instances []Instance) (heading string, choices []picker.Choice) {
-	shortName := column{nameColumn.heading, func(i Instance) string { return safetext.Shorten(i.Name) }}
-	rows := align(instances, []column{
-		shortName, idColumn, stateColumn, agentColumn, zoneColumn, ageColumn, addressColumn, typeColumn, systemColumn,
-	})
-	for n, instance := range instances {
-		tags := instance.Tags
-		var details []string
-		for _, key := range slices.Sorted(maps.Keys(tags)) {
-			details = append(details, safetext.Printable(key+"="+tags[key]))
-		}
-		if len(tags) == 0 {
-			details = append(details, safetext.Printable(instance.Name))
-		}
-		details = append(details, safetext.Printable(instance.Platform))
-		choices = append(choices, picker.Choice{Row: rows[n+1], Name: instance.Name, Details: strings.Join(details, "  ")})
-	}
-	return rows[0], choices
 }

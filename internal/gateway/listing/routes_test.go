@@ -14,7 +14,8 @@ import (
 var client = Client{Host: "gateway.example.test", Port: 22, Suffix: "gateway"}
 
 func instance(n int, name, account string, osUsers ...string) Instance {
-	made := Instance{Target: target.Target{ID: fmt.Sprintf("i-%08d", n), Name: name}, Account: account}
+	var made Instance
+	made.ID, made.Name, made.AccountName = fmt.Sprintf("i-%08d", n), name, account
 	for _, osUser := range osUsers {
 		made.Logins = append(made.Logins, Login{OSUser: osUser})
 	}
@@ -23,7 +24,7 @@ func instance(n int, name, account string, osUsers ...string) Instance {
 
 func TestNoInstanceCanTakeAnothersName(t *testing.T) {
 	partial := instance(11, "api", "test", "app")
-	partial.MayHaveNamesakes = true
+	partial.PartialListing = true
 	var names []string
 	for _, h := range client.hosts([]Instance{
 		instance(1, "api", "prod", "app"),

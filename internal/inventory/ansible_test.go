@@ -14,10 +14,9 @@ import (
 
 func tagged(n int, key, value string) Host {
 	facts := target.Facts{Platform: "linux", Tags: map[string]string{key: value}}
-	return Host{Name: fmt.Sprint("host", n), Instance: target.Target{ID: fmt.Sprintf("i-%08d", n), LookedUp: true, Facts: facts}}
+	instance := target.Target{ID: fmt.Sprintf("i-%08d", n), LookedUp: true, Facts: facts}
+	return Host{Name: fmt.Sprint("host", n), Instance: instance}
 }
-
-func digest(label Label) string { return fmt.Sprintf("%x", label.Kind+"="+label.Value) }
 
 // Within an inventory a group has one tag. Between two, a group of two tags has two claims, and no other does.
 func TestAGroupMeansOneTag(t *testing.T) {
@@ -30,9 +29,9 @@ func TestAGroupMeansOneTag(t *testing.T) {
 			for n := range 6 {
 				hosts = append(hosts, tagged(n, "a"+word(), word()))
 			}
-			inventory := New(hosts, digest)
+			inventory := NewAnsible(hosts)
 			for name, group := range inventory.groups {
-				if !strings.HasPrefix(name, TagPrefix) {
+				if !strings.HasPrefix(name, tagPrefix) {
 					continue
 				}
 				own := map[string]bool{}
@@ -58,8 +57,8 @@ func TestAGroupMeansOneTag(t *testing.T) {
 }
 
 func TestNoTagTakesTheGroupOfASplitOne(t *testing.T) {
-	lookalike := "a_b_" + digest(Label{"tag_K", "a-b"})
-	inventory := New([]Host{tagged(1, "K", "a-b"), tagged(2, "K", "a.b"), tagged(3, "K", lookalike)}, digest)
+	lookalike := "a_b_" + GroupKey{"tag_K", "a-b"}.digest()
+	inventory := NewAnsible([]Host{tagged(1, "K", "a-b"), tagged(2, "K", "a.b"), tagged(3, "K", lookalike)})
 	if hosts := inventory.groups["tag_K_"+lookalike].Hosts; !slices.Equal(hosts, []string{"host3"}) {
 		t.Errorf("got %q", hosts)
 	}

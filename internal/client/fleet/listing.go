@@ -1,3 +1,4 @@
+// Package fleet lists the instances of one account or of many, for list, hosts, inventory and the picker.
 package fleet
 
 import (
@@ -12,30 +13,26 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
+	"github.com/ssm-proxy/ssm-proxy/internal/inventory"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// An Instance is a target, with the place to reach it by.
+// An Instance is a listed machine, with the place in which it was found.
 type Instance struct {
-	target.Target
+	inventory.Instance
 	Place target.Place
 	// Profile is the one in effect in the place. It is empty if the credentials belong to no profile.
 	Profile string
 }
 
 // Host returns a name that means this instance alone, and that needs no search if its place has a suffix.
-func (i Instance) Host() string { return hostName(i.ID, i.Region, i.Place.Suffix) }
-
-// hostName writes NAME[.REGION][.SUFFIX].ssm.
-func hostName(name, region, suffix string) string {
-	if target.IsKnownRegionForm(region) {
-		name += "." + region
+func (i Instance) Host() string {
+	region := i.Region
+	if !target.IsKnownRegionForm(region) {
+		region = ""
 	}
-	if suffix != "" {
-		name += "." + suffix
-	}
-	return name + ".ssm"
+	return inventory.JoinLabels(i.ID, region, i.Place.Suffix, "ssm")
 }
 
 // A Failure is a place that could not be listed in full.
@@ -105,6 +102,7 @@ type answer struct {
 
 func listPlace(ctx context.Context, configs awsapi.Source, place target.Place, filter Filter) answer {
 	profile := profileOf(ctx, configs, place.Scope)
+	account := cmp.Or(place.Suffix, profile)
 	resolver := resolve.New(configs)
 	passes, err := filter.in(ctx, resolver, place.Scope)
 	if err != nil {
@@ -115,7 +113,8 @@ func listPlace(ctx context.Context, configs awsapi.Source, place target.Place, f
 	given := answer{err: err, partial: err != nil && len(targets) > 0}
 	for _, found := range targets {
 		if passes(found) {
-			given.instances = append(given.instances, Instance{found, place, profile})
+			listed := inventory.Instance{Target: found, AccountName: account, PartialListing: given.partial}
+			given.instances = append(given.instances, Instance{listed, place, profile})
 		}
 	}
 	return given
