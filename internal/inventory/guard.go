@@ -9,7 +9,7 @@ import (
 // inventory records what it means by a name, in the name of a variable: a claim. A merge keeps both variables.
 // A host with two claims on one name fails every task, and its id and address cannot be read.
 
-// A template is text of our own, for Ansible to render.
+// A template is text that this package wrote for Ansible to render.
 type template string
 
 // claim returns the name of the variable which says that name stands for meaning.
@@ -33,7 +33,7 @@ const (
 		"{% for c in claims if claims | select('match', c[:-12] ~ '.{12}$') | list | length > 1 %}" +
 		"{% if c[7:-13] == '" + claimedHost + "' %}" + hostClash + "{% else %}" + groupClash + "{% endif %}" +
 		"{% endfor %}" +
-		// Another inventory has a group of this host's namesakes, which a pattern would pass over.
+		// Another inventory may use this host's name for a group, whose hosts a pattern would then miss.
 		"{% if groups[inventory_hostname] | default([]) | select('match', inventory_hostname ~ '[.]') | list %}" +
 		hostClash + "{% endif %}"
 

@@ -77,14 +77,14 @@ var sequences = map[string]action{
 	"3~": deleteRight, "M": choose,
 }
 
-// errPause says that no byte came soon after the last.
+// errPause reports that the next byte of a sequence did not arrive in time.
 var errPause = errors.New("the input paused")
 
 // A byteSource is a keyboard.
 type byteSource interface {
 	// next waits for a byte.
 	next() (byte, error)
-	// soon is next for a byte that should already be on its way. It may fail with errPause.
+	// soon is next with a short timeout, after which it fails with errPause.
 	soon() (byte, error)
 }
 
@@ -138,7 +138,7 @@ func readEscaped(in byteSource) (key, error) {
 	case ']', 'P', '_':
 		return key{}, skipReport(in)
 	case escape:
-		return readEscaped(in) // Some terminals send Alt with an arrow so.
+		return readEscaped(in) // Some terminals send Alt-arrow as ESC and then the arrow.
 	}
 	return key{action: altKeys[b]}, nil
 }
@@ -166,7 +166,7 @@ func readSequence(in byteSource) (key, error) {
 	return key{action: sequences[string(sequence)]}, nil
 }
 
-// skipReport drops the terminal's late answer to some other program's question.
+// skipReport discards a terminal's late reply to another program's query.
 func skipReport(in byteSource) error {
 	var last byte
 	for {
@@ -189,7 +189,7 @@ func readPaste(in byteSource) (key, error) {
 			return key{}, err
 		}
 		if b == 'C'-'@' {
-			return key{action: cancel}, nil // This is the way out of a paste whose end was lost.
+			return key{action: cancel}, nil // Ctrl-C escapes from a paste whose end marker was lost.
 		}
 		pasted.WriteByte(b)
 	}

@@ -172,7 +172,8 @@ func (m *menu) wordEnd() int {
 	return at
 }
 
-// draw starts on the query's line, and leaves the cursor there. No line wraps, or the way back up would be wrong.
+// draw starts on the query's line, and leaves the cursor there.
+// No line may wrap, as it counts lines to move back up.
 func (m *menu) draw() string {
 	beforeCaret, afterCaret := m.prompt()
 	lines := []string{m.clip(beforeCaret + afterCaret)}

@@ -37,7 +37,8 @@ func (s script) next() (byte, error) {
 func thirtyRows() *menu {
 	var choices []Choice
 	for n := range 30 {
-		choices = append(choices, Choice{Row: fmt.Sprintf("row-%02d 東京都の長い名前", n), Details: fmt.Sprintf("Shard=s%d", n%3)})
+		row := fmt.Sprintf("row-%02d 東京都の長い名前", n)
+		choices = append(choices, Choice{Row: row, Details: fmt.Sprintf("Shard=s%d", n%3)})
 	}
 	return newMenu("NAME", choices)
 }

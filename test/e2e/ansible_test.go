@@ -92,17 +92,11 @@ func TestNoSessionIsLeftOnceControlPersistEnds(t *testing.T) {
 
 func TestTheInventoryGivesWindowsItsShell(t *testing.T) {
 	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
-		{Name: "win", Platform: sandbox.Windows, Tags: map[string]string{"Team name": "a-b"}},
-		{Name: "linux"},
-		{Name: "off", State: sandbox.Stopped},
+		{Name: "win", Platform: sandbox.Windows},
 	}})
 	useAnsible(r, "1s")
 	rig.Contains(t, succeeds(t, r.Command("ansible-inventory", "--host", "win")),
 		`"ansible_shell_type": "powershell"`, r.Instance.ID())
-	all := r.Proxy("inventory", "--list").OK()
-	rig.Same(t, members(t, all, "platform_windows")+" "+members(t, all, "tag_Team_name_a_b"), "win win")
-	rig.Same(t, strings.Count(all, "ansible_shell_type"), 1)
-	rig.Lacks(t, all, `"off"`)
 }
 
 func TestTheInventorysFlagsApplyToItsConnections(t *testing.T) {

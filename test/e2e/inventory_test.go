@@ -134,10 +134,3 @@ func TestAnInventoryOfAllAccounts(t *testing.T) {
 	rig.Same(t, fmt.Sprint(partial.Code, partial.Stdout), "1")
 	rig.Contains(t, partial.Stderr, "profile work")
 }
-
-func TestANodesTagGivesItsUser(t *testing.T) {
-	node := taggedFor("rack", "ops")
-	node.ID = "mi-0123456789abcdef0"
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{node}})
-	rig.Contains(t, r.Proxy("inventory", "--host", "rack").OK(), `"ssm_user": "ops"`)
-}

@@ -9,7 +9,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 )
 
-// fatalInventory makes a loop of groups, which Ansible finds only after it has read every source, and does not excuse.
+// fatalInventory makes a loop of groups, which is fatal to Ansible because it is found after all sources are read.
 const fatalInventory = `{"ssm_proxy_inventory_failed": {"children": ["all"]}, "_meta": {"hostvars": {}}}` + "\n"
 
 // StopCaller makes a failed inventory fail the Ansible that started us, and reports whether there is one. The caller

@@ -1,4 +1,4 @@
-// Package ansible turns a listing into an Ansible inventory, and takes Ansible's ssh to the inventory's hosts.
+// Package ansible turns a listing into an Ansible inventory, and adds each host's route when Ansible runs ssh.
 package ansible
 
 import (
@@ -45,10 +45,10 @@ func Make(ctx context.Context, env *cli.Env, request Request) (*inventory.Ansibl
 		routes.Hosts[instance.ID] = hostRoute{Place: place, User: users[n]}
 		hosts[n] = hostOf(instance, names[n], users[n])
 	}
-	programs, err := install(env.State, request.Program, routes)
+	installed, err := install(env.State, request.Program, routes)
 	if err != nil {
 		var scratchErr error
-		if programs, scratchErr = install(statedir.Scratch(true), request.Program, routes); scratchErr != nil {
+		if installed, scratchErr = install(statedir.Scratch(true), request.Program, routes); scratchErr != nil {
 			return nil, &hint.Error{
 				Problem: fmt.Sprintf("cannot save the routes for Ansible: %v", err),
 				Hint:    "Set SSM_PROXY_STATE_DIR to a folder that you can write.",
@@ -58,7 +58,7 @@ func Make(ctx context.Context, env *cli.Env, request Request) (*inventory.Ansibl
 	made := inventory.NewAnsible(hosts)
 	// The links go on each place's group, since a merged inventory with other links would share any other group.
 	for place := range routes.Places {
-		made.SetVars(placeGroup(place), programs.vars())
+		made.SetVars(placeGroup(place), installed.vars())
 	}
 	for _, warning := range made.Warnings {
 		env.Out.Notef("%s", warning)

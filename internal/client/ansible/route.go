@@ -13,7 +13,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// routes are the saved ways to an inventory's hosts.
+// routes are the saved ssh options for an inventory's hosts.
 type routes struct {
 	Places map[string][]openssh.Option `json:"places"`
 	Hosts  map[string]hostRoute        `json:"hosts"` // by id
@@ -44,7 +44,8 @@ func withRoute(ctx context.Context, folder statedir.Dir, arguments []string) ([]
 		return arguments, checkOwnRoute(ctx, line, id)
 	}
 
-	// ssh keeps the first value of an option. What chooses the machine comes first, and the rest yield to the project.
+	// ssh keeps the first value of an option. The options that choose the machine go before the project's, and the
+	// rest after them.
 	first := []string{"-o", "HostName=" + id, "-o", "CanonicalizeHostname=no"}
 	var last []string
 	for _, option := range all.Places[saved.Place] {
@@ -82,7 +83,7 @@ func userOption(ctx context.Context, line openssh.CommandLine, user string) ([]s
 
 const hintListAgain = "Run `ssm-proxy inventory` again on this machine."
 
-// checkOwnRoute is for an id that the inventory does not have, which ssh must not look up in DNS.
+// checkOwnRoute fails if ssh has no route to an id that the inventory lacks. ssh would look it up in DNS.
 func checkOwnRoute(ctx context.Context, line openssh.CommandLine, id string) error {
 	stated, err := statedSettings(ctx, line)
 	if err != nil || stated.Get("proxycommand")+stated.Get("proxyjump") != "" || stated.Get("hostname") != id {

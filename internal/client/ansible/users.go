@@ -37,7 +37,7 @@ func usersOf(ctx context.Context, env *cli.Env, instances []fleet.Instance) ([]s
 	return users, lookups.Wait()
 }
 
-// userOf asks AWS only about a node that has the tag, since a listing has no node's tags.
+// userOf calls AWS only for a node that has the user tag, since a listing does not include nodes' tags.
 func userOf(ctx context.Context, env *cli.Env, to target.Target, taggedNodes func() ([]string, error)) (string, error) {
 	user, err := to.DefaultUser()
 	if to.Kind == target.Node {

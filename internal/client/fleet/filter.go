@@ -13,11 +13,11 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// A Filter narrows a listing to what any reading of a query matches. The zero value lets everything pass.
-type Filter struct {
-	Readings []target.Query
-	// Exactly takes each name as a target, and not as a part of one.
-	Exactly bool
+// A filter narrows a listing to what any reading of a query matches. The zero value lets everything pass.
+type filter struct {
+	readings []target.Query
+	// exact matches each name as a target does, and not as a substring.
+	exact bool
 	// everywhere applies each reading in every scope, and not only in its own.
 	everywhere bool
 }
@@ -32,13 +32,13 @@ type Extent struct {
 
 // Search lists what a query's word resembles. A suffix or a region in the word narrows the extent.
 func Search(ctx context.Context, env *cli.Env, query target.Query, extent Extent) (Listing, error) {
-	// The same name in more regions is a doubt about one machine, and no reason to list more.
+	// A reading with the same name only adds regions, to find an ambiguity. A listing must not grow by those.
 	readings := slices.DeleteFunc(query.Readings()[1:], func(other target.Query) bool { return other.Name == query.Name })
-	filter := Filter{Readings: slices.Insert(readings, 0, query.Readings()[0])}
+	wanted := filter{readings: slices.Insert(readings, 0, query.Readings()[0])}
 
 	host := target.ParseHost(query.Word, env.Options.Suffix)
 	if !extent.All || host.Suffixed {
-		return ListPlaces(ctx, env, filter.places(env.Options.Suffix), filter), nil
+		return listPlaces(ctx, env, wanted.places(env.Options.Suffix), wanted), nil
 	}
 	places, err := env.Places()
 	if err != nil {
@@ -50,19 +50,19 @@ func Search(ctx context.Context, env *cli.Env, query target.Query, extent Extent
 	if len(extent.Regions) > 0 {
 		places = inRegions(places, extent.Regions)
 	}
-	filter.everywhere = true
-	return withoutAbsentDefault(ListPlaces(ctx, env, places, filter)), nil
+	wanted.everywhere = true
+	return withoutAbsentDefault(listPlaces(ctx, env, places, wanted)), nil
 }
 
 // SearchExactly lists the machines that a query stands for.
 func SearchExactly(ctx context.Context, env *cli.Env, query target.Query) Listing {
-	filter := Filter{Readings: query.Readings(), Exactly: true}
-	return ListPlaces(ctx, env, filter.places(env.Options.Suffix), filter)
+	wanted := filter{readings: query.Readings(), exact: true}
+	return listPlaces(ctx, env, wanted.places(env.Options.Suffix), wanted)
 }
 
-func (f Filter) places(suffix string) []target.Place {
+func (f filter) places(suffix string) []target.Place {
 	var scopes []target.Scope
-	for _, reading := range f.Readings {
+	for _, reading := range f.readings {
 		for _, scope := range reading.Scopes() {
 			if !slices.Contains(scopes, scope) {
 				scopes = append(scopes, scope)
@@ -86,8 +86,8 @@ func inRegions(places []target.Place, regions []string) []target.Place {
 	return moved
 }
 
-// withoutAbsentDefault drops the current account if it is only a region with no credentials, as it
-// is for many people who have a profile for each account. It stays if nothing else was searched.
+// withoutAbsentDefault drops the default profile's failure if that has no credentials, as is common with a profile for
+// each account. The failure stays if no other place was searched.
 func withoutAbsentDefault(listing Listing) Listing {
 	rest := Listing{Places: slices.Clone(listing.Places), Instances: listing.Instances}
 	for _, failure := range listing.Failures {
@@ -106,18 +106,18 @@ func withoutAbsentDefault(listing Listing) Listing {
 
 // in returns the test for one scope's instances. Tags and groups go to the resolver, so that they
 // select here just what they select in other commands.
-func (f Filter) in(
+func (f filter) in(
 	ctx context.Context, resolver resolve.Resolver, scope target.Scope,
 ) (func(target.Target) bool, error) {
-	if len(f.Readings) == 0 {
+	if len(f.readings) == 0 {
 		return func(target.Target) bool { return true }, nil
 	}
 	var parts []string
 	ids := map[string]bool{}
-	for _, reading := range f.Readings {
+	for _, reading := range f.readings {
 		switch {
 		case !f.everywhere && !slices.Contains(reading.Scopes(), scope):
-		case !f.Exactly && !target.IsSelector(reading.Name):
+		case !f.exact && !target.IsSelector(reading.Name):
 			parts = append(parts, reading.Name)
 		default:
 			matches, err := resolver.FindAll(ctx, target.Query{Name: reading.Name, Word: reading.Word, Scope: scope})

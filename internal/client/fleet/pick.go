@@ -34,7 +34,7 @@ func Pick(ctx context.Context, env *cli.Env) (target.Target, error) {
 			Hint:    "Name one; `ssm-proxy list` shows them.",
 		}
 	}
-	listing := ListPlaces(ctx, env, CurrentPlaces(env), Filter{})
+	listing := listPlaces(ctx, env, placesIn(env.Scopes(), env.Options.Suffix), filter{})
 	// From a part of the list, the user could choose a namesake of the machine that they mean.
 	if err := listing.Report(env); err != nil {
 		return target.Target{}, err
@@ -74,17 +74,18 @@ func withAgents(ctx context.Context, env *cli.Env, matches []target.Target) []ta
 		}
 		online = append(online, reporting...)
 	}
-	matches = slices.Clone(matches)
-	for n, match := range matches {
+	var first, rest []target.Target
+	for _, match := range matches {
 		if slices.Contains(online, match.ID) {
-			facts := match.Facts
-			facts.Agent = "online"
-			matches[n].LookedUp, matches[n].Facts = true, facts
+			match.LookedUp, match.Agent = true, "online"
+		}
+		if match.Agent == "online" {
+			first = append(first, match)
+		} else {
+			rest = append(rest, match)
 		}
 	}
-	isOnline := func(match target.Target) bool { return match.Agent == "online" }
-	isUnknown := func(match target.Target) bool { return !isOnline(match) }
-	return append(slices.DeleteFunc(slices.Clone(matches), isUnknown), slices.DeleteFunc(matches, isOnline)...)
+	return append(first, rest...)
 }
 
 func choose(ctx context.Context, instances []Instance) (target.Target, error) {

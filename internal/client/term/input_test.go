@@ -17,8 +17,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/picker"
 )
 
-// A desk is a terminal that Go's poller does not serve, as on macOS, and the person at it.
-type desk struct {
+// A fakeTerminal is a terminal that Go's poller does not serve, as on macOS, with its keyboard and screen.
+type fakeTerminal struct {
 	*Terminal
 	t        *testing.T
 	keyboard *os.File
@@ -27,7 +27,7 @@ type desk struct {
 	next *os.File
 }
 
-func newDesk(t *testing.T) desk {
+func newFakeTerminal(t *testing.T) fakeTerminal {
 	keyboard, next, err := pty.Open()
 	if err != nil {
 		t.Fatal(err)
@@ -38,11 +38,11 @@ func newDesk(t *testing.T) desk {
 	}
 	in := os.NewFile(uintptr(descriptor), next.Name())
 	t.Cleanup(func() { _ = errors.Join(keyboard.Close(), next.Close(), in.Close()) })
-	return desk{&Terminal{In: in, Out: next}, t, keyboard, bufio.NewReader(keyboard), next}
+	return fakeTerminal{&Terminal{In: in, Out: next}, t, keyboard, bufio.NewReader(keyboard), next}
 }
 
 // onSeeing acts once the screen shows a question mark.
-func (d desk) onSeeing(act func()) {
+func (d fakeTerminal) onSeeing(act func()) {
 	go func() {
 		_, _ = d.screen.ReadString('?')
 		act()
@@ -50,9 +50,9 @@ func (d desk) onSeeing(act func()) {
 	}()
 }
 
-func (d desk) press(keys string) { _, _ = io.WriteString(d.keyboard, keys) }
+func (d fakeTerminal) press(keys string) { _, _ = io.WriteString(d.keyboard, keys) }
 
-func (d desk) expectNoReadLeft() {
+func (d fakeTerminal) expectNoReadLeft() {
 	d.press("for the shell\n")
 	if line, err := bufio.NewReader(d.next).ReadString('\n'); line != "for the shell\n" {
 		d.t.Errorf("the next program read %q, %v", line, err)
@@ -61,7 +61,7 @@ func (d desk) expectNoReadLeft() {
 
 func TestAskReadsOneLine(t *testing.T) {
 	for keys, want := range map[string]error{" 123456\n": nil, "123456\x04\x04": io.EOF} {
-		d := newDesk(t)
+		d := newFakeTerminal(t)
 		d.onSeeing(func() { d.press(keys) })
 		if answer, err := d.Ask(t.Context(), "code?"); answer != "123456" || !errors.Is(err, want) {
 			t.Errorf("%q gave %q, %v", keys, answer, err)
@@ -71,7 +71,7 @@ func TestAskReadsOneLine(t *testing.T) {
 }
 
 func TestAskEndsWithItsContext(t *testing.T) {
-	d := newDesk(t)
+	d := newFakeTerminal(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	d.onSeeing(cancel)
 	if answer, err := d.Ask(ctx, "code?"); !errors.Is(err, context.Canceled) {
@@ -82,7 +82,7 @@ func TestAskEndsWithItsContext(t *testing.T) {
 
 func TestPickLeavesNoReadBehind(t *testing.T) {
 	for _, keys := range []string{"", "\x1b", "b\r"} {
-		d := newDesk(t)
+		d := newFakeTerminal(t)
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		d.onSeeing(func() {

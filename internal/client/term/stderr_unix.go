@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// terminalJob is the process group on whose terminal stderr has been put, or 0.
+// terminalJob is our process group if ReclaimStderr pointed stderr at the terminal, and otherwise 0.
 var terminalJob int
 
 // ReclaimStderr gives a ProxyCommand a stderr that someone sees: under ControlPersist,
@@ -28,7 +28,7 @@ func ReclaimStderr() {
 		return
 	}
 
-	// With no terminal, as in CI, Linux can still lead to the pipe that ssh itself reports to.
+	// With no terminal, as in CI, Linux lets us open the pipe that is ssh's own stderr.
 	if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid())); string(name) != "ssh\n" {
 		return
 	}
@@ -44,7 +44,7 @@ func ReclaimStderr() {
 
 var holdsPipe bool
 
-// ReturnStderr lets go of a pipe that ReclaimStderr took. Its reader waits for every
+// ReturnStderr closes a pipe that ReclaimStderr opened. Its reader waits for every
 // writer, and a ProxyCommand under ControlPersist outlives the ssh that it was started for.
 func ReturnStderr() {
 	if !holdsPipe {

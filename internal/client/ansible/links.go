@@ -22,23 +22,23 @@ import (
 // own arguments, or be displaced by them. The inventory therefore names the programs that Ansible runs.
 // They are links to this program, which adds the route and then becomes the real tool:
 //
-//	STATE/ansible/DIGEST/routes             the way to each id of one inventory
+//	STATE/ansible/DIGEST/routes             the route to each instance of one inventory
 //	STATE/ansible/DIGEST/ssm-proxy-TOOL     a link to one installation of this program
 
 const linkPrefix = "ssm-proxy-"
 
 var tools = []string{"ssh", "scp", "sftp", "rsync"}
 
-// programs is a folder of links.
-type programs string
+// links is the folder that holds one inventory's links and routes.
+type links string
 
-func (p programs) link(tool string) string { return filepath.Join(string(p), linkPrefix+tool) }
+func (l links) link(tool string) string { return filepath.Join(string(l), linkPrefix+tool) }
 
 const routesFile = "routes"
 
 // install saves the routes and makes the links. The folder is named for the program and the places' routes, so
-// runs can disturb each other only with a newer list of the same places' hosts.
-func install(state statedir.Dir, program string, saved routes) (programs, error) {
+// another run can only replace the list of hosts with a newer one for the same places.
+func install(state statedir.Dir, program string, saved routes) (links, error) {
 	if state == "" {
 		return "", errors.New("there is no state folder")
 	}
@@ -46,7 +46,7 @@ func install(state statedir.Dir, program string, saved routes) (programs, error)
 	if err != nil {
 		return "", err
 	}
-	installed := programs(folder)
+	installed := links(folder)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return "", err
 	}
@@ -58,14 +58,14 @@ func install(state statedir.Dir, program string, saved routes) (programs, error)
 	return installed, statedir.Save(statedir.Dir(folder), routesFile, saved)
 }
 
-func (p programs) vars() inventory.Vars {
+func (l links) vars() inventory.Vars {
 	vars := inventory.Vars{}
 	for _, tool := range []string{"ssh", "scp", "sftp"} {
-		vars.Set("ansible_"+tool+"_executable", p.link(tool))
+		vars.Set("ansible_"+tool+"_executable", l.link(tool))
 	}
 	// A delegated synchronize runs this command on another machine, which has no link.
 	vars.Set("ansible_rsync_path",
-		`/bin/sh -c 'test -x "$0" || exec rsync "$@"; exec "$0" "$@"' `+safetext.QuoteShell(p.link("rsync")))
+		`/bin/sh -c 'test -x "$0" || exec rsync "$@"; exec "$0" "$@"' `+safetext.QuoteShell(l.link("rsync")))
 	return vars
 }
 
@@ -80,7 +80,7 @@ const StatusUnreachable = 255
 
 // Become runs the tool that a link stands for, in this process. It returns only on failure.
 func Become(ctx context.Context, link string, arguments []string) error {
-	installed, tool := programs(filepath.Dir(link)), strings.TrimPrefix(filepath.Base(link), linkPrefix)
+	installed, tool := links(filepath.Dir(link)), strings.TrimPrefix(filepath.Base(link), linkPrefix)
 	path, err := executableFor(tool)
 	if err == nil {
 		path, err = exec.LookPath(path)
@@ -101,7 +101,7 @@ func Become(ctx context.Context, link string, arguments []string) error {
 	default:
 		arguments = append([]string{"-S", installed.link("ssh")}, arguments...)
 	}
-	// The inventory has chosen each host's account and region, and with --all not by these variables.
+	// The route fixes the account and region. After `inventory --all`, these variables could contradict it.
 	environment := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return isRouted && slices.Contains(settings.PlaceVariables(), name)

@@ -43,18 +43,18 @@ func (s *slowAWS) Do(request *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(body))}, nil
 }
 
-func listWithDelay(t *testing.T, delay time.Duration) (answer, time.Duration) {
+func listWithDelay(t *testing.T, delay time.Duration) (Listing, time.Duration) {
 	config := aws.Config{Region: "us-east-1", HTTPClient: &slowAWS{delay: delay}}
 	start := time.Now()
-	given := listPlace(t.Context(), impatient{awsapi.Fixed(config)}, target.Place{}, Filter{})
+	given := listPlace(t.Context(), withTimeout{awsapi.Fixed(config)}, target.Place{}, filter{})
 	return given, time.Since(start)
 }
 
 func TestAPlaceThatHangsIsGivenUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		given, took := listWithDelay(t, time.Hour)
-		if !errors.Is(given.err, errNoAnswer) || took != callTimeout {
-			t.Errorf("got %v after %v", given.err, took)
+		if len(given.Failures) != 1 || !errors.Is(given.Failures[0].Err, errCallTimeout) || took != callTimeout {
+			t.Errorf("got %v after %v", given.Failures, took)
 		}
 	})
 }
@@ -62,8 +62,8 @@ func TestAPlaceThatHangsIsGivenUp(t *testing.T) {
 func TestALargePlaceMayTakeLongerThanOneCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		given, took := listWithDelay(t, callTimeout/2)
-		if given.err != nil || len(given.instances) != slowPages || took <= callTimeout {
-			t.Errorf("got %d instances and %v after %v", len(given.instances), given.err, took)
+		if len(given.Failures) > 0 || len(given.Instances) != slowPages || took <= callTimeout {
+			t.Errorf("got %d instances and %v after %v", len(given.Instances), given.Failures, took)
 		}
 	})
 }
