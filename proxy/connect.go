@@ -6,7 +6,7 @@ import (
 	"net"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
 // DialContext connects to INSTANCE:PORT, where INSTANCE is any name that
@@ -47,12 +47,8 @@ func (d *Dialer) DialBehind(ctx context.Context, instance, address string) (net.
 	if err != nil {
 		return nil, err
 	}
-	var refusals forward.Refusals
-	session, err := d.sessions().DialForward(ctx, via.ID, host, port, refusals.Add)
-	if err != nil {
-		return nil, err
-	}
-	tunnel, err := forward.NewTunnel(session.Conn, &refusals, 0)
+	to := ssm.Forwarding{Host: host, Port: port}
+	tunnel, _, err := d.sessions().Forward(ctx, target.ByID(via.ID, target.Scope{}), to)
 	if err != nil {
 		return nil, Explain(err)
 	}

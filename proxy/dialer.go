@@ -8,6 +8,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
@@ -36,18 +39,18 @@ type Dialer struct {
 	Logger *zap.Logger
 }
 
-func (d *Dialer) sessions() *ssm.Dialer {
-	return &ssm.Dialer{
-		Config: d.Config, Document: d.Document, Reason: d.Reason, Wait: d.Wait, Start: d.Start,
+func (d *Dialer) sessions() ssm.Transport {
+	return ssm.Transport{Configs: awsapi.Fixed(d.Config), Settings: ssm.Settings{
+		Document: d.Document, Reason: d.Reason, Wait: d.Wait, Start: d.Start,
 		MessagesEndpoint: d.MessagesEndpoint, ResumeTimeout: d.ResumeTimeout, Logger: d.Logger,
-	}
+	}}
 }
 
 // Conn is an open session, which has no half-close. Closing it ends the session. If AWS is out of reach then,
 // the termination is retried in the background for 20 minutes, or until the program exits.
 type Conn struct {
 	net.Conn
-	session *ssm.Conn
+	session transport.Stream
 }
 
 // SessionID returns the id by which AWS's console and logs know the session.
@@ -60,7 +63,7 @@ func (c *Conn) Sync() error { return c.session.Sync() }
 // node. Once it has returned, ctx no longer affects the connection. Its errors are
 // of type [*Error].
 func (d *Dialer) Dial(ctx context.Context, instanceID string, port int) (*Conn, error) {
-	session, err := d.sessions().Dial(ctx, instanceID, port)
+	session, err := d.sessions().Dial(ctx, target.ByID(instanceID, target.Scope{}), port)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
@@ -67,20 +66,13 @@ func (d *Dialer) DialSSH(ctx context.Context, instance string, options SSHOption
 
 func (d *Dialer) access(options SSHOptions) *login.Access {
 	config := func(context.Context, target.Scope) (aws.Config, error) { return awsapi.WithRetryer(d.Config), nil }
-	dial := func(ctx context.Context, to target.Target, port int) (transport.Stream, error) {
-		conn, err := d.sessions().Dial(ctx, to.ID, port)
-		if err != nil {
-			return nil, err
-		}
-		return conn, nil
-	}
 	way := keys.ByInstanceConnect
 	if options.RunCommand {
 		way = keys.ByRunCommand
 	}
 	pins := login.Pins{Dir: cmp.Or(statedir.Dir(options.StateDir), statedir.Default()), Config: config}
 	return &login.Access{
-		Transport:    transport.Func(dial),
+		Transport:    d.sessions(),
 		Pusher:       login.AWSPusher{Way: way, Config: config, Describe: Directory{d.Config}.resolver().Describe},
 		HostKeys:     pins.Check,
 		MayBeBooting: d.Start || d.Wait > 0,

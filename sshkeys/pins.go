@@ -20,7 +20,7 @@ type Pins struct {
 // which key must then be, and otherwise key itself. A certificate stands for the key
 // in it, which outlasts renewals.
 func (p Pins) Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) error {
-	return pinfile.Folder(p).Verify(host, key, attested)
+	return pinfile.Verify(pinfile.Folder(p), host, key, attested)
 }
 
 // Forget removes a host's pin, if it has one.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits/budget"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
@@ -91,10 +90,12 @@ func (a *authorizer) findAny(ctx context.Context, about request, rules policy.Ru
 // A notConnectedError is a failure after which another match may work.
 type notConnectedError struct{ error }
 
+func (notConnectedError) Is(other error) bool { return other == transport.ErrUnreachable }
+
 // failToReach is the auditor's fail for an attempt of tryEach.
 func (a *authorizer) failToReach(about request, summary string, err error) error {
 	failure := a.auditor.fail(about, summary, err)
-	if awsapi.IsNotConnected(err) || errors.Is(err, transport.ErrUnreachable) {
+	if transport.IsUnreachable(err) {
 		return notConnectedError{failure}
 	}
 	return failure
@@ -102,16 +103,16 @@ func (a *authorizer) failToReach(about request, summary string, err error) error
 
 // tryEach goes on to the next match only if an instance cannot be reached.
 func (a *authorizer) tryEach(ctx context.Context, about request, matches []match, attempt func(match) error) error {
-	err := attempt(matches[0])
-	for _, next := range matches[1:] {
-		if _, mayRetry := errors.AsType[notConnectedError](err); !mayRetry {
-			return err
+	first := true // The lookup has waited for the first one's turn.
+	_, err := transport.TryEach(matches, func(next match) error {
+		if !first {
+			if err := a.awaitTurn(ctx, about); err != nil {
+				return err
+			}
 		}
-		if err := a.awaitTurn(ctx, about); err != nil {
-			return err
-		}
-		err = attempt(next)
-	}
+		first = false
+		return attempt(next)
+	})
 	return err
 }
 

@@ -63,7 +63,7 @@ func newCloud(cfg *config.Config, logger *zap.Logger) *cloud {
 	state := statedir.Dir(cfg.StateDir)
 	servicesFor := func(current *config.Config, user, reason string, share datachannel.Allowance) services {
 		configs := accounts.As(roleSessionOf(user))
-		settings := ssm.Dialer{Reason: reason, MessagesEndpoint: current.MessagesEndpoint, Logger: logger}
+		settings := ssm.Settings{Reason: reason, MessagesEndpoint: current.MessagesEndpoint, Logger: logger}
 		settings.Paced, settings.Allowance = true, share
 		sessions := ssm.Transport{Configs: configs, Settings: settings, State: state, User: user}
 		return services{

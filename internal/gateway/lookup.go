@@ -77,7 +77,7 @@ func (notCoveredError) Unwrap() error { return target.ErrNotFound }
 // find returns the instances to try, the best first. There is just one, unless any will do.
 func (l lookup) find(ctx context.Context, name string) ([]match, error) {
 	missing := target.ErrNotFound
-	for _, reading := range l.readings(strings.TrimSuffix(name, ".ssm")) {
+	for _, reading := range l.readings(target.TrimDomain(name)) {
 		survey := l.search(ctx, reading)
 		covered := l.covered(survey)
 		// An id is one machine wherever it is found. A name might have a second match where we cannot see.
@@ -142,7 +142,7 @@ func (l lookup) choose(ctx context.Context, covered []match, failures []resolve.
 	}
 	var chosen []match
 	for _, best := range targets[:min(len(targets), maxTries)] {
-		found := covered[slices.IndexFunc(covered, func(m match) bool { return m.instance.ID == best.ID })]
+		found := covered[slices.IndexFunc(covered, func(m match) bool { return m.instance.Identity() == best.Identity() })]
 		if err := l.checkRecording(found, failures); err != nil {
 			return nil, err
 		}

@@ -68,6 +68,7 @@ func TestARouteMayNameAnAccountAndARegion(t *testing.T) {
 		for route, want := range map[string]string{
 			"app+api.dev":                devAPI,
 			"app+api.DEV.ssm":            devAPI,
+			"app+api.dev.SSM":            devAPI,
 			"app+api.eu-west-1.prod":     prodAPI,
 			"app+api.us-east-1":          usAPI,
 			"app+any.api.us-east-1.prod": usAPI,

@@ -3,10 +3,9 @@ package gateway
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
-	"github.com/ssm-proxy/ssm-proxy/internal/pace/fairqueue"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 var errQuotaBusy = errors.New("AWS allows too few new sessions a second for all that are waiting; try again shortly")
@@ -14,7 +13,7 @@ var errQuotaBusy = errors.New("AWS allows too few new sessions a second for all 
 // A starter is a user's place in the queue for one quota.
 type starter struct {
 	user    string
-	quota   *fairqueue.Quota
+	quota   *pace.Pacer
 	ceiling float64 // the configured rate
 	metrics *metrics
 }
@@ -22,7 +21,7 @@ type starter struct {
 func (a *authorizer) starter(awsAccount, region string) starter {
 	return starter{
 		user:    a.client.identity.User,
-		quota:   a.limits.quotas.in(awsAccount, region),
+		quota:   a.limits.quotas.For(quotaPlace{awsAccount, region}),
 		ceiling: float64(a.config().Limits.SessionsPerSecond),
 		metrics: a.metrics,
 	}
@@ -36,7 +35,7 @@ func inTurn[T any](ctx context.Context, g *grant, open func(context.Context) (T,
 	starter := g.starter
 	var opened T
 	var openErr error
-	err := starter.quota.Do(queueing, starter.user, starter.ceiling, func() bool {
+	err := starter.quota.Do(queueing, pace.Request{User: starter.user, Ceiling: starter.ceiling}, func() bool {
 		opened, openErr = open(ctx)
 		// Once there is a session, it was some other call that was throttled.
 		throttled := g.sessionID == "" && awsapi.IsThrottled(openErr)
@@ -54,27 +53,10 @@ func inTurn[T any](ctx context.Context, g *grant, open func(context.Context) (T,
 	return opened, openErr
 }
 
-// quotas has what is known of StartSession's quota in each account and region that a rule has led to.
-// Its zero value is ready to use.
-type quotas struct {
-	mu      sync.Mutex // guards byPlace
-	byPlace map[quotaPlace]*fairqueue.Quota
-}
+// quotas has a pacer for each account and region that a rule has led to.
+type quotas = pace.Pacers[quotaPlace]
 
 type quotaPlace struct {
 	account string
 	region  string
-}
-
-func (q *quotas) in(account, region string) *fairqueue.Quota {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	place := quotaPlace{account: account, region: region}
-	if q.byPlace == nil {
-		q.byPlace = map[quotaPlace]*fairqueue.Quota{}
-	}
-	if q.byPlace[place] == nil {
-		q.byPlace[place] = fairqueue.NewQuota()
-	}
-	return q.byPlace[place]
 }

@@ -78,8 +78,8 @@ func TestEndlessThrottlingIsExplainedAndSlowsNoOtherAccount(t *testing.T) {
 		}
 		contains(t, f.last(audit.Failure).Reason, "AWS allows too few new sessions")
 		quotas := &f.gateway.limits.quotas
-		equal(t, "the throttled rate", quotas.in("111122223333", "eu-west-1").Rate(), 0.5)
-		equal(t, "another account's", quotas.in("444455556666", "eu-west-1").Rate(), 0)
-		equal(t, "another region's", quotas.in("111122223333", "us-east-1").Rate(), 0)
+		equal(t, "the throttled rate", quotas.For(quotaPlace{"111122223333", "eu-west-1"}).Rate(), 0.5)
+		equal(t, "another account's", quotas.For(quotaPlace{"444455556666", "eu-west-1"}).Rate(), 0)
+		equal(t, "another region's", quotas.For(quotaPlace{"111122223333", "us-east-1"}).Rate(), 0)
 	})
 }

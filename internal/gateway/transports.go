@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/bonded"
@@ -59,7 +60,7 @@ func (g *grant) admitSession(ctx context.Context, start bonded.Start) (transport
 	defer cancel()
 	var stream transport.Stream
 	var startErr error
-	err := g.starter.quota.Do(queueing, g.starter.user, g.starter.ceiling, func() bool {
+	err := g.starter.quota.Do(queueing, pace.Request{User: g.starter.user, Ceiling: g.starter.ceiling}, func() bool {
 		stream, startErr = start(ctx)
 		throttled := awsapi.IsThrottled(startErr)
 		if throttled {

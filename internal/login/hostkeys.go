@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -31,10 +32,15 @@ func (e *HostKeyError) Error() string { return e.Err.Error() }
 // Unwrap returns the cause.
 func (e *HostKeyError) Unwrap() error { return e.Err }
 
-// A PinStore keeps pins as [pinfile.Folder] does.
+// ForgottenFor is how long an instance's console is ignored after its pins were forgotten.
+const ForgottenFor = 24 * time.Hour
+
+// A PinStore keeps pins, and remembers whose were forgotten.
 type PinStore interface {
-	Get(host string) (pinfile.Pin, error)
-	Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) error
+	pinfile.Store
+	// Forgotten reports whether an instance's pins were forgotten within [ForgottenFor]. Its keys have then changed,
+	// but its console may still show those of its first boot. In doubt the answer is false, which is stricter.
+	Forgotten(instanceID string) bool
 }
 
 // HostKeys checks the key of one SSH server.
@@ -54,7 +60,7 @@ func (h HostKeys) Expected(ctx context.Context) ([]ssh.PublicKey, error) {
 		return pin.Keys, nil
 	case !errors.Is(err, fs.ErrNotExist):
 		return nil, &HostKeyError{h.InstanceID, err}
-	case h.Attest == nil:
+	case h.Attest == nil, h.Pins.Forgotten(h.InstanceID):
 		return nil, nil
 	}
 	attested, err := h.Attest(ctx)
@@ -66,7 +72,7 @@ func (h HostKeys) Expected(ctx context.Context) ([]ssh.PublicKey, error) {
 
 // Verify checks a key, given what Expected returned.
 func (h HostKeys) Verify(key ssh.PublicKey, expected []ssh.PublicKey) error {
-	if err := h.Pins.Verify(h.Host, key, expected); err != nil {
+	if err := pinfile.Verify(h.Pins, h.Host, key, expected); err != nil {
 		return &HostKeyError{h.InstanceID, err}
 	}
 	return nil
@@ -74,6 +80,7 @@ func (h HostKeys) Verify(key ssh.PublicKey, expected []ssh.PublicKey) error {
 
 // Configure makes config ask for an expected type of key, and check what comes.
 func (h HostKeys) Configure(ctx context.Context, config *ssh.ClientConfig) error {
+	h.Pins = &cachedPin{PinStore: h.Pins}
 	expected, err := h.Expected(ctx)
 	if err != nil {
 		return err
@@ -81,6 +88,30 @@ func (h HostKeys) Configure(ctx context.Context, config *ssh.ClientConfig) error
 	config.HostKeyAlgorithms = algorithmsFor(expected)
 	config.HostKeyCallback = func(_ string, _ net.Addr, key ssh.PublicKey) error { return h.Verify(key, expected) }
 	return nil
+}
+
+// cachedPin keeps the pin that one login has found, so that its later key exchanges need no store.
+type cachedPin struct {
+	PinStore
+	found *pinfile.Pin
+}
+
+func (c *cachedPin) Get(host string) (pinfile.Pin, error) {
+	if c.found != nil {
+		return *c.found, nil
+	}
+	return c.keep(c.PinStore.Get(host))
+}
+
+func (c *cachedPin) Create(pin pinfile.Pin) (pinfile.Pin, error) {
+	return c.keep(c.PinStore.Create(pin))
+}
+
+func (c *cachedPin) keep(pin pinfile.Pin, err error) (pinfile.Pin, error) {
+	if err == nil {
+		c.found = &pin
+	}
+	return pin, err
 }
 
 // algorithmsFor puts the expected types first, and otherwise follows OpenSSH's

@@ -29,21 +29,41 @@ type Pins struct {
 // Files returns the pins as they are stored.
 func (p Pins) Files() pinfile.Folder { return pinfile.Folder{Dir: string(p.Dir.Sub("pins"))} }
 
-// forgotten marks an instance whose keys are said to have changed. Its console still
-// shows those of its first boot, so for a while that is not consulted.
-func (p Pins) forgotten(instanceID string) statedir.Marker {
-	return statedir.Marker{Dir: p.Dir.Sub("forgotten"), Name: instanceID, Life: ForgottenFor}
+// Get is as in [pinfile.Store].
+func (p Pins) Get(host string) (pinfile.Pin, error) { return p.Files().Get(host) }
+
+// Create accepts keys from the console even if it cannot save them, since the next login can check them again.
+func (p Pins) Create(pin pinfile.Pin) (pinfile.Pin, error) {
+	created, err := p.Files().Create(pin)
+	if err == nil {
+		return created, nil
+	}
+	if _, missing := p.Get(pin.Host); !errors.Is(missing, fs.ErrNotExist) {
+		return created, err
+	}
+	if pin.Attested {
+		return pin, nil
+	}
+	return created, fmt.Errorf("%w: %w", ErrNotPinned, err)
 }
+
+// Forgotten is as in [PinStore].
+func (p Pins) Forgotten(instanceID string) bool {
+	_, found := statedir.Marker{Dir: p.Dir.Sub(forgottenFolder), Name: instanceID, Life: ForgottenFor}.Get()
+	return found
+}
+
+const forgottenFolder = "forgotten"
 
 // For returns the keys of the SSH server on a port of a target.
 func (p Pins) For(to target.Target, port int) HostKeys {
-	hostKeys := HostKeys{InstanceID: to.ID, Pins: filePins{p.Files()}, Host: p.Prefix + to.ID}
+	hostKeys := HostKeys{InstanceID: to.ID, Pins: p, Host: p.Prefix + to.ID}
 	if port != target.SSHPort {
 		// That may be another server, such as a container's, which the console does not know.
 		hostKeys.Host += fmt.Sprint(":", port)
 		return hostKeys
 	}
-	if _, forgotten := p.forgotten(to.ID).Get(); !forgotten && to.Kind == target.Instance {
+	if to.Kind == target.Instance {
 		hostKeys.Attest = func(ctx context.Context) ([]ssh.PublicKey, error) { return p.fromConsole(ctx, to) }
 	}
 	return hostKeys
@@ -62,23 +82,6 @@ func (p Pins) fromConsole(ctx context.Context, to target.Target) ([]ssh.PublicKe
 		return nil, fmt.Errorf("%w: %w", ErrConsoleFailed, err)
 	}
 	return attested, nil
-}
-
-// filePins accept a key that the console vouches for even if its pin cannot be saved.
-type filePins struct{ pinfile.Folder }
-
-func (f filePins) Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) error {
-	err := f.Folder.Verify(host, key, attested)
-	if err == nil || errors.Is(err, pinfile.ErrMismatch) {
-		return err
-	}
-	if _, missing := f.Get(host); !errors.Is(missing, fs.ErrNotExist) {
-		return err
-	}
-	if (pinfile.Pin{Keys: attested}).Holds(key) {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", ErrNotPinned, err)
 }
 
 // Check is for [Access.HostKeys].
@@ -102,6 +105,5 @@ func (p Pins) Forget(id string) error {
 			err = errors.Join(err, p.Files().Forget(host))
 		}
 	}
-	marker := p.forgotten(id)
-	return errors.Join(err, statedir.Save(marker.Dir, marker.Name, time.Now()))
+	return errors.Join(err, statedir.Save(p.Dir.Sub(forgottenFolder), id, time.Now()))
 }

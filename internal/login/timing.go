@@ -23,7 +23,4 @@ const (
 
 	// consoleTimeout allows for the throttling of many first logins at once.
 	consoleTimeout = 20 * time.Second
-
-	// ForgottenFor is how long an instance's console is not believed after its pin was forgotten.
-	ForgottenFor = 24 * time.Hour
 )

@@ -6,7 +6,7 @@ const (
 
 	// keptSpeed is the share of the best speed of one session that each must keep for more to pay.
 	keptSpeed = 0.6
-	// risingSpeed marks an upload that is still speeding up. Autoscalerd then, it would get too many sessions.
+	// risingSpeed marks an upload that is still speeding up. Judged then, it would get too many sessions.
 	risingSpeed = 1.2
 	// enoughSpeed ends the growth: the window that the sessions share, which bounds our memory,
 	// could not keep more of them busy.

@@ -1,4 +1,4 @@
-// Package pace computes the delays between attempts, and sleeps through them.
+// Package pace decides when: retry delays, deadlines, the rate of session starts, and how many sessions to use.
 package pace
 
 import (

@@ -29,12 +29,17 @@ type Host struct {
 	Literals []string
 }
 
+// TrimDomain removes a final .ssm, in any case.
+func TrimDomain(host string) string {
+	if rest, label := LastLabel(host); label == "ssm" {
+		return rest
+	}
+	return host
+}
+
 // ParseHost takes off the suffix that is in effect, if there is one and the host ends in it.
 func ParseHost(text, suffix string) Host {
-	host := Host{Name: text}
-	if rest, label := LastLabel(host.Name); label == "ssm" {
-		host.Name = rest
-	}
+	host := Host{Name: TrimDomain(text)}
 	if rest, label := LastLabel(host.Name); label == suffix && suffix != "" {
 		host = Host{Name: rest, Suffixed: true, Literals: []string{host.Name}}
 	}

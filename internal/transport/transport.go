@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -19,8 +20,24 @@ const (
 	Endpoint Kind = "endpoint"
 )
 
-// ErrUnreachable is wrapped by the failure of a dial that says nothing of other targets.
+// ErrUnreachable is wrapped by the error for a target that is down, or that has no route.
 var ErrUnreachable = errors.New("the target cannot be reached")
+
+// IsUnreachable reports whether a dial failed for a reason that is the target's own, so that another may work.
+func IsUnreachable(err error) bool {
+	return errors.Is(err, ErrUnreachable) || awsapi.IsNotConnected(err)
+}
+
+// TryEach calls dial for one candidate after another, for as long as they are unreachable.
+// It returns the last that it tried, and that one's error.
+func TryEach[T any](candidates []T, dial func(T) error) (tried T, err error) {
+	for _, tried = range candidates {
+		if err = dial(tried); !IsUnreachable(err) {
+			break
+		}
+	}
+	return tried, err
+}
 
 // A Transport connects to a port on a target.
 type Transport interface {

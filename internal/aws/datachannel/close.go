@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 // Close ends the session. It first delivers what was written, for as long as
@@ -54,8 +56,8 @@ func (c *Conn) shutDown() error {
 	defer c.mu.Unlock()
 	c.in.close()
 	c.out.close()
-	c.readDeadline.clear()
-	c.writeDeadline.clear()
+	c.readDeadline.Clear()
+	c.writeDeadline.Clear()
 	if undelivered > 0 {
 		return incomplete(errUndelivered(undelivered))
 	}
@@ -67,19 +69,19 @@ func (c *Conn) shutDown() error {
 
 // lingerLocked waits for what was written to be delivered, as long as that makes progress.
 func (c *Conn) lingerLocked() {
-	var giveUp deadline
-	defer giveUp.clear()
+	var giveUp pace.Deadline
+	defer giveUp.Clear()
 	lastDelivered := int64(-1)
-	for c.out.undelivered > 0 && c.err == nil && !c.writeDeadline.passed() {
+	for c.out.undelivered > 0 && c.err == nil && !c.writeDeadline.Passed() {
 		if c.out.delivered != lastDelivered {
 			lastDelivered = c.out.delivered
 			wait := closeLinger
 			if !c.out.holdFrom.IsZero() {
 				wait += earlyDataHoldSSH
 			}
-			giveUp.set(time.Now().Add(wait), c.broadcast)
+			giveUp.Set(time.Now().Add(wait), c.broadcast)
 		}
-		if giveUp.passed() {
+		if giveUp.Passed() {
 			return
 		}
 		c.changed.Wait()
@@ -96,10 +98,10 @@ func (c *Conn) sayFarewellLocked() bool {
 		c.wakeWriter()
 	}
 	// What is left to send may also be the refusal of a handshake.
-	var giveUp deadline
-	giveUp.set(time.Now().Add(farewellTimeout), c.broadcast)
-	defer giveUp.clear()
-	for !c.out.idle() && c.err == nil && !giveUp.passed() {
+	var giveUp pace.Deadline
+	giveUp.Set(time.Now().Add(farewellTimeout), c.broadcast)
+	defer giveUp.Clear()
+	for !c.out.idle() && c.err == nil && !giveUp.Passed() {
 		c.changed.Wait()
 	}
 	if farewell && c.out.idle() {
@@ -153,7 +155,7 @@ func (c *Conn) endedByAWS(verdict error) {
 			verdict = incomplete(errUndelivered(undelivered))
 		}
 		verdict = &FastUploadError{Err: verdict}
-		notify(c.config.OnFastUploadEnded) // first, since a reader that has the error may exit at once
+		c.config.OnFrameEvent(FastUploadEnded) // first, since a reader that has the error may exit at once
 	}
 	c.fail(verdict)
 }

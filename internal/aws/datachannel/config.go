@@ -65,15 +65,9 @@ type Config struct {
 	// checks itself will notice.
 	FrameSize int
 
-	// OnFrameSizeRefused is called if that probe fails, which stalls an upload for
-	// up to 5 s, and OnFrameSizeAccepted if it succeeds. A chance fault looks like a
-	// refusal, so the stream probes once more after a minute. A caller that
-	// remembers can spare later streams the wait.
-	OnFrameSizeRefused  func()
-	OnFrameSizeAccepted func()
-
-	// OnFastUploadEnded is called before the stream fails with a [*FastUploadError].
-	OnFastUploadEnded func()
+	// OnFrameEvent reports how the service treats large frames, so that the caller can choose the
+	// FrameSize of later streams.
+	OnFrameEvent func(FrameEvent)
 
 	// OnPortRefused is called from Read when the agent of a forwarding session
 	// cannot connect. It does not say for which connection.
@@ -89,6 +83,19 @@ type Config struct {
 	Logger *zap.Logger
 }
 
+// A FrameEvent is evidence of whether the service accepts large frames.
+type FrameEvent int
+
+const (
+	// ProbeAccepted means that a large frame was acknowledged.
+	ProbeAccepted FrameEvent = iota
+	// ProbeRefused means that it was not, which stalls an upload for up to 5 s. A chance fault
+	// looks the same, so the stream probes again after a minute.
+	ProbeRefused
+	// FastUploadEnded is reported before the stream fails with a [*FastUploadError].
+	FastUploadEnded
+)
+
 func (c Config) withDefaults() Config {
 	if c.Transport == nil {
 		c.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment}
@@ -101,6 +108,12 @@ func (c Config) withDefaults() Config {
 	}
 	if c.OnLeftOpen == nil {
 		c.OnLeftOpen = func(error) {}
+	}
+	if c.OnFrameEvent == nil {
+		c.OnFrameEvent = func(FrameEvent) {}
+	}
+	if c.OnPortRefused == nil {
+		c.OnPortRefused = func() {}
 	}
 	if c.Logger == nil {
 		c.Logger = zap.NewNop()

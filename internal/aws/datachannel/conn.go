@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 // Conn is a session's byte stream. It is a [net.Conn] without half-close.
@@ -55,8 +57,8 @@ type Conn struct {
 	dataArrived   bool
 	pingDue       bool
 	agentSilence  int // ticks for which the agent has owed us an answer
-	readDeadline  deadline
-	writeDeadline deadline
+	readDeadline  pace.Deadline
+	writeDeadline pace.Deadline
 	closing       bool // Close has been called
 	closedByAWS   bool
 	unreadable    error // why no frame from here on can be used
@@ -122,7 +124,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 		switch {
 		case c.closing:
 			return n, net.ErrClosed
-		case n == 0 && c.readDeadline.passed():
+		case n == 0 && c.readDeadline.Passed():
 			return 0, os.ErrDeadlineExceeded
 		case n == len(p):
 			return n, nil
@@ -234,7 +236,7 @@ func (c *Conn) writeErrorLocked() error {
 		return io.ErrClosedPipe
 	case c.err != nil:
 		return c.err
-	case c.writeDeadline.passed():
+	case c.writeDeadline.Passed():
 		return os.ErrDeadlineExceeded
 	}
 	return nil
@@ -275,9 +277,9 @@ func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(&c.read
 // SetWriteDeadline sets the deadline for Write, Sync and the flush in Close.
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(&c.writeDeadline, t) }
 
-func (c *Conn) setDeadline(d *deadline, t time.Time) error {
+func (c *Conn) setDeadline(d *pace.Deadline, t time.Time) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	d.set(t, c.broadcast)
+	d.Set(t, c.broadcast)
 	return nil
 }

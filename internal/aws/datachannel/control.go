@@ -56,7 +56,7 @@ func (c *Conn) dispatchLocked(s segment) {
 	shell := c.config.Shell
 	switch {
 	case s.payloadType == payloadFlag && bytes.Equal(s.bytes, flagPayload(flagPortRefused)):
-		notify(c.config.OnPortRefused)
+		c.config.OnPortRefused()
 	case s.payloadType == payloadStderr && shell != nil && shell.Stderr != nil:
 		_, _ = shell.Stderr.Write(s.bytes)
 	case s.payloadType == payloadExitCode && shell != nil && shell.OnExit != nil:

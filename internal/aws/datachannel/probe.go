@@ -105,15 +105,9 @@ func (c *Conn) reportProbe() {
 	c.mu.Unlock()
 	if refused {
 		c.config.Logger.Info("a large frame went unanswered", zap.Int("size", cmp.Or(c.config.FrameSize, maxFrameSize)))
-		notify(c.config.OnFrameSizeRefused)
+		c.config.OnFrameEvent(ProbeRefused)
 	}
 	if accepted {
-		notify(c.config.OnFrameSizeAccepted)
-	}
-}
-
-func notify(callback func()) {
-	if callback != nil {
-		callback()
+		c.config.OnFrameEvent(ProbeAccepted)
 	}
 }

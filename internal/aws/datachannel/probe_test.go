@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
 )
 
@@ -31,7 +32,7 @@ func TestUploadFrameSize(t *testing.T) {
 			onFakeTime(t, test.options, func(t *testing.T, r *rig) {
 				var refusals atomic.Int32
 				r.config.FrameSize = cmp.Or(test.frameSize, 16384)
-				r.config.OnFrameSizeRefused = func() { refusals.Add(1) }
+				r.on(datachannel.ProbeRefused, func() { refusals.Add(1) })
 				transfer(t, r.dial(), r.peer, test.upload)()
 				stats := r.session.Stats()
 				if stats.LargestPayload != test.largest || stats.PeakFrameRate > 1000 ||
@@ -46,7 +47,7 @@ func TestUploadFrameSize(t *testing.T) {
 func TestAPauseIsNotARefusal(t *testing.T) {
 	onFakeTime(t, channel.Options{}, func(t *testing.T, r *rig) {
 		r.config.FrameSize = 16384
-		r.config.OnFrameSizeRefused = func() { t.Error("refused") }
+		r.on(datachannel.ProbeRefused, func() { t.Error("refused") })
 		conn := r.dial()
 		r.exchange(conn)
 		r.session.Pause() // the probe leaves before the news of this arrives
@@ -62,8 +63,8 @@ func TestAStreamProbesOnceMoreAfterAChanceCut(t *testing.T) {
 	onFakeTime(t, channel.Options{}, func(t *testing.T, r *rig) {
 		var refused, accepted atomic.Int32
 		r.config.FrameSize = 16384
-		r.config.OnFrameSizeRefused = func() { refused.Add(1) }
-		r.config.OnFrameSizeAccepted = func() { accepted.Add(1) }
+		r.on(datachannel.ProbeRefused, func() { refused.Add(1) })
+		r.on(datachannel.ProbeAccepted, func() { accepted.Add(1) })
 		conn := r.dial()
 		r.exchange(conn)
 		time.AfterFunc(rtt/3, func() { r.session.Reset() })

@@ -141,3 +141,15 @@ func readError(conn net.Conn) error {
 	_, err := io.Copy(io.Discard, conn)
 	return err
 }
+
+// on adds a handler for one kind of frame event.
+func (r *rig) on(wanted datachannel.FrameEvent, handle func()) {
+	earlier := r.config.OnFrameEvent
+	r.config.OnFrameEvent = func(event datachannel.FrameEvent) {
+		if event == wanted {
+			handle()
+		} else if earlier != nil {
+			earlier(event)
+		}
+	}
+}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/gorilla/websocket"
 	"go.uber.org/zap"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/wsdial"
 )
 
 // socket is one websocket's share of a stream. It has one reader, one writer and
@@ -51,7 +53,7 @@ func (c *Conn) serve(ws *websocket.Conn, resumed bool) *socket {
 		_ = ws.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(closeMessageTimeout))
 	}
 	s.kill(c.life.Err())
-	abort(ws.NetConn())
+	wsdial.Abort(ws.NetConn())
 	loops.Wait()
 
 	c.mu.Lock()

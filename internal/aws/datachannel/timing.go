@@ -115,6 +115,3 @@ const (
 	// closeMessageTimeout is tiny, since the websocket's close message is only a courtesy.
 	closeMessageTimeout = 20 * time.Millisecond
 )
-
-// farthestDeadline keeps a deadline within the range of the monotonic clock.
-const farthestDeadline = 100 * 365 * 24 * time.Hour

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -15,13 +14,12 @@ import (
 	"github.com/google/uuid"
 	"github.com/gorilla/websocket"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/wsdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 // writeBuffers are shared, so that an idle stream holds none.
 var writeBuffers sync.Pool
-
-type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
 // openFirst opens a session's first websocket. It repeats an upgrade that broke
 // off, since the token is spent only by the message that follows the upgrade.
@@ -69,68 +67,39 @@ func (c *Conn) openSigned(ctx context.Context, ticket Ticket, sign func(*http.Re
 	}
 	request.Header.Set("Host", request.Host) // as signed
 
-	// The websocket library heeds a context's deadline but not its cancellation.
-	release := func() bool { return true }
-	interruptible := func(dial dialFunc) dialFunc {
-		if dial == nil {
-			return nil
-		}
-		return func(dialCtx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dial(dialCtx, network, address)
-			if err == nil {
-				release = context.AfterFunc(ctx, func() { abort(conn) })
-			}
-			return conn, err
-		}
+	// The write buffer has room for a whole frame, which would otherwise be sent in fragments.
+	dialer := websocket.Dialer{WriteBufferSize: offsetPayload + maxFrameSize, WriteBufferPool: &writeBuffers}
+	ws, refusal, err := wsdial.Dial(ctx, c.config.Transport, dialer, ticket.URL, request.Header)
+	if refusal != nil {
+		return nil, &UpgradeError{Host: request.URL.Host, StatusCode: refusal.StatusCode}
 	}
-	dialer := c.websocketDialer()
-	dialer.NetDialContext = interruptible(dialer.NetDialContext)
-	dialer.NetDialTLSContext = interruptible(dialer.NetDialTLSContext)
-
-	ws, response, err := dialer.DialContext(ctx, ticket.URL, request.Header)
 	if err == nil {
-		err = ws.WriteJSON(openMessage{
-			MessageSchemaVersion: "1.0",
-			RequestID:            uuid.NewString(),
-			TokenValue:           ticket.Token,
-			ClientID:             c.clientID.String(),
-			ClientVersion:        protocolLevel,
-		})
+		err = c.sendToken(ctx, ws, ticket.Token)
 	}
-	interrupted := !release()
-	if interrupted || (err != nil && ctx.Err() != nil) {
-		err = context.Cause(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the websocket to %s: %w", request.URL.Host, err)
 	}
-	switch {
-	case err == nil:
-		ws.SetReadLimit(maxMessageSize)
-		return ws, nil
-	case ws != nil:
-		abort(ws.NetConn())
-	case response != nil:
-		return nil, &UpgradeError{Host: request.URL.Host, StatusCode: response.StatusCode}
-	}
-	return nil, fmt.Errorf("cannot open the websocket to %s: %w", request.URL.Host, err)
+	ws.SetReadLimit(maxMessageSize)
+	return ws, nil
 }
 
-func (c *Conn) websocketDialer() *websocket.Dialer {
-	transport := c.config.Transport
-	dialer := &websocket.Dialer{
-		Proxy:             transport.Proxy,
-		NetDialContext:    transport.DialContext,
-		NetDialTLSContext: transport.DialTLSContext,
-		TLSClientConfig:   transport.TLSClientConfig.Clone(),
-		// Room for a whole frame, which would otherwise leave in fragments.
-		WriteBufferSize: offsetPayload + maxFrameSize,
-		WriteBufferPool: &writeBuffers,
+// sendToken closes the websocket if it fails.
+func (c *Conn) sendToken(ctx context.Context, ws *websocket.Conn, token string) error {
+	release := context.AfterFunc(ctx, func() { wsdial.Abort(ws.NetConn()) })
+	err := ws.WriteJSON(openMessage{
+		MessageSchemaVersion: "1.0",
+		RequestID:            uuid.NewString(),
+		TokenValue:           token,
+		ClientID:             c.clientID.String(),
+		ClientVersion:        protocolLevel,
+	})
+	if !release() {
+		return context.Cause(ctx)
 	}
-	if dialer.NetDialContext == nil {
-		dialer.NetDialContext = new(net.Dialer).DialContext
+	if err != nil {
+		wsdial.Abort(ws.NetConn())
 	}
-	if dialer.TLSClientConfig != nil {
-		dialer.TLSClientConfig.NextProtos = nil // HTTP/2 has no upgrade
-	}
-	return dialer
+	return err
 }
 
 // upgradeRequest checks a stream URL. Its errors leave out the URL's query,
@@ -155,16 +124,4 @@ func upgradeRequest(ctx context.Context, streamURL string) (*http.Request, error
 func isLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && ip.IsLoopback()
-}
-
-// abort closes the socket beneath any TLS, whose own Close can block for seconds.
-func abort(conn net.Conn) {
-	for {
-		wrapper, ok := conn.(interface{ NetConn() net.Conn })
-		if !ok {
-			_ = conn.Close()
-			return
-		}
-		conn = wrapper.NetConn()
-	}
 }

@@ -107,7 +107,7 @@ func TestASessionThatEndsDuringAFastUploadSaysSo(t *testing.T) {
 		onFakeTime(t, channel.Options{RateLimit: test.limit}, func(t *testing.T, r *rig) {
 			var told atomic.Bool
 			r.config.FrameSize = test.frameSize
-			r.config.OnFastUploadEnded = func() { told.Store(true) }
+			r.on(datachannel.FastUploadEnded, func() { told.Store(true) })
 			conn := r.dial()
 			r.exchange(conn)
 			go func() { _, _ = io.Copy(io.Discard, r.peer) }()
@@ -124,7 +124,7 @@ func TestASessionThatEndsDuringAFastUploadSaysSo(t *testing.T) {
 func TestAFrameThatTheAgentDoublesIsNotBlamedOnThePace(t *testing.T) {
 	onFakeTime(t, channel.Options{}, func(t *testing.T, r *rig) {
 		r.config.FrameSize = 16384
-		r.config.OnFastUploadEnded = func() { t.Error("the pace was blamed") }
+		r.on(datachannel.FastUploadEnded, func() { t.Error("the pace was blamed") })
 		conn := r.dial()
 		r.exchange(conn)
 		data := randomBytes(1, 20<<20)

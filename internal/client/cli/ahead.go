@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/netdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
@@ -59,17 +61,8 @@ func endpointsAhead(ctx context.Context, o settings.Options, config aws.Config, 
 
 // messagesEndpoint foresees the host of the stream URL. Only a standard SSM endpoint implies one.
 func messagesEndpoint(o settings.Options, sessions ServiceEndpoint) url.URL {
-	if o.MessagesEndpoint != "" {
-		scheme, host, hasScheme := strings.Cut(o.MessagesEndpoint, "://")
-		if !hasScheme {
-			host = scheme
-			scheme = "wss"
-		}
-		given, err := url.Parse(strings.Replace(scheme, "ws", "http", 1) + "://" + host)
-		if err != nil || given.User != nil || strings.Trim(given.Path, "/") != "" {
-			return url.URL{}
-		}
-		return *given
+	if given, err := awsapi.ParseMessagesEndpoint(o.MessagesEndpoint); given != nil || err != nil {
+		return *cmp.Or(given, &url.URL{})
 	}
 	domain, isSSM := strings.CutPrefix(sessions.URL.Host, "ssm.")
 	if !sessions.Standard || !isSSM {

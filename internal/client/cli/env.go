@@ -91,7 +91,7 @@ func NewWith(credentials Credentials, out report.Output, options settings.Option
 	env.Resolver = resolve.New(env.Accounts)
 	env.Transport = ssm.Transport{
 		Configs: env.Accounts,
-		Settings: ssm.Dialer{
+		Settings: ssm.Settings{
 			Document:         options.Document,
 			Reason:           options.Reason,
 			Wait:             options.Wait,

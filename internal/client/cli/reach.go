@@ -178,13 +178,14 @@ func (e *Env) try(
 
 func (e *Env) tryEach(candidates []target.Target, dial func(target.Target) error) (tried target.Target, err error) {
 	count := min(len(candidates), MaxTries)
-	for _, tried = range candidates[:count] {
-		if err = dial(tried); !awsapi.IsNotConnected(err) && !errors.Is(err, transport.ErrUnreachable) {
-			return tried, err
+	tried, err = transport.TryEach(candidates[:count], func(to target.Target) error {
+		err := dial(to)
+		if transport.IsUnreachable(err) {
+			e.Logger.Info("the target is not connected", zap.String("target", to.ID))
 		}
-		e.Logger.Info("the target is not connected", zap.String("target", tried.ID))
-	}
-	if count > 1 {
+		return err
+	})
+	if count > 1 && transport.IsUnreachable(err) {
 		err = fmt.Errorf("tried %d of %d matches, and for each %w", count, len(candidates), err)
 	}
 	return tried, err

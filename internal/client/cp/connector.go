@@ -18,12 +18,14 @@ func connector(env *cli.Env, request login.Request, onLogin func()) transfer.Con
 	options := env.Options
 	options.Sessions = 1
 	access.Transport = options.Way(env.Transport)
-	yielding := options.Way(env.Transport.Yielding())
+	sessions := env.Transport
+	sessions.Settings.Paced = true
+	paced := options.Way(sessions)
 
 	return func(ctx context.Context, optional bool) (transfer.Login, error) {
 		request := request
 		if optional {
-			request.Transport = yielding
+			request.Transport = paced
 		}
 		tunnel, err := access.Tunnel(ctx, request)
 		if ssm.IsThrottledStart(err) && optional {

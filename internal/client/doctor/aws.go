@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/netdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
@@ -78,14 +79,10 @@ func (d *examination) checkSSMEndpoint(ctx context.Context) (string, error) {
 // checkMessagesEndpoint has to guess the host: only a session's own URL names it.
 func (d *examination) checkMessagesEndpoint(ctx context.Context) (string, error) {
 	if given := d.env.Options.MessagesEndpoint; given != "" {
-		if !strings.Contains(given, "://") {
-			given = "https://" + given
-		}
-		endpoint, err := url.Parse(given)
+		endpoint, err := awsapi.ParseMessagesEndpoint(given)
 		if err != nil {
 			return "", err
 		}
-		endpoint.Scheme = strings.Replace(endpoint.Scheme, "ws", "http", 1)
 		return d.reach(ctx, *endpoint, nil)
 	}
 	sessions := cli.SSMEndpoint(ctx, d.aws)

@@ -15,6 +15,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -67,7 +68,7 @@ type run struct {
 	Request
 	console *console
 	report  reporter
-	starts  startGates
+	pacers  pace.Pacers[target.Scope]
 	// input ends when the commands' input should.
 	input context.Context
 }

@@ -82,23 +82,3 @@ func TestOnlyAStoppedRunGivesUpOnItsReader(t *testing.T) {
 		}
 	})
 }
-
-func TestSessionsStartAFewAtATimeInEachScope(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var gates startGates
-		began := time.Now()
-		enter := func(region string, want time.Duration) func() {
-			leave, err := gates.enter(t.Context(), target.Scope{Region: region})
-			if err != nil || time.Since(began) != want {
-				t.Fatalf("got %v after %v", err, time.Since(began))
-			}
-			return leave
-		}
-		enter("a", 0)()
-		for range startsAtOnce {
-			defer enter("a", 0)()
-		}
-		enter("b", 0)()
-		enter("a", longestTurn)()
-	})
-}

@@ -14,7 +14,11 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/endpoint"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
 // do runs one job, and leaves no session open.
@@ -65,6 +69,13 @@ func (j *job) userOn(ctx context.Context, to target.Target) (string, error) {
 	return j.env.DefaultUser(ctx, to)
 }
 
+const (
+	// maxStartRate is in sessions a second. It is above AWS's default quota, which an account can have raised.
+	maxStartRate = 10
+	// throttlingTimeout is about as long as any other call is retried.
+	throttlingTimeout = 2 * time.Minute
+)
+
 // dial waits its turn before the key is pushed, since a pushed key does not keep.
 func (r *run) dial(ctx context.Context, job *job, to target.Target, user string) (*login.Tunnel, error) {
 	env := job.env
@@ -72,19 +83,44 @@ func (r *run) dial(ctx context.Context, job *job, to target.Target, user string)
 	if err != nil {
 		return nil, err
 	}
-	leave, err := r.starts.enter(ctx, to.Scope)
+	pacer := r.pacers.For(to.Scope)
+	release, err := pacer.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
+	defer release()
 
-	// A machine that is booting gives up its turn. Its status line would garble the others' output.
+	// A machine that is booting gives up its slot. Its status line would garble the others' output.
 	sessions := env.Transport
 	sessions.ShowWaiting = func(target.Target) (show func(string), erase func()) {
-		return func(string) { leave() }, func() {}
+		return func(string) { release() }, func() {}
 	}
+	sessions.Settings.Paced = true
 	request.Transport = env.Options.Way(sessions)
-	return env.Access().Tunnel(ctx, request)
+	access := env.Access()
+
+	queueing, cancel := context.WithTimeout(ctx, throttlingTimeout)
+	defer cancel()
+	var tunnel *login.Tunnel
+	var dialErr error
+	err = pacer.Do(queueing, pace.Request{Ceiling: maxStartRate}, func() (throttled bool) {
+		tunnel, dialErr = access.Tunnel(ctx, request)
+		return ssm.IsThrottledStart(dialErr)
+	})
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), dialErr, err)
+	}
+	return tunnel, dialErr
+}
+
+// parallelism keeps within an endpoint's connections, since all the jobs may share one.
+func parallelism(jobs []*job, wanted int) int {
+	for _, job := range jobs {
+		if job.env.Options.Transport == transport.Endpoint {
+			return min(wanted, endpoint.MaxTunnels)
+		}
+	}
+	return wanted
 }
 
 // command runs the command with no terminal and no input, and records how it ended.

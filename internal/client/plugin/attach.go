@@ -31,10 +31,6 @@ func (s *session) attach() (*ssm.Conn, error) {
 	s.aws = s.loadAWS()
 	sessions := s.env.Transport
 	sessions.Configs = awsapi.Fixed(s.aws)
-	dialer, err := sessions.Dialer(s.life, s.env.Options.Scope())
-	if err != nil {
-		return nil, err
-	}
 	quickly, cancel := context.WithTimeout(s.life, credentialsWait)
 	defer cancel()
 	_, credentialsErr := s.aws.Credentials.Retrieve(quickly)
@@ -45,7 +41,7 @@ func (s *session) attach() (*ssm.Conn, error) {
 		ctx, cancel = context.WithTimeoutCause(ctx, portHandshakeTimeout, tooSlow)
 		defer cancel()
 	}
-	return dialer.Attach(ctx, s.sessionID, s.ticket, func(config *datachannel.Config) {
+	return sessions.Attach(ctx, s.env.Options.Scope(), s.sessionID, s.ticket, func(config *datachannel.Config) {
 		sign := config.Sign
 		resume := config.Resume
 		if credentialsErr == nil {

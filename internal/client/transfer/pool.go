@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,8 @@ type pool struct {
 	sessions []*session
 	dropped  []*session // whose ends the shutdown waits for
 	want     int
-	pacer    pacer
+	pacer    *pace.Pacer
+	inFlight loginWindow
 	pending  int // logins under way
 	logins   chan loginResult
 	workers  sync.WaitGroup // that take and run tasks
@@ -75,6 +77,7 @@ type loginResult struct {
 // run returns when the queue is drained, with every session ended.
 func (p *pool) run(ctx context.Context) error {
 	p.want = 1
+	p.pacer = pace.NewPacer()
 	p.patience = firstPatience
 	p.logins = make(chan loginResult)
 	// One window more is for a replacement.
@@ -140,16 +143,24 @@ func (p *pool) shutDown() {
 }
 
 func (p *pool) topUp(ctx context.Context) {
-	for len(p.sessions)+p.pending < p.want && p.pacer.allows(time.Now(), p.pending) {
+	for len(p.sessions)+p.pending < p.want && p.inFlight.allows(time.Now(), p.pending) {
 		result := loginResult{began: time.Now(), beside: p.pending}
 		optional := len(p.sessions)+p.pending > 0
-		p.pacer.started(result.began)
 		p.pending++
 		go func() {
-			result.session, result.err = p.open(ctx, optional)
+			result.session, result.err = p.openPaced(ctx, optional)
 			p.logins <- result
 		}()
 	}
+}
+
+// openPaced reads only constant fields.
+func (p *pool) openPaced(ctx context.Context, optional bool) (opened *session, openErr error) {
+	err := p.pacer.Do(ctx, pace.Request{Optional: optional}, func() (throttled bool) {
+		opened, openErr = p.open(ctx, optional)
+		return errors.Is(openErr, ErrThrottled)
+	})
+	return opened, cmp.Or(err, openErr)
 }
 
 func (p *pool) admit(ctx context.Context, result loginResult) error {
@@ -162,7 +173,7 @@ func (p *pool) admit(ctx context.Context, result loginResult) error {
 		p.loginTime = took
 	}
 	s := result.session
-	p.pacer.succeeded(s.handshake, max(result.beside, p.pending))
+	p.inFlight.succeeded(s.handshake, max(result.beside, p.pending))
 	p.sessions = append(p.sessions, s)
 	p.logger.Info("added a session", zap.Int("sessions", len(p.sessions)))
 	p.workers.Go(func() { p.work(ctx, s) })
@@ -177,15 +188,14 @@ func (p *pool) noteFailure(result loginResult) error {
 	if p.loginTime == 0 || errors.Is(result.err, pinfile.ErrMismatch) {
 		return result.err
 	}
-	if errors.Is(result.err, ErrThrottled) {
-		p.pacer.wasThrottled(time.Now(), result.began)
-	} else if p.pacer.wasRefused(time.Now(), result.began, p.setbacks) {
+	busy := errors.Is(result.err, pace.ErrBusy)
+	if !busy && !errors.Is(result.err, ErrThrottled) && p.inFlight.refused(time.Now(), result.began, p.setbacks) {
 		p.setbacks++
 	}
 	if len(p.sessions) == 0 && p.setbacks > maxRefusals {
 		return result.err
 	}
-	if p.pacer.exhausted() || awsapi.IsDenied(explained) {
+	if busy || p.inFlight.refusals >= maxRefusals || awsapi.IsDenied(explained) {
 		p.limit = max(1, len(p.sessions))
 		p.want = p.limit
 	}

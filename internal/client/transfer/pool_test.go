@@ -155,11 +155,11 @@ func TestNoLoginIsDeniedForWantOfCPU(t *testing.T) {
 }
 
 func TestSlowRoundTripsDoNotKeepLoginsApart(t *testing.T) {
-	var p pacer
+	var p loginWindow
 	for range maxLogins {
-		p.succeeded(2500*time.Millisecond, max(0, p.atOnce-1))
+		p.succeeded(2500*time.Millisecond, max(0, p.size-1))
 	}
-	if p.atOnce != maxLogins {
-		t.Errorf("%d at once", p.atOnce)
+	if p.size != maxLogins {
+		t.Errorf("%d at once", p.size)
 	}
 }

@@ -48,7 +48,4 @@ const (
 var (
 	// afterRefusal spaces the logins that follow one which failed.
 	afterRefusal = pace.Exponential{First: time.Second, Max: 8 * time.Second}
-
-	// afterThrottling starts at about the time in which AWS allows an account another session.
-	afterThrottling = pace.Exponential{First: 400 * time.Millisecond, Max: 8 * time.Second}
 )

@@ -5,12 +5,12 @@ import (
 	"maps"
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
@@ -18,8 +18,6 @@ import (
 )
 
 const maxLimit = 1_000_000
-
-var validEndpoint = regexp.MustCompile(`^(((https?|wss?)://)?[\w.:\[\]-]+/?)?$`)
 
 // validate also fills in the defaults of the rules and of sso.
 func (c *Config) validate(at place) error {
@@ -42,6 +40,7 @@ func validAddress(address string) bool {
 }
 
 func (c *Config) validateSettings(at place) error {
+	_, badEndpoint := awsapi.ParseMessagesEndpoint(c.MessagesEndpoint)
 	switch {
 	case c.Version != 1:
 		return at.key("version").errorf("this ssm-gatewayd reads version 1 only")
@@ -57,7 +56,7 @@ func (c *Config) validateSettings(at place) error {
 		return at.key("audit_log").errorf(`audit_log needs a file, or "-" for stdout`)
 	case c.Region != "" && !target.IsRegion(c.Region):
 		return at.key("region").errorf("%q is not a region", c.Region)
-	case !validEndpoint.MatchString(c.MessagesEndpoint):
+	case badEndpoint != nil:
 		return at.key("messages_endpoint").errorf("messages_endpoint is a host name, or a URL with only a host")
 	case c.KeyType != keys.Ed25519 && c.KeyType != keys.RSA:
 		return at.key("key_type").errorf("key_type is ed25519 or rsa")

@@ -129,7 +129,7 @@ func TestForgettingReachesOtherReplicasAndTheirCopies(t *testing.T) {
 func TestAPinThatWasNotMigratedHoldsUntilItIsForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		want(t, pinfile.Folder{Dir: dir + "/pins"}.Verify(host, genuine, nil), nil)
+		want(t, pinfile.Verify(pinfile.Folder{Dir: dir + "/pins"}, host, genuine, nil), nil)
 		replica := New(storetest.NewRemote(t), dir)
 		want(t, begin(t, replica)(impostor), pinfile.ErrMismatch)
 

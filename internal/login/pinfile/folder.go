@@ -9,7 +9,6 @@ import (
 	"syscall"
 
 	"github.com/gofrs/flock"
-	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -44,13 +43,8 @@ func (f Folder) Get(host string) (Pin, error) {
 	return pin, nil
 }
 
-// Verify is as [Keeper.Verify].
-func (f Folder) Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) error {
-	return Keeper{Get: f.Get, Create: f.create}.Verify(host, key, attested)
-}
-
-// create returns the pin that stands, which another process may just have made.
-func (f Folder) create(pin Pin) (Pin, error) {
+// Create is as in [Store].
+func (f Folder) Create(pin Pin) (Pin, error) {
 	if f.Dir == "" {
 		return Pin{}, errors.New("there is no folder for pins")
 	}

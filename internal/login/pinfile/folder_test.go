@@ -33,14 +33,14 @@ func TestAPinOfVersionOneOpens(t *testing.T) {
 	if err != nil || pin.Host != "i-1:2222" || keyLine(pin.Keys[0]) != line || !pin.Attested {
 		t.Fatalf("got %+v, %v", pin, err)
 	}
-	if err := pins.Verify("i-1:2222", newKey(t), nil); !errors.Is(err, ErrMismatch) {
+	if err := Verify(pins, "i-1:2222", newKey(t), nil); !errors.Is(err, ErrMismatch) {
 		t.Errorf("another key: %v", err)
 	}
 }
 
 func TestAHostsNameStaysInsideTheFolder(t *testing.T) {
 	parent := t.TempDir()
-	if err := (Folder{Dir: filepath.Join(parent, "pins")}).Verify("../../../x", newKey(t), nil); err != nil {
+	if err := Verify(Folder{Dir: filepath.Join(parent, "pins")}, "../../../x", newKey(t), nil); err != nil {
 		t.Fatal(err)
 	}
 	if entries, _ := os.ReadDir(parent); len(entries) != 1 {

@@ -82,19 +82,19 @@ func (p Pin) Holds(key ssh.PublicKey) bool {
 	return slices.ContainsFunc(p.Keys, func(k ssh.PublicKey) bool { return bytes.Equal(k.Marshal(), key.Marshal()) })
 }
 
-// A Keeper keeps pins.
-type Keeper struct {
+// A Store keeps pins.
+type Store interface {
 	// Get's error wraps [fs.ErrNotExist] only if there is certainly no pin.
-	Get func(host string) (Pin, error)
-	// Create returns the pin that stands, which someone else may just have made.
-	Create func(Pin) (Pin, error)
+	Get(host string) (Pin, error)
+	// Create stores a pin unless the host has one, and returns the pin that the host then has.
+	Create(Pin) (Pin, error)
 }
 
 // Verify checks key against the host's pin. A host without a pin gets one: the attested keys if
 // there are any, among which key must then be, and otherwise key itself.
-func (k Keeper) Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey) error {
+func Verify(store Store, host string, key ssh.PublicKey, attested []ssh.PublicKey) error {
 	key = plain(key)
-	pin, err := k.Get(host)
+	pin, err := store.Get(host)
 	if errors.Is(err, fs.ErrNotExist) {
 		pin = Pin{Host: host, Keys: attested, Attested: len(attested) > 0, Made: time.Now().UTC().Truncate(time.Second)}
 		if !pin.Attested {
@@ -103,7 +103,7 @@ func (k Keeper) Verify(host string, key ssh.PublicKey, attested []ssh.PublicKey)
 		if !pin.Holds(key) {
 			return fmt.Errorf("%w the instance's console output: %s offers %s", ErrMismatch, host, ssh.FingerprintSHA256(key))
 		}
-		pin, err = k.Create(pin)
+		pin, err = store.Create(pin)
 	}
 	if err != nil {
 		return err

@@ -10,6 +10,9 @@ import (
 	"golang.org/x/time/rate"
 )
 
+// minDelay keeps a rounding error from making the timer spin.
+const minDelay = time.Microsecond
+
 // A Queue gives out turns, to each waiting user in rotation. It keeps nothing for a user who
 // has stopped asking.
 type Queue struct {
@@ -51,8 +54,8 @@ func (q *Queue) Await(ctx context.Context, user string) error {
 	return q.awaitIn(ctx, func() *line { return q.lineLocked(user) })
 }
 
-// awaitRetry is for a request whose turn came to nothing. It goes ahead of all others.
-func (q *Queue) awaitRetry(ctx context.Context) error {
+// AwaitRetry is for a request that was throttled in its turn. It goes ahead of all others.
+func (q *Queue) AwaitRetry(ctx context.Context) error {
 	return q.awaitIn(ctx, func() *line { return &q.retries })
 }
 

@@ -9,6 +9,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 // A Conn is one end of a bond. It is safe for concurrent use. Read returns io.EOF only if the
@@ -31,7 +33,7 @@ type Conn struct {
 	// farewell is the text of the reset that each lane is to end with. It may be nil.
 	farewell []byte
 
-	readDeadline, writeDeadline deadline
+	readDeadline, writeDeadline pace.Deadline
 }
 
 func newConn(window func() int, isClient bool, resumeTimeout time.Duration) *Conn {
@@ -81,7 +83,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 		switch in := &c.machine.in; {
 		case errors.Is(context.Cause(c.life), errClosed):
 			return 0, net.ErrClosed
-		case c.readDeadline.passed():
+		case c.readDeadline.Passed():
 			return 0, os.ErrDeadlineExceeded
 		case len(in.ready) > 0 || len(p) == 0:
 			n := in.read(p)
@@ -133,7 +135,7 @@ func (c *Conn) writeErrLocked() error {
 		return net.ErrClosed
 	case cause != nil:
 		return &BrokenError{cause}
-	case c.writeDeadline.passed():
+	case c.writeDeadline.Passed():
 		return os.ErrDeadlineExceeded
 	}
 	return nil
@@ -171,19 +173,8 @@ var (
 // allows. It returns once every lane is closed.
 func (c *Conn) Close() error {
 	c.mu.Lock()
-	out := &c.machine.out
-	var linger deadline
-	for progress := ^uint64(0); !out.isDelivered() && c.writeErrLocked() == nil; c.changed.Wait() {
-		if progress != out.delivered {
-			progress = out.delivered
-			linger.set(time.Now().Add(closeLinger), c.broadcast)
-		}
-		if linger.passed() {
-			break
-		}
-	}
-	linger.set(time.Time{}, nil)
-	isDelivered := out.isDelivered()
+	c.lingerLocked()
+	isDelivered := c.machine.out.isDelivered()
 	c.mu.Unlock()
 
 	c.abort(errClosed)
@@ -193,14 +184,29 @@ func (c *Conn) Close() error {
 	return nil
 }
 
+// lingerLocked waits for what was written to be delivered, and gives up after closeLinger without progress.
+func (c *Conn) lingerLocked() {
+	out := &c.machine.out
+	var giveUp pace.Deadline
+	defer giveUp.Clear()
+	giveUp.Set(time.Now().Add(closeLinger), c.broadcast)
+	for !out.isDelivered() && c.writeErrLocked() == nil && !giveUp.Passed() {
+		before := out.delivered
+		c.changed.Wait()
+		if out.delivered != before {
+			giveUp.Set(time.Now().Add(closeLinger), c.broadcast)
+		}
+	}
+}
+
 // Abort ends the bond without waiting to deliver anything.
 func (c *Conn) Abort() { c.abort(errClosed) }
 
 func (c *Conn) abort(cause error) {
 	c.mu.Lock()
 	c.endLocked(cause, true)
-	c.readDeadline.set(time.Time{}, nil)
-	c.writeDeadline.set(time.Time{}, nil)
+	c.readDeadline.Clear()
+	c.writeDeadline.Clear()
 	c.mu.Unlock()
 	c.workers.Wait()
 }
@@ -222,26 +228,9 @@ func (c *Conn) SetReadDeadline(at time.Time) error { return c.setDeadline(&c.rea
 // SetWriteDeadline is as in [net.Conn], and bounds Sync and Close too.
 func (c *Conn) SetWriteDeadline(at time.Time) error { return c.setDeadline(&c.writeDeadline, at) }
 
-func (c *Conn) setDeadline(d *deadline, at time.Time) error {
+func (c *Conn) setDeadline(d *pace.Deadline, at time.Time) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	d.set(at, c.broadcast)
+	d.Set(at, c.broadcast)
 	return nil
 }
-
-type deadline struct {
-	at    time.Time
-	timer *time.Timer
-}
-
-func (d *deadline) set(at time.Time, wake func()) {
-	if d.timer != nil {
-		d.timer.Stop()
-	}
-	*d = deadline{at: at}
-	if !at.IsZero() {
-		d.timer = time.AfterFunc(time.Until(at), wake)
-	}
-}
-
-func (d *deadline) passed() bool { return !d.at.IsZero() && !time.Now().Before(d.at) }

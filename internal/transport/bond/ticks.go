@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
 func (c *Conn) stir() {
@@ -15,8 +17,8 @@ func (c *Conn) stir() {
 
 // keepTime ticks while there is anything to watch.
 func (c *Conn) keepTime() {
-	var expiry deadline
-	defer expiry.set(time.Time{}, nil)
+	var expiry pace.Deadline
+	defer expiry.Clear()
 	for {
 		select {
 		case <-c.stirred:
@@ -28,7 +30,7 @@ func (c *Conn) keepTime() {
 		case <-c.life.Done():
 			return
 		}
-		expiry.set(c.tick(), c.stir)
+		expiry.Set(c.tick(), c.stir)
 	}
 }
 

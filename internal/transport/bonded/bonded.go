@@ -15,6 +15,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
@@ -43,7 +44,7 @@ type Transport struct {
 	Sessions int
 	// Window is as for [bond.Dialer].
 	Window int
-	// Admit, if set, starts each session but a dial's first, when and if it sees fit.
+	// Admit, if set, starts each session but a dial's first, and does the pacing.
 	Admit func(context.Context, Start) (transport.Stream, error)
 }
 
@@ -129,13 +130,21 @@ func (t Transport) dialer(lanes ssm.Transport, to target.Target, port int) bond.
 	if port == target.SSHPort {
 		port = 0 // The daemon's administrator knows where sshd is.
 	}
+	extra := lanes
+	extra.Settings.Paced = true
+	pacer := pace.NewPacer()
 	return bond.Dialer{
 		Dial: func(ctx context.Context, optional bool) (bond.Link, error) {
-			way := lanes
-			if optional {
-				way = lanes.Yielding()
+			if !optional || t.Admit != nil {
+				return t.admit(ctx, t.startLane(lanes, to))
 			}
-			return t.admit(ctx, t.startLane(way, to))
+			var stream transport.Stream
+			var startErr error
+			err := pacer.Do(ctx, pace.Request{Optional: true}, func() (throttled bool) {
+				stream, startErr = t.startLane(extra, to)(ctx)
+				return ssm.IsThrottledStart(startErr)
+			})
+			return stream, cmp.Or(err, startErr)
 		},
 		IsFinal:       isFinal,
 		Port:          port,

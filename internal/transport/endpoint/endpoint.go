@@ -15,10 +15,10 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
-	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/boot"
 )
 
 // MaxTunnels is the most that one command opens at once. An endpoint takes 20, from all its users together.
@@ -30,9 +30,8 @@ type Transport struct {
 	// Wait is how long an instance may take to boot, and Start starts one that is stopped.
 	Wait  time.Duration
 	Start bool
-	// ShowWaiting returns a function that shows why a dial is taking time, and one that
-	// clears that away. It may be nil, and so may Logger.
-	ShowWaiting func(to target.Target) (show func(status string), erase func())
+	// ShowWaiting and Logger may be nil.
+	ShowWaiting boot.Progress
 	Logger      *zap.Logger
 	// State remembers the lifetimes that policies allow.
 	State statedir.Dir
@@ -44,35 +43,21 @@ func (t Transport) Dial(ctx context.Context, to target.Target, port int) (transp
 	if err != nil {
 		return nil, err
 	}
-	if t.Start {
-		t.Wait = cmp.Or(t.Wait, defaultBootWait)
-	}
 	t.Logger = cmp.Or(t.Logger, zap.NewNop())
 	d := &dial{Transport: t, config: config, client: ec2.NewFromConfig(config), id: to.ID, port: port}
-	show := func(string) {}
-	if t.ShowWaiting != nil {
-		var erase func()
-		show, erase = t.ShowWaiting(to)
-		defer erase()
+	wait := boot.Wait{
+		Config: config, To: to, Limit: t.Wait, MayStart: t.Start,
+		Progress: t.ShowWaiting, Status: "waiting for the instance to answer",
 	}
-	deadline := time.Now().Add(t.Wait)
-	for {
-		opened, err := d.attempt(ctx)
-		if err == nil {
-			return opened, nil
-		}
-		if t.Wait == 0 || !errors.Is(err, errMayBeBooting) {
-			return nil, awsapi.Explain(err)
-		}
-		left := time.Until(deadline)
-		if left <= 0 {
-			return nil, fmt.Errorf("after waiting %v, %w", t.Wait, err)
-		}
-		show("waiting for the instance to answer")
-		if err := pace.Sleep(ctx, min(left, bootPollDelay)); err != nil {
-			return nil, err
-		}
+	var opened *stream
+	err = wait.Retry(ctx, func() (booting bool, err error) {
+		opened, err = d.attempt(ctx)
+		return errors.Is(err, errMayBeBooting), err
+	})
+	if err != nil {
+		return nil, awsapi.Explain(err)
 	}
+	return opened, nil
 }
 
 // Find returns the route that a dial would take.
@@ -116,9 +101,6 @@ type dial struct {
 	client *ec2.Client
 	id     string
 	port   int
-
-	started  bool // we have started the instance
-	underWay bool // it has been seen pending or running since
 }
 
 func (d *dial) attempt(ctx context.Context) (*stream, error) {
@@ -131,8 +113,12 @@ func (d *dial) attempt(ctx context.Context) (*stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.bringUp(ctx, instance); err != nil {
-		return nil, err
+	if state := stateOf(instance); state != types.InstanceStateNameRunning {
+		return nil, &hint.Error{
+			Problem: fmt.Sprintf("%s is %s", d.id, state),
+			Hint:    "Start it, and wait until it is running.",
+			Err:     ErrNotRunning,
+		}
 	}
 	return d.openLongest(ctx, route)
 }
@@ -147,7 +133,7 @@ func (d *dial) openAndGreet(ctx context.Context, wanted tunnel) (*stream, error)
 	switch {
 	case d.port == target.SSHPort:
 		err = opened.awaitGreeting(ctx, greetingTimeout)
-	case d.Wait > 0:
+	case d.Wait > 0, d.Start:
 		err = opened.awaitGreeting(ctx, otherGreetingTimeout)
 	}
 	if err != nil {
@@ -155,46 +141,4 @@ func (d *dial) openAndGreet(ctx context.Context, wanted tunnel) (*stream, error)
 		return nil, err
 	}
 	return opened, nil
-}
-
-// bringUp returns nil only for a running instance. It starts a stopped one if it may.
-func (d *dial) bringUp(ctx context.Context, instance types.Instance) error {
-	state := stateOf(instance)
-	switch {
-	case state == types.InstanceStateNameRunning:
-		return nil
-	case state == types.InstanceStateNamePending:
-		d.underWay = d.started
-	case d.underWay:
-		reason := cmp.Or(instance.StateReason, &types.StateReason{}).Message
-		return &hint.Error{
-			Problem: fmt.Sprintf("the instance was started, but fell back to %s (%s)", state, aws.ToString(reason)),
-			Hint:    "If its volume is encrypted with a KMS key that you may not use, ask for kms:CreateGrant on that key.",
-		}
-	case state == types.InstanceStateNameStopped && d.Start:
-		// A second start does no harm, and its reply tells a failed start from a lookup that lags.
-		reply, err := d.client.StartInstances(ctx, &ec2.StartInstancesInput{InstanceIds: []string{d.id}})
-		if err != nil {
-			return err
-		}
-		if d.started && wasStopped(reply) {
-			d.underWay = true
-			return d.bringUp(ctx, instance)
-		}
-		d.started = true
-	}
-	return &hint.Error{
-		Problem: fmt.Sprintf("%s is %s", d.id, state),
-		Hint:    "Start it, and wait until it is running.",
-		Err:     ErrNotRunning,
-	}
-}
-
-func wasStopped(reply *ec2.StartInstancesOutput) bool {
-	for _, change := range reply.StartingInstances {
-		if change.PreviousState != nil && change.PreviousState.Name == types.InstanceStateNameStopped {
-			return true
-		}
-	}
-	return false
 }

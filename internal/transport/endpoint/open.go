@@ -15,6 +15,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/gorilla/websocket"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/wsdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
@@ -42,41 +43,22 @@ func openOnce(ctx context.Context, config aws.Config, about tunnel) (*stream, er
 	if err != nil {
 		return nil, err
 	}
-	dialer, err := websocketDialer(config)
-	if err != nil {
-		return nil, err
+	calls := wsdial.TransportOf(config.HTTPClient)
+	if calls == nil {
+		return nil, fmt.Errorf("a websocket cannot share the settings of a %T", config.HTTPClient)
 	}
 	about.began = time.Now()
 	about.secrets = []string{signed.Query().Get("X-Amz-Signature"), credentials.SessionToken}
 
-	// The websocket library heeds a deadline but not a cancellation, so it may have to be left to finish.
-	type outcome struct {
-		ws  *websocket.Conn
-		err error
-	}
-	done := make(chan outcome)
-	go func() {
-		ws, response, err := dialer.DialContext(ctx, signed.String(), nil)
-		if err != nil {
-			err = about.explainRefusal(response, err)
-		}
-		select {
-		case done <- outcome{ws, err}:
-		case <-ctx.Done():
-			if ws != nil {
-				_ = ws.Close()
-			}
-		}
-	}()
-	select {
-	case result := <-done:
-		if result.err != nil {
-			return nil, result.err
-		}
-		return newStream(result.ws, about), nil
-	case <-ctx.Done():
+	dialer := websocket.Dialer{HandshakeTimeout: openTimeout, WriteBufferSize: maxFrame}
+	ws, refusal, err := wsdial.Dial(ctx, calls, dialer, signed.String(), nil)
+	switch {
+	case err == nil:
+		return newStream(ws, about), nil
+	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	}
+	return nil, about.explainRefusal(refusal, err)
 }
 
 // presign returns a URL that is as good as a credential while it lasts.
@@ -102,25 +84,4 @@ func presign(ctx context.Context, credentials aws.Credentials, region string, wa
 		return nil, errors.New("the signed request for a tunnel is malformed") // The parser's error would quote it.
 	}
 	return signed, nil
-}
-
-// websocketDialer connects as the calls to AWS do, with their proxies and authorities.
-func websocketDialer(config aws.Config) (*websocket.Dialer, error) {
-	client, ok := config.HTTPClient.(interface{ GetTransport() *http.Transport })
-	if !ok {
-		return nil, fmt.Errorf("a websocket cannot share the settings of a %T", config.HTTPClient)
-	}
-	calls := client.GetTransport()
-	dialer := &websocket.Dialer{
-		Proxy:             calls.Proxy,
-		NetDialContext:    calls.DialContext,
-		NetDialTLSContext: calls.DialTLSContext,
-		TLSClientConfig:   calls.TLSClientConfig.Clone(),
-		HandshakeTimeout:  openTimeout,
-		WriteBufferSize:   maxFrame,
-	}
-	if dialer.TLSClientConfig != nil {
-		dialer.TLSClientConfig.NextProtos = nil // HTTP/2 has no upgrade.
-	}
-	return dialer, nil
 }

@@ -27,8 +27,4 @@ const (
 	pongTimeout = 10 * time.Second
 	// closeTimeout bounds the delivery of what is still on its way at Close.
 	closeTimeout = 15 * time.Second
-
-	// defaultBootWait and bootPollDelay are those of a session.
-	defaultBootWait = 5 * time.Minute
-	bootPollDelay   = 2 * time.Second
 )

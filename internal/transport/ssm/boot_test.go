@@ -48,10 +48,10 @@ func TestAStartThatFallsBack(t *testing.T) {
 		{[]string{stale, stale, "pending", "running"}, "not connected", 5 * time.Minute},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			dialer := ssm.Dialer{Config: scripted(nil), Start: true}
-			dialer.Config.HTTPClient = &booting{test.states}
+			config := scripted(nil)
+			config.HTTPClient = &booting{test.states}
 			began := time.Now()
-			_, err := dialer.Dial(t.Context(), someInstance, 22)
+			err := dialWith(t, config, ssm.Settings{Start: true})
 			explained := awsapi.Explain(err)
 			if !strings.Contains(explained.Problem+explained.Hint, test.want) || time.Since(began) != test.after {
 				t.Errorf("%q: after %v, %s. %s", test.states, time.Since(began), explained.Problem, explained.Hint)

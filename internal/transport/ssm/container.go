@@ -23,36 +23,31 @@ const promptTimeout = time.Minute
 // CommandParameter is the parameter that replaces a container's shell.
 const CommandParameter = "command"
 
-// executeCommand opens a shell through ECS Exec. StartSession would open one too, but would pass
-// by the cluster's logging and the policies on ecs:ExecuteCommand.
-func executeCommand(ctx context.Context, dialer *Dialer, to target.Target, shell Shell) (*Conn, error) {
-	line, err := commandLine(to, shell.Parameters)
+// executeCommand starts the session through ECS Exec. StartSession would work too, but would bypass
+// the cluster's logging and the policies on ecs:ExecuteCommand.
+func (s *session) executeCommand(
+	ctx context.Context, to target.Target, parameters map[string][]string,
+) (datachannel.Ticket, error) {
+	line, err := commandLine(to, parameters)
 	if err != nil {
-		return nil, err
+		return datachannel.Ticket{}, err
 	}
 	id, _ := target.ParseContainerID(to.ID)
-	input := &ecs.ExecuteCommandInput{Cluster: &id.Cluster, Task: &id.Task, Command: &line, Interactive: true}
-	if to.Name != "" { // A task with one container needs no name.
-		input.Container = &to.Name
-	}
-	reply, err := ecs.NewFromConfig(dialer.Config).ExecuteCommand(ctx, input)
+	reply, err := ecs.NewFromConfig(s.config).ExecuteCommand(ctx, &ecs.ExecuteCommandInput{
+		Cluster: &id.Cluster, Task: &id.Task, Container: optional(to.Name), Command: &line, Interactive: true,
+	})
 	if err != nil {
-		return nil, awsapi.Explain(err)
+		return datachannel.Ticket{}, explain(to, err)
 	}
-	// A command may rightly be silent for long, but a shell shows its prompt.
-	if len(shell.Parameters) == 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, promptTimeout, &hint.Error{
-			Problem: fmt.Sprintf("the container's agent did not answer within %v", promptTimeout),
-			Hint:    hintTaskRole,
-		})
-		defer cancel()
-	}
-	session := cmp.Or(reply.Session, &ecstypes.Session{})
-	sessionID := aws.ToString(session.SessionId)
-	ticket := datachannel.Ticket{URL: aws.ToString(session.StreamUrl), Token: aws.ToString(session.TokenValue)}
-	return dialer.Attach(ctx, sessionID, ticket, func(config *datachannel.Config) {
-		config.Shell = shell.Settings(dialer.Config, sessionID)
+	started := cmp.Or(reply.Session, &ecstypes.Session{})
+	s.id = aws.ToString(started.SessionId)
+	return datachannel.Ticket{URL: aws.ToString(started.StreamUrl), Token: aws.ToString(started.TokenValue)}, nil
+}
+
+func withPromptTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, promptTimeout, &hint.Error{
+		Problem: fmt.Sprintf("the container's agent did not answer within %v", promptTimeout),
+		Hint:    hintTaskRole,
 	})
 }
 
@@ -75,10 +70,10 @@ func commandLine(to target.Target, parameters map[string][]string) (string, erro
 const hintTaskRole = "Check that the task's role has deploy/iam/task.json, " +
 	"and that the task can reach the ssmmessages endpoint on port 443."
 
-// explainForContainer replaces advice that is meant for instances.
-func explainForContainer(err error) error {
-	if !awsapi.IsNotConnected(err) {
-		return err
+// explain is [awsapi.Explain], but gives a container advice of its own.
+func explain(to target.Target, err error) error {
+	if to.Kind != target.Container || !awsapi.IsNotConnected(err) {
+		return awsapi.Explain(err)
 	}
 	return &hint.Error{Problem: "the container's agent is not connected to Session Manager", Hint: hintTaskRole, Err: err}
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
@@ -77,18 +78,22 @@ func (t Transport) SlowDown(region string) (SlowDown, bool) {
 	return SlowDown{string(latest.Cause), latest.At.Add(markLife), file.dir.Path(file.name)}, found && latest.Repeated
 }
 
-// rememberFrameSize keeps a dialer to small frames while a [SlowDown] is in force,
-// and has it record what leads to one.
-func (t Transport) rememberFrameSize(dialer *Dialer) {
-	if _, slow := t.SlowDown(dialer.Config.Region); slow {
-		dialer.FrameSize = smallFrames
+// rememberFrameSize keeps a stream to small frames during a [SlowDown], and records the events that lead to one.
+func (t Transport) rememberFrameSize(region string, config *datachannel.Config) {
+	if _, slow := t.SlowDown(region); slow {
+		config.FrameSize = smallFrames
 	}
-	file, began := t.markFile(dialer.Config.Region), time.Now()
-	dialer.OnFrameSizeRefused = func() { file.record(framesRefused, began) }
-	dialer.OnFastUploadEnded = func() { file.record(uploadsEnded, began) }
-	dialer.OnFrameSizeAccepted = func() {
-		if latest, found := file.load(); found && latest.Cause == framesRefused {
-			_ = os.Remove(file.dir.Path(file.name)) // Otherwise it expires.
+	file, began := t.markFile(region), time.Now()
+	config.OnFrameEvent = func(event datachannel.FrameEvent) {
+		switch event {
+		case datachannel.ProbeRefused:
+			file.record(framesRefused, began)
+		case datachannel.FastUploadEnded:
+			file.record(uploadsEnded, began)
+		case datachannel.ProbeAccepted:
+			if latest, found := file.load(); found && latest.Cause == framesRefused {
+				_ = os.Remove(file.dir.Path(file.name)) // Otherwise it expires.
+			}
 		}
 	}
 }

@@ -5,19 +5,18 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
-func nextDialer(dir statedir.Dir) *Dialer { return dialerOf("", dir) }
+func nextStream(dir statedir.Dir) *datachannel.Config { return streamOf("", dir) }
 
-// dialerOf returns the dialer of a session that starts a second from now.
-func dialerOf(user string, dir statedir.Dir) *Dialer {
+// streamOf returns the configuration of a session that starts a second from now.
+func streamOf(user string, dir statedir.Dir) *datachannel.Config {
 	time.Sleep(time.Second)
-	dialer := &Dialer{Config: aws.Config{Region: "eu-west-1"}}
-	Transport{State: dir, User: user}.rememberFrameSize(dialer)
-	return dialer
+	config := &datachannel.Config{}
+	Transport{State: dir, User: user}.rememberFrameSize("eu-west-1", config)
+	return config
 }
 
 func TestWhatSlowsUploadsAndForHowLong(t *testing.T) {
@@ -25,35 +24,37 @@ func TestWhatSlowsUploadsAndForHowLong(t *testing.T) {
 		history func(statedir.Dir)
 		slowFor time.Duration
 	}{
-		"one refusal": {func(dir statedir.Dir) { nextDialer(dir).OnFrameSizeRefused() }, 0},
+		"one refusal": {func(dir statedir.Dir) {
+			nextStream(dir).OnFrameEvent(datachannel.ProbeRefused)
+		}, 0},
 		"two refusals": {func(dir statedir.Dir) {
-			nextDialer(dir).OnFrameSizeRefused()
-			nextDialer(dir).OnFrameSizeRefused()
+			nextStream(dir).OnFrameEvent(datachannel.ProbeRefused)
+			nextStream(dir).OnFrameEvent(datachannel.ProbeRefused)
 		}, time.Hour},
 		"a success between them": {func(dir statedir.Dir) {
-			nextDialer(dir).OnFrameSizeRefused()
-			nextDialer(dir).OnFrameSizeAccepted()
-			nextDialer(dir).OnFrameSizeRefused()
+			nextStream(dir).OnFrameEvent(datachannel.ProbeRefused)
+			nextStream(dir).OnFrameEvent(datachannel.ProbeAccepted)
+			nextStream(dir).OnFrameEvent(datachannel.ProbeRefused)
 		}, 0},
 		"one cut that hits two sessions": {func(dir statedir.Dir) {
-			first, second := nextDialer(dir), nextDialer(dir)
-			first.OnFrameSizeRefused()
-			second.OnFrameSizeRefused()
+			first, second := nextStream(dir), nextStream(dir)
+			first.OnFrameEvent(datachannel.ProbeRefused)
+			second.OnFrameEvent(datachannel.ProbeRefused)
 		}, 0},
 		"sessions that are ended together": {func(dir statedir.Dir) {
-			first, second := nextDialer(dir), nextDialer(dir)
-			first.OnFastUploadEnded()
-			second.OnFastUploadEnded()
+			first, second := nextStream(dir), nextStream(dir)
+			first.OnFrameEvent(datachannel.FastUploadEnded)
+			second.OnFrameEvent(datachannel.FastUploadEnded)
 		}, 0},
 		"one that is ended after another": {func(dir statedir.Dir) {
-			nextDialer(dir).OnFastUploadEnded()
-			nextDialer(dir).OnFrameSizeAccepted()
-			nextDialer(dir).OnFastUploadEnded()
+			nextStream(dir).OnFrameEvent(datachannel.FastUploadEnded)
+			nextStream(dir).OnFrameEvent(datachannel.ProbeAccepted)
+			nextStream(dir).OnFrameEvent(datachannel.FastUploadEnded)
 		}, time.Hour},
 		"another that is ended later": {func(dir statedir.Dir) {
-			nextDialer(dir).OnFastUploadEnded()
+			nextStream(dir).OnFrameEvent(datachannel.FastUploadEnded)
 			time.Sleep(2 * time.Hour)
-			nextDialer(dir).OnFastUploadEnded()
+			nextStream(dir).OnFrameEvent(datachannel.FastUploadEnded)
 		}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -61,11 +62,11 @@ func TestWhatSlowsUploadsAndForHowLong(t *testing.T) {
 				dir := statedir.Dir(t.TempDir())
 				test.history(dir)
 				time.Sleep(test.slowFor - time.Minute)
-				if test.slowFor > 0 && nextDialer(dir).FrameSize != smallFrames {
+				if test.slowFor > 0 && nextStream(dir).FrameSize != smallFrames {
 					t.Error("the slow-down ended early")
 				}
 				time.Sleep(time.Minute)
-				if nextDialer(dir).FrameSize != 0 {
+				if nextStream(dir).FrameSize != 0 {
 					t.Error("uploads are still slow")
 				}
 			})
@@ -76,10 +77,10 @@ func TestWhatSlowsUploadsAndForHowLong(t *testing.T) {
 func TestOneUsersSetbacksSlowNobodyElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := statedir.Dir(t.TempDir())
-		dialerOf("ann", dir).OnFastUploadEnded()
-		dialerOf("ann", dir).OnFastUploadEnded()
-		dialerOf("bob", dir).OnFastUploadEnded()
-		if ann, bob := dialerOf("ann", dir).FrameSize, dialerOf("bob", dir).FrameSize; ann != smallFrames || bob != 0 {
+		streamOf("ann", dir).OnFrameEvent(datachannel.FastUploadEnded)
+		streamOf("ann", dir).OnFrameEvent(datachannel.FastUploadEnded)
+		streamOf("bob", dir).OnFrameEvent(datachannel.FastUploadEnded)
+		if ann, bob := streamOf("ann", dir).FrameSize, streamOf("bob", dir).FrameSize; ann != smallFrames || bob != 0 {
 			t.Errorf("the frame sizes are %d and %d", ann, bob)
 		}
 	})

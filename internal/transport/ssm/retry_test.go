@@ -13,6 +13,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/ssm"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
@@ -49,6 +50,12 @@ func scripted(s *script) aws.Config {
 
 const someInstance = "i-0123456789abcdef0"
 
+func dialWith(t *testing.T, config aws.Config, settings ssm.Settings) error {
+	sessions := ssm.Transport{Configs: awsapi.Fixed(config), Settings: settings}
+	_, err := sessions.Dial(t.Context(), target.ByID(someInstance, target.Scope{}), 22)
+	return err
+}
+
 func TestAttempts(t *testing.T) {
 	for letters, want := range map[string]int{
 		"dt":                      1,
@@ -61,10 +68,10 @@ func TestAttempts(t *testing.T) {
 		strings.Repeat("tf", 500): 180,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			// A Dialer has a loop of its own. The SDK's client is used twice, as by a paginator.
+			// A Transport has a loop of its own. The SDK's client is used twice, as by a paginator.
 			s := &script{letters: letters}
 			client := sdk.NewFromConfig(scripted(s))
-			dial := func() { _, _ = (&ssm.Dialer{Config: scripted(s)}).Dial(t.Context(), someInstance, 22) }
+			dial := func() { _ = dialWith(t, scripted(s), ssm.Settings{}) }
 			call := func() {
 				_, _ = client.GetConnectionStatus(t.Context(), &sdk.GetConnectionStatusInput{Target: new(someInstance)})
 			}
@@ -82,10 +89,18 @@ func TestAttempts(t *testing.T) {
 func TestThrottlingIsWaitedOutForAboutTwoMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		dialer := ssm.Dialer{Config: scripted(&script{letters: strings.Repeat("t", 500)})}
-		_, err := dialer.Dial(t.Context(), someInstance, 22)
+		err := dialWith(t, scripted(&script{letters: strings.Repeat("t", 500)}), ssm.Settings{})
 		if waited := time.Since(began); waited < 80*time.Second || waited > 160*time.Second {
 			t.Errorf("gave up after %v with %v", waited, err)
+		}
+	})
+}
+
+func TestAPacedStartIsRetriedAfterFaultsButNotAfterThrottling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &script{letters: "fttt"}
+		if err := dialWith(t, scripted(s), ssm.Settings{Paced: true}); !ssm.IsThrottledStart(err) || s.calls != 2 {
+			t.Errorf("%d attempts, and then %v", s.calls, err)
 		}
 	})
 }

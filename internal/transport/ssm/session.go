@@ -1,6 +1,7 @@
 package ssm
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -17,79 +18,72 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/wsdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/reaper"
 )
 
-// session makes the AWS calls that one stream needs.
+// A session makes the AWS calls that one stream needs.
 type session struct {
-	dialer *Dialer
-	client *sdk.Client
-	id     string
+	Transport
+	config   aws.Config
+	client   *sdk.Client
+	endpoint *url.URL // replaces the host of stream URLs, unless it is nil
+	id       string   // set once the session has been started
 }
 
-func (s *session) open(ctx context.Context, streamURL, token string, adjust func(*datachannel.Config)) (*Conn, error) {
-	d := s.dialer
-	logger := d.logger().With(zap.String("session", s.id))
+func (t Transport) newSession(ctx context.Context, scope target.Scope) (*session, error) {
+	config, err := t.Configs.Config(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	endpoint, err := awsapi.ParseMessagesEndpoint(t.Settings.MessagesEndpoint)
+	if err != nil {
+		return nil, err
+	}
+	config = awsapi.WithRetryer(config)
+	return &session{Transport: t, config: config, client: sdk.NewFromConfig(config), endpoint: endpoint}, nil
+}
+
+// open connects the session's stream. If it fails, it terminates the session.
+func (s *session) open(
+	ctx context.Context, ticket datachannel.Ticket, adjust func(*datachannel.Config),
+) (*Conn, error) {
+	logger := cmp.Or(s.Settings.Logger, zap.NewNop()).With(zap.String("session", s.id))
 	logger.Info("started a session")
 
 	config := datachannel.Config{
-		Transport:           d.transport(),
-		Sign:                s.sign,
-		Resume:              s.resume,
-		Terminate:           s.terminate,
-		OnLeftOpen:          s.keepTerminating,
-		ResumeTimeout:       d.ResumeTimeout,
-		FrameSize:           d.FrameSize,
-		OnFrameSizeRefused:  d.OnFrameSizeRefused,
-		OnFrameSizeAccepted: d.OnFrameSizeAccepted,
-		OnFastUploadEnded:   d.OnFastUploadEnded,
-		Allowance:           d.Allowance,
-		Logger:              logger,
+		Transport:     wsdial.TransportOf(s.config.HTTPClient),
+		Sign:          s.sign,
+		Resume:        s.resume,
+		Terminate:     s.terminate,
+		OnLeftOpen:    s.keepTerminating,
+		ResumeTimeout: s.Settings.ResumeTimeout,
+		FrameSize:     s.Settings.FrameSize,
+		Allowance:     s.Settings.Allowance,
+		Logger:        logger,
 	}
-	if adjust != nil {
-		adjust(&config)
-	}
-	stream, err := datachannel.Dial(ctx, s.ticket(streamURL, token), config)
+	s.rememberFrameSize(s.config.Region, &config)
+	adjust(&config)
+	stream, err := datachannel.Dial(ctx, s.redirect(ticket), config)
 	if err != nil {
 		return nil, awsapi.Explain(err)
 	}
 	return &Conn{Conn: stream, sessionID: s.id}, nil
 }
 
-func (s *session) ticket(streamURL, token string) datachannel.Ticket {
-	endpoint, _ := parseEndpoint(s.dialer.MessagesEndpoint) // checked before the session began
-	if u, err := url.Parse(streamURL); err == nil && endpoint != nil && streamURL != "" {
-		u.Scheme = endpoint.Scheme
-		u.Host = endpoint.Host
-		streamURL = u.String()
+// redirect points a ticket at the messages endpoint, if one is set.
+func (s *session) redirect(ticket datachannel.Ticket) datachannel.Ticket {
+	if u, err := url.Parse(ticket.URL); err == nil && s.endpoint != nil && ticket.URL != "" {
+		u.Scheme, u.Host = strings.Replace(s.endpoint.Scheme, "http", "ws", 1), s.endpoint.Host
+		ticket.URL = u.String()
 	}
-	return datachannel.Ticket{URL: streamURL, Token: token}
-}
-
-// parseEndpoint returns the websocket scheme and host of an endpoint, or nil for none.
-func parseEndpoint(endpoint string) (*url.URL, error) {
-	if endpoint == "" {
-		return nil, nil
-	}
-	withScheme := endpoint
-	if !strings.Contains(endpoint, "://") {
-		withScheme = "wss://" + endpoint
-	}
-	if u, err := url.Parse(withScheme); err == nil && u.Host != "" && u.User == nil && strings.Trim(u.Path, "/") == "" {
-		u.Scheme = strings.Replace(u.Scheme, "http", "ws", 1)
-		if u.Scheme == "wss" || u.Scheme == "ws" {
-			return u, nil
-		}
-	}
-	return nil, &hint.Error{
-		Problem: "the messages endpoint is not a host name, or a URL with only a host",
-		Hint:    "Give the endpoint's DNS name, such as vpce-0123-abcd.ssmmessages.eu-west-1.vpce.amazonaws.com.",
-	}
+	return ticket
 }
 
 func (s *session) sign(request *http.Request) error {
-	config := s.dialer.Config
+	config := s.config
 	anonymous := config.Credentials == nil || aws.IsCredentialsProvider(config.Credentials, aws.AnonymousCredentials{})
 	if anonymous || presigned(request.URL) {
 		return nil
@@ -130,12 +124,12 @@ func (s *session) resume(ctx context.Context) (datachannel.Ticket, error) {
 	case err != nil:
 		return datachannel.Ticket{}, awsapi.Explain(err)
 	}
-	return s.ticket(aws.ToString(resumed.StreamUrl), *resumed.TokenValue), nil
+	return s.redirect(datachannel.Ticket{URL: aws.ToString(resumed.StreamUrl), Token: *resumed.TokenValue}), nil
 }
 
 // dropIdleConnections is for after an outage, which pooled connections have most likely not survived.
 func (s *session) dropIdleConnections() {
-	if pool, ok := s.dialer.Config.HTTPClient.(interface{ CloseIdleConnections() }); ok {
+	if pool, ok := s.config.HTTPClient.(interface{ CloseIdleConnections() }); ok {
 		pool.CloseIdleConnections()
 	}
 }

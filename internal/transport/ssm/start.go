@@ -2,16 +2,19 @@ package ssm
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	sdk "github.com/aws/aws-sdk-go-v2/service/ssm"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/boot"
 )
 
 const (
@@ -21,65 +24,73 @@ const (
 	// startGrace lets a StartSession that is under way finish after its caller has
 	// gone: only its reply names the session that must then be terminated.
 	startGrace = 700 * time.Millisecond
-
-	// handshakeTimeout is the agent's own limit for both steps of its handshake.
-	handshakeTimeout = 30 * time.Second
-
-	// defaultBootWait allows for a slow boot, such as that of Windows.
-	defaultBootWait = 5 * time.Minute
-	// bootPollDelay is short beside a boot, and leaves most of the account's request rate to others.
-	bootPollDelay = 2 * time.Second
 )
 
-// startSession starts a session, and waits for the target as far as d allows.
-func (d *Dialer) startSession(
-	ctx context.Context, client *sdk.Client, input *sdk.StartSessionInput,
-) (*sdk.StartSessionOutput, error) {
-	// This is outside any timeout, since a person may have to type a code.
-	if d.Config.Credentials != nil {
-		if _, err := d.Config.Credentials.Retrieve(ctx); err != nil {
-			return nil, awsapi.CredentialsError(err)
-		}
-	}
-	wait := d.Wait
-	if d.Start && wait == 0 {
-		wait = defaultBootWait
-	}
-	var instance *boot
-	if d.Start && strings.HasPrefix(*input.Target, "i-") {
-		instance = &boot{client: ec2.NewFromConfig(awsapi.WithRetryer(d.Config)), instanceID: *input.Target}
-	}
-	deadline := time.Now().Add(wait)
-	for {
-		started, err := d.startWithRetries(ctx, client, input)
-		if awsapi.ErrorCode(err) != "TargetNotConnected" || wait == 0 {
-			return started, err
-		}
-		status := statusAwaitingAgent
-		if instance != nil {
-			var bootErr error
-			status, bootErr = instance.advance(ctx, deadline)
-			if bootErr != nil {
-				return nil, bootErr
-			}
-		}
-		left := time.Until(deadline)
-		if left <= 0 {
-			return nil, fmt.Errorf("after waiting %v, %w", wait, err)
-		}
-		if d.OnWait != nil {
-			d.OnWait(status)
-		}
-		if err := pace.Sleep(ctx, min(left, bootPollDelay)); err != nil {
-			return nil, err
-		}
-	}
+// IsThrottledStart reports whether an error is the throttling of StartSession.
+func IsThrottledStart(err error) bool {
+	return awsapi.IsThrottled(err) && awsapi.IsCall(err, "StartSession")
 }
 
-// startWithRetries stands in for the SDK's retry loop, which would go on to
-// further attempts during the grace.
-func (d *Dialer) startWithRetries(
-	ctx context.Context, client *sdk.Client, input *sdk.StartSessionInput,
+// start calls StartSession, and waits for the target as the settings allow. The caller must then open the
+// session, since only that will end it. With no document, it is Session Manager's own shell.
+func (s *session) start(
+	ctx context.Context, to target.Target, document string, parameters map[string][]string,
+) (datachannel.Ticket, error) {
+	if err := s.check(ctx, to.ID); err != nil {
+		return datachannel.Ticket{}, err
+	}
+	input := &sdk.StartSessionInput{
+		Target: &to.ID, DocumentName: optional(document), Parameters: parameters, Reason: optional(s.Settings.Reason),
+	}
+	wait := boot.Wait{
+		Config: s.config, To: to, Limit: s.Settings.Wait, MayStart: s.Settings.Start,
+		Progress: s.ShowWaiting, Status: "waiting for the agent to connect",
+	}
+	var started *sdk.StartSessionOutput
+	paced := s.Settings.Paced
+	err := wait.Retry(ctx, func() (booting bool, err error) {
+		started, err = startWithRetries(ctx, s.client, input, paced)
+		paced = false // A retry by the caller would begin the wait again.
+		return awsapi.IsNotConnected(err), err
+	})
+	if err != nil {
+		return datachannel.Ticket{}, explain(to, err)
+	}
+	s.id = aws.ToString(started.SessionId)
+	return datachannel.Ticket{URL: aws.ToString(started.StreamUrl), Token: aws.ToString(started.TokenValue)}, nil
+}
+
+// optional leaves an empty text out of a request.
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// check rejects what StartSession would, with a better message, and gets the credentials.
+func (s *session) check(ctx context.Context, id string) error {
+	_, isContainer := target.ParseContainerID(id)
+	switch reason := s.Settings.Reason; {
+	case !target.IsID(id) && !isContainer:
+		return target.NotAnID(id)
+	case s.config.Region == "":
+		return target.NoRegion()
+	case utf8.RuneCountInString(reason) > 256 || strings.ContainsAny(reason, "\r\n"):
+		return &hint.Error{Problem: "the reason is not one line of at most 256 characters", Hint: "Shorten the reason."}
+	case s.config.Credentials == nil:
+		return nil
+	}
+	// This is outside any timeout, since a person may have to type a code.
+	if _, err := s.config.Credentials.Retrieve(ctx); err != nil {
+		return awsapi.CredentialsError(err)
+	}
+	return nil
+}
+
+// startWithRetries replaces the SDK's retry loop, which would make further attempts during startGrace.
+func startWithRetries(
+	ctx context.Context, client *sdk.Client, input *sdk.StartSessionInput, paced bool,
 ) (*sdk.StartSessionOutput, error) {
 	retryer := client.Options().Retryer
 	for attempt := 1; ; attempt++ {
@@ -90,7 +101,7 @@ func (d *Dialer) startWithRetries(
 		if err == nil || !retryer.IsErrorRetryable(err) || attempt == retryer.MaxAttempts() {
 			return started, err
 		}
-		if awsapi.IsThrottled(err) && d.Paced {
+		if awsapi.IsThrottled(err) && paced {
 			return nil, err
 		}
 		delay, exhausted := retryer.RetryDelay(attempt, err)
