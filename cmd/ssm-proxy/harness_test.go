@@ -15,13 +15,11 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/process"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
+	"github.com/ssm-proxy/ssm-proxy/test/script"
 )
 
-// runMainVariable makes the test binary act as ssm-proxy, for ssh and for commands that start the program again.
-const runMainVariable = "TEST_RUN_MAIN"
-
 func TestMain(m *testing.M) {
-	if os.Getenv(runMainVariable) != "" {
+	if os.Getenv(script.RunMain) != "" {
 		main()
 		return
 	}
@@ -51,7 +49,7 @@ func newHarness(t *testing.T, box *sandbox.Sandbox) *harness {
 		}
 	}
 	for _, setting := range append(box.Env(),
-		runMainVariable+"=1",
+		script.RunMain+"=1",
 		"SSM_PROXY_IDENTITY="+filepath.Join(dir, "id"),
 		"SSM_PROXY_STATE_DIR="+h.stateDir,
 		"PATH="+tools.Client.Before(tools.Dir())+string(os.PathListSeparator)+os.Getenv("PATH"),

@@ -130,6 +130,30 @@ func TestSSHHasAFreshKeyWhateverTheDialTook(t *testing.T) {
 	}
 }
 
+func TestALoginHeldUpByAHostKeyPromptGetsASecondPush(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const prompt = 71 * time.Second // The first push has expired by then.
+		h := &host{}
+		tunnel, err := h.access().Tunnel(t.Context(), Request{To: someInstance, User: "u", Key: signer(1).PublicKey()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer tunnel.Abort()
+		conn, _, _, err := ssh.NewClientConn(tunnel, "", &ssh.ClientConfig{
+			User: "u",
+			Auth: []ssh.AuthMethod{ssh.PublicKeys(signer(1))},
+			HostKeyCallback: func(string, net.Addr, ssh.PublicKey) error {
+				time.Sleep(prompt)
+				return nil
+			},
+		})
+		if err != nil || !slices.Equal(h.pushes, []time.Duration{0, prompt}) {
+			t.Fatalf("%v; pushed at %v", err, h.pushes)
+		}
+		_ = conn.Close()
+	})
+}
+
 func TestATunnelGoesOnWithOneWarningWhenThePushFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		warnings := 0

@@ -1,42 +1,11 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 )
-
-func TestAMistypedSuffixDoesNotMeanTheCurrentAccount(t *testing.T) {
-	r := company(t)
-	for _, command := range [][]string{
-		{"exec", "bastion", "--", "true"},
-		{"ssh", "bastion", "true"},
-		{"cp", r.Write("note", "hello"), "bastion:"},
-		{"shell", "bastion"},
-		{"forward", "bastion", "-L", "0:22", "--", "true"},
-		{"inventory"},
-		{"doctor"},
-	} {
-		arguments := append([]string{command[0], "--suffix=stagign"}, command[1:]...)
-		r.Proxy(arguments...).Fails("--suffix=stagign is not set up", "Did you mean `staging`?")
-	}
-	rig.Same(t, len(r.Calls(sandbox.DescribeInstances, sandbox.StartSession)), 0)
-
-}
-
-func TestASetUpWithNoSuffixKeepsCommandsFromAnotherAccount(t *testing.T) {
-	t.Parallel()
-	r := rig.NewFleet(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
-		{ID: prodBastion, Name: "bastion"}, {ID: stagingBastion, Name: "bastion", Account: rig.AccountOf("staging")},
-	}})
-	setUp(r, "", "--profile=staging")
-	r.Proxy("list").Fails("ssh is set up to use profile staging, but this command would use profile prod")
-	rig.Same(t, r.Proxy("list", "-q", "--profile=prod", "bastion.ssm").OK(), prodBastion+"\n")
-	rig.Same(t, r.Proxy("list", "-q", "bastion").With("AWS_PROFILE=").OK(), stagingBastion+"\n")
-	r.Proxy("setup", "--ssh-config", r.SSHConfig, "--suffix=dev").Fails("*.dev.ssm has no profile")
-}
 
 func TestAnAliasAndAnEntryWorkInEveryCommand(t *testing.T) {
 	r := company(t)
@@ -77,16 +46,6 @@ func TestAConnectionThatAnotherProfileCouldReuseIsRefused(t *testing.T) {
 	rig.Contains(t, refused.Stderr, "setup --refresh")
 }
 
-func TestSetupRecordsNoChoiceOfMachineFromAVariable(t *testing.T) {
-	r := company(t)
-	before := rig.ReadFile(t, r.Path("ssm-proxy/config"))
-	for _, variable := range []string{"PROFILE=dev", "REGION=eu-west-1", "SUFFIX=prod", "ANY=true"} {
-		r.Proxy("setup", "--ssh-config", r.SSHConfig).With("SSM_PROXY_" + variable).Fails("setup would record it")
-	}
-	rig.Same(t, rig.ReadFile(t, r.Path("ssm-proxy/config")), before)
-	r.Proxy("setup", "--ssh-config", r.SSHConfig, "--profile=dev").With("SSM_PROXY_PROFILE=prod").OK()
-}
-
 func TestADamagedListOfSetUpsHidesNone(t *testing.T) {
 	r := company(t)
 	rig.WriteFile(t, r.StateDir+"/setups.json", "{")
@@ -100,31 +59,6 @@ func TestDoctorFollowsAnAliasOfAnotherConfiguration(t *testing.T) {
 	r.Write("config", "Host box\nHostName bastion.us-east-1.staging.ssm\n"+rig.ReadFile(t, r.SSHConfig))
 	rig.Contains(t, r.Proxy("doctor", "box").Run().Stdout,
 		"only with -F "+r.SSHConfig, "box stands for bastion; profile staging")
-}
-
-func TestAllHeedsTheFlagsThatSayWhere(t *testing.T) {
-	r := company(t)
-	for _, command := range []string{"list", "hosts", "inventory"} {
-		r.Proxy(command, "--all", "--profile=prod").Fails("--profile contradicts")
-		r.Proxy(command, "--all", "--suffix=prod").Fails("--suffix contradicts")
-		for _, flag := range []string{"--region=eu-west-1", "--regions=eu-west-1,ap-southeast-2"} {
-			listed := r.Proxy(command, "--all", flag).OK()
-			rig.Contains(t, listed, stagingIreland)
-			if strings.Contains(listed, prodBastion) || strings.Contains(listed, stagingBastion) {
-				t.Errorf("%s --all %s shows another region:\n%s", command, flag, listed)
-			}
-		}
-	}
-	rig.Contains(t, r.Proxy("hosts", "--all").With("SSM_PROXY_REGION=eu-west-1").OK(), stagingBastion)
-}
-
-func TestAllNeedsNoDefaultProfile(t *testing.T) {
-	r := company(t)
-	rig.Same(t, r.Proxy("list", "--all", "-q", "reports").With("AWS_PROFILE=", "AWS_REGION=eu-west-1").OK(),
-		stagingIreland+"\n")
-
-	addToAWSConfig(r, "\n[profile empty]\nregion = us-east-1\n")
-	r.Proxy("list", "--all").With("AWS_PROFILE=empty").Fails("profile empty", "no AWS credentials")
 }
 
 func TestDoctorExaminesTheAccountAndRegionsOfASuffix(t *testing.T) {

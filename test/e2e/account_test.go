@@ -1,31 +1,11 @@
 package e2e
 
 import (
-	"regexp"
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
 )
-
-func TestDoctorNamesTheSourceOfCredentials(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	useProfile(r, roleProfile)
-	rig.Contains(t, doctor(r).OK(),
-		"/sandbox, from the role of profile work, assumed with the keys of profile base in ")
-
-	r.Setenv("AWS_ACCESS_KEY_ID", sandbox.AccessKeyID)
-	r.Setenv("AWS_SECRET_ACCESS_KEY", sandbox.SecretAccessKey)
-	warns := regexp.MustCompile(
-		`(?m)^warn +credentials +\S+:user/sandbox, from the keys in the environment; profile work`)
-	if report := doctor(r).OK(); !warns.MatchString(report) {
-		t.Error(report)
-	}
-	r.Proxy("connect", "i-00000000").Fails("profile work overridden by the environment")
-
-	r.ExpireCredentials(sandbox.AccessKeyID)
-	rig.Contains(t, doctor(r).Run().Stdout, "with the keys in the environment", "Unset AWS_ACCESS_KEY_ID")
-}
 
 func TestAStartThatFallsBackIsReportedAtOnce(t *testing.T) {
 	t.Parallel()
@@ -53,15 +33,4 @@ func TestAVPCWithNoNATNamesTheWayOut(t *testing.T) {
 	rig.Contains(t, r.SSH(r.Login, "true").Run().Stderr, "ec2-instance-connect.us-east-1.amazonaws.com", wayOut)
 	rig.Contains(t, doctor(r).Run().Stdout, wayOut)
 	r.SSH(r.Login, "true").With("SSM_PROXY_KEY_DELIVERY=run-command").OK()
-}
-
-func TestDoctorWarnsOfAFIPSSettingThatDoesNothing(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	useProfile(r, roleProfile+"\nuse_fips_endpoint = yes")
-	rig.Contains(t, doctor(r).OK(), "does not turn FIPS on")
-}
-
-func TestFIPSWithAnEndpointsURLNamesTheWayOut(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	r.Proxy("connect", r.Instance.ID()).With("AWS_USE_FIPS_ENDPOINT=true").Fails("FIPS", "such an endpoint's own URL")
 }

@@ -35,5 +35,6 @@ func TestAnEndpointKeepsConnectionsFromAWSsOwnHosts(t *testing.T) {
 	r := parallel(t, sandbox.Options{TLS: true, Host: awsHost, Instances: []sandbox.InstanceSpec{{Name: "web"}}})
 	f := newFirewall(r)
 	r.SSH(sandbox.DefaultUser+"@web.ssm", "true").OK()
+	rig.Contains(t, f.seen(), awsHost)
 	rig.Lacks(t, f.seen(), "amazonaws")
 }

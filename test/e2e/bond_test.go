@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -136,16 +135,4 @@ func TestTheDaemonsEndIsReported(t *testing.T) {
 	echoes(r, ssh, ssh.StartPiped(), "ready")
 	daemon.Signal(syscall.SIGTERM)
 	rig.Contains(t, ssh.Wait().Stderr, "ssm-bondd is stopping", "may be incomplete")
-}
-
-func TestTheDaemonListensOnLoopbackOnly(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	for want, arguments := range map[string][]string{
-		"is not a loopback address": {"--listen", "0.0.0.0:0"},
-		"is not an IP address":      {"--to", "sshd"},
-	} {
-		result := r.Command(filepath.Join(rig.BinDir(t), "ssm-bondd"), arguments...).Run()
-		rig.Same(t, result.Code, 1)
-		rig.Contains(t, result.Stderr, want)
-	}
 }

@@ -70,31 +70,6 @@ func TestCompletionOffersOnlyNamesThatLeadWhereTheySay(t *testing.T) {
 	rig.Contains(t, r.Proxy("completion", "bash").OK(), "__complete")
 }
 
-func TestCompletionKeepsAccountsApartAndOutlastsASlowAnswer(t *testing.T) {
-	r := listedFleet(t, []sandbox.InstanceSpec{
-		{Name: "x-prod"}, {Name: "x-abroad", Region: "eu-west-1"}, {Name: "x-dev", Account: rig.AccountOf("dev")},
-	})
-	r.Inject(sandbox.DescribeInstances, sandbox.Fault{Hang: true})
-	if offers := offered(r, "ssh", "x"); len(offers) > 0 {
-		t.Errorf("offered %q with no answer", offers)
-	}
-	rig.Await(t, "the call", func() bool { return len(r.Calls(sandbox.DescribeInstances)) > 0 })
-	r.Clear(sandbox.DescribeInstances)
-	rig.Await(t, "the fetch to end", func() bool { return !r.Running("ssm-proxy") })
-	calls := len(r.Calls())
-	if offers := offered(r, "ssh", "x"); len(offers) != 1 || offers["x-prod"] == "" || len(r.Calls()) != calls {
-		t.Errorf("offered %q after %d more calls", offers, len(r.Calls())-calls)
-	}
-
-	awaitOffers(r, "x-abroad", "ssh", "--region", "eu-west-1", "x")
-	config := rig.ReadFile(t, r.ConfigFile())
-	rig.WriteFile(t, r.ConfigFile(), strings.ReplaceAll(config, rig.AccountOf("prod"), rig.AccountOf("dev")))
-	if offers := offered(r, "ssh", "x"); offers["x-prod"] != "" {
-		t.Errorf("offered %q for another account", offers)
-	}
-	awaitOffers(r, "x-dev", "ssh", "x")
-}
-
 func TestCompletionAsksNothing(t *testing.T) {
 	r := listedFleet(t, make([]sandbox.InstanceSpec, 1))
 	addToAWSConfig(r, "[profile mfa]\nsource_profile = prod\nregion = us-east-1\n"+

@@ -29,6 +29,7 @@ func TestDoctorOnAHealthyPath(t *testing.T) {
 	rig.Contains(t, doctor(r).OK(), "no target given")
 }
 
+// The scripts in cmd/ssm-proxy have the faults that need no sshd and no proxy.
 func TestDoctorFindsEachFault(t *testing.T) {
 	t.Parallel()
 	type spoiler = func(*rig.Rig)
@@ -37,46 +38,14 @@ func TestDoctorFindsEachFault(t *testing.T) {
 	edit := func(from, to string) spoiler {
 		return func(r *rig.Rig) { r.Write("config", strings.ReplaceAll(rig.ReadFile(r.T, r.SSHConfig), from, to)) }
 	}
-	secure := sandbox.Options{TLS: true}
 	for name, test := range map[string]struct {
 		options    sandbox.Options
 		spoil      spoiler
 		check, fix string
 	}{
-		"no block":   {spoil: edit(" i-?", " x-?"), check: "ssh configuration", fix: "ssm-proxy setup"},
-		"bad option": {spoil: edit("Compression", "Compresion"), check: "ssh configuration", fix: "Correct that"},
-		"moved program": {
-			spoil: edit("ProxyCommand ssm-proxy", "ProxyCommand /gone/ssm-proxy"),
-			check: "ssh configuration", fix: "ssm-proxy setup",
-		},
-		"unknown flag": {spoil: edit("connect '", "connect --porfile x '"), check: "ssh configuration", fix: "Correct it"},
-		"long socket": {
-			spoil: edit("Compression yes", "ControlMaster auto\nControlPath /tmp/"+strings.Repeat("x", 50)+"%C"),
-			check: "ssh configuration", fix: "shorten",
-		},
-		"no socket folder": {
-			spoil: edit("Compression yes", "ControlMaster auto\nControlPath /gone/%C"),
-			check: "ssh configuration", fix: "Make that folder",
-		},
-		"region in the environment": {
-			spoil: edit("ProxyCommand ", "ProxyCommand env AWS_REGION=eu-west-1 "), check: "target", fix: "may be wrong",
-		},
-		"keys turned off": {
-			spoil: edit("PubkeyAuthentication yes", "PubkeyAuthentication no"),
-			check: "ssh configuration", fix: "Keep your PubkeyAuthentication",
-		},
-		"no user":         {spoil: edit("'%r@%h'", "%h"), check: "ssh configuration", fix: "%r@%h"},
-		"key not offered": {spoil: edit("ssm-proxy/id", "other"), check: "ssh configuration", fix: "IdentityFile"},
 		"stray pub": {spoil: func(r *rig.Rig) {
 			r.Write("ssm-proxy/id.pub", rig.ReadFile(r.T, ownKey(r, "other", "ed25519")+".pub"))
 		}, check: "ssh configuration", fix: "Delete that .pub"},
-		"no credentials": {spoil: setenv("AWS_ACCESS_KEY_ID", ""), check: "credentials", fix: "aws configure"},
-		"wrong secret":   {spoil: setenv("AWS_SECRET_ACCESS_KEY", "x"), check: "credentials", fix: "Check the credentials"},
-		"no region": {spoil: func(r *rig.Rig) {
-			r.Setenv("AWS_REGION", "")
-			r.Setenv("AWS_DEFAULT_REGION", "")
-		}, check: "region", fix: "--region"},
-		"unknown CA": {options: secure, check: "endpoint ssm ", fix: "AWS_CA_BUNDLE"},
 		"dead proxy": {
 			options: sandbox.Options{TLS: true, Host: awsHost}, spoil: setenv("HTTPS_PROXY", closedPort(t)),
 			check: "endpoint ssm ", fix: "HTTPS_PROXY",
@@ -85,22 +54,6 @@ func TestDoctorFindsEachFault(t *testing.T) {
 			newFirewall(r).dropLarge.Store(true)
 			r.Setenv("SSM_PROXY_POST_QUANTUM", "on")
 		}, check: "endpoint ssm ", fix: "--post-quantum auto"},
-		"messages endpoint": {
-			spoil: setenv("SSM_PROXY_MESSAGES_ENDPOINT", "ws://"+closedPort(t)), check: "endpoint ssmmessages", fix: "network",
-		},
-		"wrong region": {spoil: setenv("SSM_PROXY_REGION", "eu-west-1"), check: "target", fix: "either may be wrong"},
-		"stopped": {
-			spoil: func(r *rig.Rig) { r.Instance.SetState(sandbox.Stopped) },
-			check: "target", fix: "--start",
-		},
-		"agent down": {
-			spoil: func(r *rig.Rig) { r.Instance.SetConnected(false) },
-			check: "agent", fix: "AmazonSSMManagedInstanceCore",
-		},
-		"start": {spoil: deny("ssm:StartSession"), check: "permissions", fix: "ssm:StartSession"},
-		"channel": {
-			spoil: deny("ssmmessages:OpenDataChannel"), check: "permissions", fix: "ssmmessages:OpenDataChannel",
-		},
 		"resume":    {spoil: deny("ssm:ResumeSession"), check: "permissions", fix: "ssm:ResumeSession"},
 		"terminate": {spoil: deny("ssm:TerminateSession"), check: "permissions", fix: "ssm:TerminateSession"},
 		"push": {

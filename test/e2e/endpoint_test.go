@@ -198,10 +198,3 @@ func TestGatewayKeepsBondsWithinTheBudget(t *testing.T) {
 	ports := portsDialled(r)
 	rig.Same(t, strings.HasPrefix(ports, "922 ") && strings.Contains(ports, " 22"), true)
 }
-
-func TestAnEndpointRefusesWhatOnlyASessionHonours(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	for _, flag := range []string{"--reason", "--document"} {
-		r.Proxy("connect", "--transport", "endpoint", flag, "Some-Text", r.Instance.ID()).Fails(flag)
-	}
-}

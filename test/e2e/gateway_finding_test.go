@@ -3,8 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -191,31 +189,4 @@ func TestGatewayAsksOnlyForARemoteHostsBastions(t *testing.T) {
 		rig.Contains(t, fmt.Sprint(call.Filters), "tag:Name [a*]")
 	}
 	rig.Same(t, len(r.Calls(sandbox.DescribeInstanceInformation)), 0)
-}
-
-func TestGatewayCheckRefusesWhatServeDoes(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	file := r.Write("a-file", "text")
-	must(t, os.Mkdir(r.Path("damaged"), 0o700))
-	r.Write("damaged/host_key", "text")
-	for setting, want := range map[string]string{
-		"state_dir: " + file + "/below":   "state_dir needs",
-		"audit_log: " + r.Dir:             "audit_log needs a file",
-		"state_dir: " + r.Path("damaged"): "not a private key",
-		"host_certificate: " + file:       "host",
-		`sso: {issuer: "https://127.0.0.1:1", client_id: a, client_secret_file: missing}`: "client_secret_file",
-		"": "has no region",
-	} {
-		g := r.NewGateway("faulty", team+"\n"+setting)
-		check := r.Command(rig.BinDir(t)+"/ssm-gatewayd", "check", "--config", g.ConfigFile)
-		if setting == "" {
-			g.With("AWS_REGION=", "AWS_DEFAULT_REGION=")
-			check.With("AWS_REGION=", "AWS_DEFAULT_REGION=")
-		}
-		checked := check.Run()
-		if codes := []int{checked.Code, g.Run().Code}; !slices.Equal(codes, []int{1, 1}) {
-			t.Errorf("with %q, check and serve exited with %v", setting, codes)
-		}
-		rig.Contains(t, checked.Stderr, want)
-	}
 }

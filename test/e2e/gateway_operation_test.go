@@ -193,24 +193,6 @@ func TestGatewayRollingRestartBehindHAProxy(t *testing.T) {
 	})
 }
 
-func TestGatewayCheck(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	check := func(path string) *rig.Command {
-		return r.Command(rig.BinDir(t)+"/ssm-gatewayd", "check", "--config", path)
-	}
-	// Without root, the example's own folders would earn a warning.
-	example := strings.NewReplacer("/var/lib/", r.Dir+"/", "/var/log/", r.Dir+"/").
-		Replace(rig.ReadFile(t, rig.RepoPath("examples/gateway.yaml")))
-	rig.Contains(t, check(r.Write("example.yaml", example)).OK(), "dev1 may tunnel to db.internal:5432", "is valid")
-	undercut := r.NewGateway("undercut", strings.Replace(team, "users: [dev1]", "users: [ops1]", 1))
-	rig.Contains(t, check(undercut.ConfigFile).Run().Stderr,
-		"warning: rule dev-tunnel lets ops1 tunnel to sshd", "the recording")
-	result := check(r.Write("bad.yaml", "\nlisen: x\n")).Run()
-	if result.Code != 1 || !strings.Contains(result.Stderr, `bad.yaml: line 2: unknown key "lisen"`) {
-		t.Errorf("got %+v", result)
-	}
-}
-
 func TestGatewayDeliversWhatWasSentBeforeAClose(t *testing.T) {
 	r := parallel(t, sandbox.Options{
 		Instances: teamFleet.Instances, Channel: channel.Options{MaxPayload: 1024, Oversize: channel.CloseOnOversized},

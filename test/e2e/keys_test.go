@@ -62,6 +62,7 @@ func TestOverlappingLoginsAcrossKeyRotations(t *testing.T) {
 	rig.Contains(t, withOldKey().Stderr, "Permission denied")
 }
 
+// internal/login shows on fake time that a prompt which outlasts the key brings a second push.
 func TestALoginHeldUpByAHostKeyPrompt(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
 	var screen rig.Output
@@ -69,11 +70,6 @@ func TestALoginHeldUpByAHostKeyPrompt(t *testing.T) {
 		"-o", "StrictHostKeyChecking=ask", r.Login, "echo in")
 	keyboard := ssh.StartOnTerminal(&screen)
 	screen.Await(t, "Are you sure")
-	// The proxy is another process, so its half of the minute has to pass for real.
-	time.Sleep(31 * time.Second)
-	if err := r.AdvanceClock(40 * time.Second); err != nil || len(r.Instance.PushedKeys(sandbox.DefaultUser)) > 0 {
-		t.Fatalf("the first push has not expired: %v", err)
-	}
 	_, _ = io.WriteString(keyboard, "yes\n")
 	if got := ssh.Wait(); got.Code != 0 || got.Stdout != "in\n" {
 		t.Errorf("got %+v", got)

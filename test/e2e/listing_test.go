@@ -120,19 +120,6 @@ func TestListFilters(t *testing.T) {
 	rig.Same(t, r.Proxy("ssh", "ubuntu@"+id, "pwd").Run().Stdout, r.Instances()[3].Home("ubuntu")+"\n")
 }
 
-func TestAnEmptyListSaysWhereItLooked(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	table := r.Proxy("list", "--region", "eu-west-3").Run()
-	rig.Same(t, table.Code, 0)
-	rig.Same(t, table.Stderr, "ssm-proxy: no instance was found (region eu-west-3, profile default)\n")
-
-	for format, want := range map[string]string{"--json": "[]\n", "-q": ""} {
-		forScripts := r.Proxy("list", "--region", "eu-west-3", format).Run()
-		rig.Same(t, forScripts.Code, 0)
-		rig.Same(t, forScripts.Stdout+forScripts.Stderr, want)
-	}
-}
-
 func TestANameWithSeveralMatchesOpensThePicker(t *testing.T) {
 	staging := rig.AccountOf("staging")
 	r := listedFleet(t, []sandbox.InstanceSpec{

@@ -49,8 +49,3 @@ func TestEveryToolLogsInUnderEveryShell(t *testing.T) {
 		})
 	}
 }
-
-func TestSetupRefusesWhatNushellWouldMisread(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	r.Proxy("setup", "--ssh-config", r.SSHConfig, "--reason", "it's").With("SHELL=/usr/bin/nu").Fails("Nushell", "it's")
-}

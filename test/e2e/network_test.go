@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -189,7 +190,13 @@ func TestThrottlingIsWaitedOut(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
 	r.Limit(sandbox.StartSession, 3, 3)
 	r.Limit(sandbox.SendSSHPublicKey, 1, 1)
+	// On a slow machine the logins alone may stay under the limit.
+	r.Inject(sandbox.StartSession, sandbox.Fault{Failure: sandbox.Throttled, Times: 1})
 	atOnce(50, func(int) { logIn(r) })
+	wasThrottled := func(call sandbox.Call) bool { return call.Outcome == "ThrottlingException" }
+	if !slices.ContainsFunc(r.Calls(sandbox.StartSession), wasThrottled) {
+		t.Error("no call was throttled")
+	}
 }
 
 func TestTwentyLoginsShareOnePush(t *testing.T) {

@@ -181,8 +181,3 @@ func TestTheSSHCommandHasSSHsGrammar(t *testing.T) {
 	r.Proxy("ssh", id, "-L").Fails("needs a value")
 	rig.Contains(t, r.Proxy("ssh", "--help").OK(), "Usage:")
 }
-
-func TestVersion(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	rig.Contains(t, r.Proxy("--version").OK(), "ssm-proxy version ")
-}

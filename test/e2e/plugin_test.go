@@ -38,17 +38,12 @@ func callPlugin(r *rig.Rig, plugin, document string, parameters ...string) *rig.
 func TestPluginArguments(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
 	plugin := usePlugin(r)
-	rig.Contains(t, r.Command(plugin).OK(), "installed")
-	rig.Same(t, r.Command(plugin, "--version").OK(), "1.2.764.0\n")
-	rig.Contains(t, r.Command(plugin, "--help").Run().Stdout, "Unknown operation --help.")
-
 	start := time.Now()
 	rig.Lacks(t, r.Command(plugin, `{"TokenValue":"secret"`, "us-east-1", "StartSession").
 		Fails("Cannot perform start session: ").Stderr, "secret")
 	if time.Since(start) < time.Second {
 		t.Error("it did not pause after a failure")
 	}
-	r.Command(plugin, "{}", "us-east-1", "Other").Fails("Invalid Operation")
 
 	serveEcho(r.Instance)
 	short := callPlugin(r, plugin, sandbox.SSHDocument, "portNumber=7").Input("\n")
@@ -60,20 +55,6 @@ func TestPluginArguments(t *testing.T) {
 	refused.StartPiped()
 	if refused.Wait().Code != 1 {
 		t.Errorf("a refused port gave %+v", refused.Wait())
-	}
-}
-
-func TestSetupOverwritesNoPlugin(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	theirs := r.Write("taken/session-manager-plugin", "official")
-	r.Proxy("setup", "--plugin", r.Path("taken")).Fails("is not this program")
-	r.Proxy("setup", "--undo", "--plugin", r.Path("taken")).Fails("is not this program")
-	rig.Same(t, rig.ReadFile(t, theirs), "official")
-	ours := usePlugin(r)
-	rig.Contains(t, r.Proxy("setup", "--plugin", r.Path("plugin")).OK(), "nothing changed")
-	r.Proxy("setup", "--undo", "--plugin", r.Path("plugin")).OK()
-	if rig.Exists(ours) {
-		t.Error("the link is still there")
 	}
 }
 

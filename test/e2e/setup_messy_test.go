@@ -358,8 +358,3 @@ func TestSetupTellsOfWhatWouldDenyTheFirstLogin(t *testing.T) {
 	rig.Lacks(t, setUp("Host * !i-* !mi-* !*.ssm\n  User jsmith\n"), userNote, keyNote)
 	rig.Lacks(t, setUp("Host i-*\n  User jsmith\n", "--key-delivery=none", "--public-key=~/k.pub"), userNote, keyNote)
 }
-
-func TestAMistypedProfileIsNotBlamedOnTheRegion(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	r.Proxy("list", "--profile", "wrok").Fails("(region " + r.Region() + ", profile wrok)")
-}

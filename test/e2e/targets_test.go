@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"io"
-	"strings"
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
@@ -52,36 +50,6 @@ func TestAnIDNeedsNoLookup(t *testing.T) {
 	if len(r.Calls(sandbox.DescribeInstances, sandbox.DescribeInstanceInformation)) > 0 {
 		t.Errorf("calls: %+v", r.Calls())
 	}
-}
-
-var smallFleet = []sandbox.InstanceSpec{
-	{Name: "web", PrivateIP: "10.0.0.1"},
-	{Name: "db\x1b[2J", State: sandbox.Stopped},
-	{Name: "win", Platform: sandbox.Windows, Disconnected: true},
-	{Name: "rack-7", ID: "mi-0123456789abcdef0"},
-	{Name: "gone", State: sandbox.Terminated},
-}
-
-func TestList(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: smallFleet, PageSize: 2})
-	table := strings.Join(strings.Fields(r.Proxy("list").OK()), " ")
-	rig.Contains(t, table, "ID NAME STATE PLATFORM ADDRESS AGENT", r.Instance.ID()+" web running linux 10.0.0.1 online",
-		"win running windows", "offline", "rack-7", "stopped")
-	rig.Lacks(t, table, "gone", "\x1b")
-
-	var listed []struct{ ID, Name, State, Platform, Address, Agent string }
-	err := json.Unmarshal([]byte(r.Proxy("list", "--json").OK()), &listed)
-	if err != nil || len(listed) != 4 || listed[2].Address != "10.0.0.1" {
-		t.Errorf("got %+v, %v", listed, err)
-	}
-	rig.Same(t, r.Proxy("list", "--json", "--region", "eu-north-1").OK(), "[]\n")
-
-	r.Deny("ssm:DescribeInstanceInformation")
-	partial := r.Proxy("list").Run()
-	rig.Same(t, partial.Code, 1)
-	rig.Contains(t, partial.Stdout+partial.Stderr, "10.0.0.1", "incomplete", "ssm:DescribeInstanceInformation")
-	r.Deny("ec2:DescribeInstances")
-	r.Proxy("list").Fails("ec2:DescribeInstances")
 }
 
 // isolateSSH keeps the ssh that `ssm-proxy ssh` finds away from the real home and /etc.

@@ -50,8 +50,8 @@ type examination struct {
 type check struct {
 	name string
 	run  func(context.Context) (finding string, err error)
-	// aside marks a check whose failure does not stand in the way of the rest.
-	aside       bool
+	// optional marks a check whose failure does not stand in the way of the rest.
+	optional    bool
 	needsTarget bool
 	onlySSH     bool // It is about the ssh program.
 	needsSSHD   bool
@@ -59,17 +59,17 @@ type check struct {
 
 func (d *examination) checks() []check {
 	return []check{
-		{name: "ssh configuration", run: d.checkSSH, aside: true, onlySSH: true},
+		{name: "ssh configuration", run: d.checkSSH, optional: true, onlySSH: true},
 		{name: "ssh upkeep", run: d.checkUpkeep, onlySSH: true},
 		{name: "settings", run: d.checkSettings},
-		{name: "other accounts", run: d.checkPlaces, aside: true},
+		{name: "other accounts", run: d.checkPlaces, optional: true},
 		{name: "credentials", run: d.checkCredentials},
 		{name: "sign-in", run: d.checkSignIn},
 		{name: "region", run: d.checkRegion},
 		{name: "endpoint ssm", run: d.checkSSMEndpoint},
 		{name: "endpoint ssmmessages", run: d.checkMessagesEndpoint},
-		{name: "endpoint ec2", run: d.checkEC2Endpoint, aside: true},
-		{name: "endpoint instance-connect", run: d.checkInstanceConnectEndpoint, aside: true, needsSSHD: true},
+		{name: "endpoint ec2", run: d.checkEC2Endpoint, optional: true},
+		{name: "endpoint instance-connect", run: d.checkInstanceConnectEndpoint, optional: true, needsSSHD: true},
 		{name: "target", run: d.checkTarget, needsTarget: true},
 		{name: "agent", run: d.checkAgent, needsTarget: true},
 		{name: "user", run: d.checkUser, needsTarget: true, needsSSHD: true},
@@ -97,7 +97,7 @@ func Run(ctx context.Context, out report.Output, request Request) error {
 	d := &examination{Request: request, out: out.Stdout, way: way, env: env, query: way.Query, access: env.Access()}
 	defer d.closeTunnel()
 
-	failure := d.runChecks(ctx)
+	failure := d.runChecks(ctx, d.plan())
 	d.noteSlowDowns()
 	if failure != nil {
 		d.say("\nFix: " + failure.Hint)
@@ -112,9 +112,9 @@ func Run(ctx context.Context, out report.Output, request Request) error {
 }
 
 // runChecks returns the first failure.
-func (d *examination) runChecks(ctx context.Context) (first *hint.Error) {
+func (d *examination) runChecks(ctx context.Context, checks []check) (first *hint.Error) {
 	blocked := false
-	for _, c := range d.plan() {
+	for _, c := range checks {
 		var finding string
 		var err error
 		switch {
@@ -134,7 +134,7 @@ func (d *examination) runChecks(ctx context.Context) (first *hint.Error) {
 		} else if err != nil {
 			failure := report.Explain(err)
 			verdict, finding = "FAIL", failure.Problem
-			blocked = !c.aside
+			blocked = !c.optional
 			first = cmp.Or(first, failure)
 		}
 		d.say(strings.TrimSpace(fmt.Sprintf("%-5s %-26s %s", verdict, c.name, finding)))

@@ -22,11 +22,11 @@ func (d *examination) plan() []check {
 	case strings.HasPrefix(prefixed, resolve.GroupPrefix):
 		group := name[len(resolve.GroupPrefix):]
 		checkGroup := func(ctx context.Context) (string, error) { return d.checkGroup(ctx, group) }
-		checks = slices.Insert(checks, indexOf(checks, "target"), check{name: "group", run: checkGroup, aside: true})
+		checks = slices.Insert(checks, indexOf(checks, "target"), check{name: "group", run: checkGroup, optional: true})
 	}
 	if d.Database != "" {
 		// A bastion needs no sshd, so this comes before the checks of a login.
-		database := check{name: "database", run: d.checkDatabase, aside: true}
+		database := check{name: "database", run: d.checkDatabase, optional: true}
 		checks = slices.Insert(checks, indexOf(checks, "target")+1, database)
 	}
 	return checks

@@ -19,9 +19,9 @@ var loggedIn = regexp.MustCompile(`^(Authenticated to |debug1: Authentication su
 // loggingInAs matches the line in which ssh -v names the user that it has settled on.
 var loggingInAs = regexp.MustCompile(`^debug1: Authenticating to \S+ as '(.*)'$`)
 
-// aside matches the lines of ssh -v that never explain a failure. From OpenSSH 10.1, those
+// noise matches the lines of ssh -v that never explain a failure. From OpenSSH 10.1, those
 // with stars warn that the server has no post-quantum key exchange.
-var aside = regexp.MustCompile(`^(debug|OpenSSH_|\*\* )`)
+var noise = regexp.MustCompile(`^(debug|OpenSSH_|\*\* )`)
 
 // checkSSHLogin has the user's own ssh log in. It runs no command and forwards nothing.
 func (d *examination) checkSSHLogin(ctx context.Context) (string, error) {
@@ -68,7 +68,7 @@ func (d *examination) checkSSHLogin(ctx context.Context) (string, error) {
 		if match := loggingInAs.FindStringSubmatch(line); match != nil {
 			user = match[1]
 		}
-		if line != "" && !aside.MatchString(line) {
+		if line != "" && !noise.MatchString(line) {
 			said = append(said, line)
 		}
 	}

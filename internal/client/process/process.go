@@ -15,9 +15,9 @@ func ParentArguments() []string { return Arguments(os.Getppid()) }
 
 // callerKey identifies the ssh that runs us. The start time tells it from an earlier process with the same id,
 // and the host name from one on another machine that shares the home folder.
-var callerKey = sync.OnceValue(func() string { return keyOf(CallerID()) })
+var callerKey = sync.OnceValue(func() string { return keyOf(CallerID(), startTime(CallerID())) })
 
-func keyOf(id int) string {
+func keyOf(id int, started string) string {
 	host, _ := os.Hostname()
-	return statedir.Name(host, strconv.Itoa(id), startTime(id))
+	return statedir.Name(host, strconv.Itoa(id), started)
 }

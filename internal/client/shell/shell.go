@@ -47,6 +47,16 @@ func (r Request) askingForExitCode() Request {
 	return r
 }
 
+// isShell tells a shell, which ends only when it is told to, from a command.
+func (r Request) isShell(to target.Target, sessionType string) bool {
+	if to.Kind == target.Container && r.Document == "" {
+		return len(r.Parameters) == 0 // To the agent, ECS Exec's shell is one more command.
+	}
+	// Without encryption a shell has no handshake to say what it is.
+	byDefault := r.Document == "" || r.Document == defaultDocument
+	return sessionType == "Standard_Stream" || sessionType == "" && byDefault
+}
+
 // Run joins the terminal to a shell, until that ends or a signal comes.
 func Run(env *cli.Env, request Request) error {
 	if err := env.Options.NeedSessions("shell"); err != nil {
@@ -118,16 +128,8 @@ func relay(
 	if err := refusePort(conn, request.Document); err != nil {
 		return err
 	}
-	kind := conn.Handshake().SessionType
-	// Without encryption a shell has no handshake to say what it is.
-	byDefault := request.Document == "" || request.Document == defaultDocument
-	isShell := kind == "Standard_Stream" || kind == "" && byDefault
-	if to.Kind == target.Container && request.Document == "" {
-		// To the agent, ECS Exec's shell is one more command.
-		isShell = len(request.Parameters) == 0
-	}
 	return local.Relay(conn, console.Session{
-		IsShell:              isShell,
+		IsShell:              request.isShell(to, conn.Handshake().SessionType),
 		SeparateOutputStream: request.Parameters[exitCodeParameter],
 		Warn:                 warn,
 	})
