@@ -98,3 +98,15 @@ func TestPickLeavesNoReadBehind(t *testing.T) {
 		d.expectNoReadLeft()
 	}
 }
+
+func TestPickRedrawsAfterAResize(t *testing.T) {
+	d := newFakeTerminal(t)
+	go func() {
+		_, _ = d.screen.ReadString('?')
+		_ = syscall.Kill(os.Getpid(), syscall.SIGWINCH)
+		d.onSeeing(func() { d.press("\r") })
+	}()
+	if _, err := d.Pick(t.Context(), "which?", []picker.Choice{{Row: "a"}}); err != nil {
+		t.Error(err)
+	}
+}
