@@ -67,7 +67,7 @@ func TestNoTagTakesTheGroupOfASplitOne(t *testing.T) {
 // A node reports its own address.
 func TestAnAddressIsNeverATemplateOfItsOwn(t *testing.T) {
 	host := tagged(1, "K", "v")
-	host.Instance.Facts.PrivateIP = "{{ 1 }}"
+	host.Instance.PrivateIP = "{{ 1 }}"
 	printed, err := json.Marshal(host.vars()["ssm_address"])
 	if want := `{"__ansible_unsafe":"{{ 1 }}"}`; err != nil || string(printed) != want {
 		t.Errorf("got %s, %v", printed, err)

@@ -74,7 +74,8 @@ func (s system) installSSHD(home string) string {
 	rig.WriteFile(t, dir+"/group", fmt.Sprintf("users:x:%d:\n", os.Getgid()))
 	must(t, os.Symlink(tools.Need(t, "libnss_wrapper.so"), dir+"/nss.so"))
 	script := fmt.Sprintf("#!/bin/sh\nLD_PRELOAD=%s/nss.so NSS_WRAPPER_PASSWD=%[1]s/passwd "+
-		"NSS_WRAPPER_GROUP=%[1]s/group exec %s \"$@\"\n", safetext.QuoteShell(dir), safetext.QuoteShell(tools.Need(t, "sshd")))
+		"NSS_WRAPPER_GROUP=%[1]s/group exec %s \"$@\"\n",
+		safetext.QuoteShell(dir), safetext.QuoteShell(tools.Need(t, "sshd")))
 	must(t, os.WriteFile(filepath.Join(s.bin, "sshd"), []byte(script), 0o700))
 	// If that sshd was only unpacked, the sandbox looks here for the programs that it is split into.
 	must(t, os.Mkdir(s.checkout+"/.tools", 0o700))
