@@ -78,7 +78,7 @@ func (p Pins) fromConsole(ctx context.Context, to target.Target) ([]ssh.PublicKe
 		defer cancel()
 		attested, err = sshkeys.ConsoleHostKeys(ctx, config, to.ID)
 	}
-	if denied := awsapi.IsDenied(err) && awsapi.IsCall(err, "GetConsoleOutput"); err != nil && !denied {
+	if denied := awsapi.IsDenied(err) && !awsapi.FromOtherCall(err, "GetConsoleOutput"); err != nil && !denied {
 		return nil, fmt.Errorf("%w: %w", ErrConsoleFailed, err)
 	}
 	return attested, nil

@@ -64,13 +64,8 @@ func untrusted(err error) bool {
 	return ok
 }
 
-// IsCall reports whether an error comes from an operation itself, and not from a call made on its behalf,
-// such as one for credentials.
-func IsCall(err error, operation string) bool {
+// FromOtherCall reports whether an error comes from a call other than the operation, such as one for credentials.
+func FromOtherCall(err error, operation string) bool {
 	call, ok := errors.AsType[*smithy.OperationError](err)
-	if !ok {
-		return false
-	}
-	_, nested := errors.AsType[*smithy.OperationError](call.Err)
-	return call.OperationName == operation && !nested
+	return ok && (call.OperationName != operation || FromOtherCall(call.Err, operation))
 }

@@ -28,7 +28,7 @@ const (
 
 // IsThrottledStart reports whether an error is the throttling of StartSession.
 func IsThrottledStart(err error) bool {
-	return awsapi.IsThrottled(err) && awsapi.IsCall(err, "StartSession")
+	return awsapi.IsThrottled(err) && !awsapi.FromOtherCall(err, "StartSession")
 }
 
 // start calls StartSession, and waits for the target as the settings allow. The caller must then open the
