@@ -125,7 +125,7 @@ func TestNothingStartsThatCannotBeAudited(t *testing.T) {
 		wantWorks(t, ann)
 		bob := f.connect("bob", f.bob)
 		f.wantMetric("connections 2")
-		must(t, f.gateway.auditLog.file.Close())
+		must(t, f.gateway.access.Audit.Close())
 
 		equal(t, "status", execute(ann, "echo unaudited", "").status, -1)
 		equal(t, "commands", len(f.aws.calls().commands), 1)
@@ -161,7 +161,7 @@ func TestNothingStartsThatCannotBeRecorded(t *testing.T) {
 		client := f.connect(webRoute, f.ann)
 		equal(t, "status", execute(client, "echo unrecorded", "").status, -1)
 		equal(t, "commands", len(f.aws.calls().commands), 0)
-		equal(t, "reason", f.last(audit.Close).Reason, errCannotRecord.Error())
+		equal(t, "reason", f.last(audit.Close).Reason, reasonCannotRecord)
 		f.wantMetric(`write_errors_total{file="recording"} 1`)
 	})
 }

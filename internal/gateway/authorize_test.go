@@ -10,6 +10,7 @@ import (
 	"github.com/aws/smithy-go"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -45,7 +46,7 @@ func TestDeniedLoginsStartNothingAndRevealNothing(t *testing.T) {
 		detail, instance string
 		lookups          int
 	}{
-		{osUser: "root", name: "web-1", detail: "no rule grants that account or port"},
+		{osUser: "root", name: "web-1", detail: "no rule grants that OS user or port"},
 		{osUser: "ec2-user", name: "db-1", detail: "no rule covers the instance", instance: dbID, lookups: 1},
 		{osUser: "ec2-user", name: "web-9", detail: target.ErrNotFound.Error(), lookups: 1},
 	} {
@@ -78,7 +79,7 @@ func TestDeniedTunnelsStartNothing(t *testing.T) {
 			wantRejection(t, err, ssh.Prohibited, "bob may not tunnel")
 		}
 		_, err := client.Dial("tcp", "web-1:0")
-		wantRejection(t, err, ssh.Prohibited, noDestination)
+		wantRejection(t, err, ssh.Prohibited, access.NoDestination)
 		_, err = f.connect("bob", f.certify("bob")).Dial("tcp", "web-1:7")
 		wantRejection(t, err, ssh.Prohibited, "bob may not tunnel")
 
@@ -90,7 +91,7 @@ func TestDeniedTunnelsStartNothing(t *testing.T) {
 
 func TestACommandWithNoRouteOrABadOneFails(t *testing.T) {
 	run(t, baseRules, func(t *testing.T, f *fixture) {
-		for route, message := range map[string]string{"ann": "nothing was run", "ec2-user+": "ACCOUNT+INSTANCE"} {
+		for route, message := range map[string]string{"ann": "nothing was run", "ec2-user+": "USER+INSTANCE"} {
 			ran := execute(f.connect(route, f.ann), "echo hello", "")
 			equal(t, "status", ran.status, 255)
 			contains(t, ran.stderr, message)

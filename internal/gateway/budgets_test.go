@@ -25,7 +25,7 @@ const mib = 1 << 20
 
 func (f *fixture) held() budget.Usage {
 	synctest.Wait()
-	return f.gateway.limits.budget.Total()
+	return f.gateway.access.Limits.Budget.Total()
 }
 
 // flood writes until that fails, and counts what was taken.
@@ -153,19 +153,21 @@ func TestTheGuardEndsConnectionsOfTheHeaviestUser(t *testing.T) {
 			f.connect("bob", f.bob)
 		}
 		f.wantMetric("connections 9")
+		t.Setenv("GOMEMLIMIT", "off") // The guard then leaves this process's limit alone.
 		inUse := int64(700 * mib)
-		guard := &memoryGuard{
-			config: f.gateway.config.Load, ledger: f.gateway.limits.budget, logger: zap.NewNop(),
-			inUse: func() int64 { return inUse },
-		}
-		guard.check()
+		guard := func() { f.gateway.access.Limits.GuardMemory(func() int64 { return inUse }, zap.NewNop()) }
+		guard()
 		f.wantMetric("connections 9")
 
 		inUse = 900 * mib
-		guard.check()
+		guard()
 		time.Sleep(10 * time.Second)
 		f.wantMetric("connections 7")
 		contains(t, f.last(audit.Close).Reason, "ran out of memory")
 		wantWorks(t, other)
 	})
 }
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }

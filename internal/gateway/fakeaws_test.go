@@ -22,6 +22,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
@@ -97,13 +98,13 @@ func newFakeAWS() *fakeAWS {
 	}
 }
 
-func (f *fakeAWS) cloud() *cloud {
-	return &cloud{
-		configs:  awsapi.Fixed(aws.Config{Region: "eu-west-1"}),
-		resolver: resolve.Resolver{Catalog: f},
-		servicesFor: func(_ *config.Config, _, reason string, _ datachannel.Allowance) services {
+func (f *fakeAWS) cloud() *reach.Cloud {
+	return &reach.Cloud{
+		Configs:  awsapi.Fixed(aws.Config{Region: "eu-west-1"}),
+		Resolver: resolve.Resolver{Catalog: f},
+		ServicesFor: func(_ *config.Config, _, reason string, _ datachannel.Allowance) reach.Services {
 			f.record(func(c *calls) { c.reasons = append(c.reasons, reason) })
-			return services{configs: noConsole{}, transport: f, pusher: f}
+			return reach.Services{Configs: noConsole{}, Transport: f, Pusher: f}
 		},
 	}
 }
@@ -112,7 +113,8 @@ func (f *fakeAWS) cloud() *cloud {
 type noConsole struct{}
 
 func (noConsole) Config(context.Context, target.Scope) (aws.Config, error) {
-	return aws.Config{}, &smithy.GenericAPIError{Code: "UnauthorizedOperation"}
+	denial := &smithy.GenericAPIError{Code: "UnauthorizedOperation"}
+	return aws.Config{}, &smithy.OperationError{ServiceID: "EC2", OperationName: "GetConsoleOutput", Err: denial}
 }
 
 func (f *fakeAWS) record(change func(*calls)) {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 )
 
 // serveSSH is an instance's sshd. It accepts only a key that was pushed for the user within the last minute.
@@ -30,7 +32,7 @@ func (f *fakeAWS) serveSSH(socket net.Conn, instanceID string) {
 	}
 	go func() {
 		for message := range requests {
-			if isKeepAlive(message) {
+			if sshconn.IsKeepAlive(message) {
 				f.record(func(c *calls) { c.keepAlives++ })
 			}
 			_ = message.Reply(message.Type == "tcpip-forward", nil)
@@ -59,14 +61,14 @@ func echo(channel ssh.Channel, messages <-chan *ssh.Request) {
 func (f *fakeAWS) serveSession(conn ssh.Conn, channel ssh.Channel, messages <-chan *ssh.Request) {
 	for message := range messages {
 		_ = message.Reply(message.Type != "subsystem", nil)
-		var payload commandPayload
+		var payload sshconn.Command
 		if message.Type != "exec" || ssh.Unmarshal(message.Payload, &payload) != nil {
 			continue
 		}
 		f.record(func(c *calls) { c.commands = append(c.commands, payload.Command) })
 		go func() {
 			status := runCommand(conn, channel, payload.Command)
-			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(exitStatusPayload{Status: status}))
+			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(sshconn.ExitStatus{Status: status}))
 			_ = channel.Close()
 		}()
 	}

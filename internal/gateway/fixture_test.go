@@ -179,7 +179,7 @@ func handshake(socket net.Conn, user string, hostKey ssh.Signer, offered ...ssh.
 }
 
 func (f *fixture) tryConnect(route string, offered ...ssh.Signer) (*ssh.Client, error) {
-	return handshake(f.socket(), route, f.gateway.hostKey, offered...)
+	return handshake(f.socket(), route, f.gateway.sshd.HostKey, offered...)
 }
 
 func (f *fixture) connect(route string, key ssh.Signer) *ssh.Client {

@@ -1,5 +1,5 @@
-// Package gateway is an SSH server whose only way out is an SSM session to an
-// instance that a rule allows.
+// Package gateway starts, reloads and drains ssm-gatewayd: an SSH server whose only way out is an SSM session
+// to an instance that a rule allows.
 package gateway
 
 import (
@@ -16,32 +16,27 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/metrics"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshd"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // Gateway is a running server.
 type Gateway struct {
-	logger      *zap.Logger
-	hostKey     ssh.Signer
-	auditLog    *auditLog
-	cloud       *cloud
-	limits      *limits
-	metrics     *metrics
-	objects     store.Store
-	records     records
-	signIns     *auth.Finder
-	health      health
-	connections registry
-	operators   operators
-
-	hostCertificate   atomic.Pointer[hostCertificate]
-	providerTransport http.RoundTripper
-	pendingSignIns    tally // for each source, and under "" in all
-	reloaded          chan struct{}
+	logger  *zap.Logger
+	access  *access.Manager
+	sshd    *sshd.Server
+	objects store.Store
+	health  health
 
 	// firstConfig has the addresses and paths, which last until a restart.
 	firstConfig *config.Config
@@ -51,13 +46,19 @@ type Gateway struct {
 	admin        *http.Server // nil if there is none
 	adminAddress string
 
-	// The end of life ends every connection.
-	life *lifetime
+	// stop cancels ctx, which ends every connection. served is closed once the last has ended.
+	ctx    context.Context
+	stop   context.CancelCauseFunc
+	served chan struct{}
+
+	// The writers outlast the connections, so that the last of them reach the store.
+	writers     sync.WaitGroup
+	stopWriters context.CancelFunc
 }
 
 // Start listens, and serves until Drain.
 func Start(cfg *config.Config, logger *zap.Logger) (*Gateway, error) {
-	g, err := start(cfg, logger, newCloud(cfg, logger), net.Listen)
+	g, err := start(cfg, logger, reach.NewCloud(cfg, logger), net.Listen)
 	if err != nil {
 		return nil, err
 	}
@@ -67,15 +68,15 @@ func Start(cfg *config.Config, logger *zap.Logger) (*Gateway, error) {
 
 type listenFunc func(network, address string) (net.Listener, error)
 
-func start(cfg *config.Config, logger *zap.Logger, cloud *cloud, listen listenFunc) (*Gateway, error) {
+func start(cfg *config.Config, logger *zap.Logger, cloud *reach.Cloud, listen listenFunc) (*Gateway, error) {
 	if err := os.MkdirAll(cfg.StateDir, 0o700); err != nil {
 		return nil, err
 	}
-	hostKey, err := loadHostKey(cfg)
+	hostKey, err := sshd.LoadHostKey(cfg)
 	if err != nil {
 		return nil, err
 	}
-	if err := cloud.check(cfg); err != nil {
+	if err := cloud.Check(cfg); err != nil {
 		return nil, err
 	}
 	objects, err := openCheckedStore(cfg, logger)
@@ -91,67 +92,44 @@ func start(cfg *config.Config, logger *zap.Logger, cloud *cloud, listen listenFu
 		return nil, errors.Join(err, auditFile.Close())
 	}
 
-	metrics := newMetrics()
-	book := history.NewPublisher(objects)
-	g := &Gateway{
-		logger:      logger,
-		hostKey:     hostKey,
-		auditLog:    &auditLog{file: auditFile, ledger: book, metrics: metrics, logger: logger},
-		cloud:       cloud,
-		metrics:     metrics,
-		objects:     objects,
-		signIns:     auth.NewFinder(objects),
-		operators:   operators{ledger: book, life: newLifetime(context.Background())},
-		firstConfig: cfg,
-		listener:    listener,
-		life:        newLifetime(context.Background()),
-
-		providerTransport: http.DefaultTransport,
-		reloaded:          make(chan struct{}, 1),
+	g := &Gateway{logger: logger, objects: objects, firstConfig: cfg, listener: listener, served: make(chan struct{})}
+	g.health.logger = logger
+	g.config.Store(cfg)
+	g.access = access.NewManager(access.Services{
+		Config:  g.config.Load,
+		Cloud:   cloud,
+		Limits:  limits.New(g.config.Load),
+		Pins:    pins.New(objects, cfg.StateDir),
+		Archive: recording.NewArchive(objects, cfg.StateDir, func() config.Recordings { return g.config.Load().Recordings }),
+		Audit:   auditFile,
+		History: history.NewPublisher(objects),
+		Metrics: metrics.New(),
+		Logger:  logger,
+	})
+	g.sshd = &sshd.Server{
+		Access: g.access, HostKey: hostKey, Logger: logger,
+		Objects: objects, SignIns: auth.NewFinder(objects), ProviderTransport: http.DefaultTransport,
 	}
-	if err := g.loadCredentials(cfg); err != nil {
+	if err := g.sshd.LoadCredentials(cfg); err != nil {
 		return nil, errors.Join(err, listener.Close(), auditFile.Close())
 	}
-	g.health.logger = logger
-	g.limits = newLimits(g.config.Load)
-	metrics.watchBudget(g.limits.budget)
-	g.config.Store(cfg)
+	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	g.watchReadiness()
 	if err := g.startAdmin(cfg.AdminListen, listen); err != nil {
-		g.life.end(err)
+		g.stop(err)
 		return nil, errors.Join(err, listener.Close(), auditFile.Close())
 	}
-	g.keepRecords()
-	g.serveOperators()
-	g.life.workers.Go(g.accept)
-	go g.watchExpiries()
-	go g.sweepSignIns()
-	go returnMemory(g.life.ctx, &g.connections)
+	g.startJobs()
+	go func() {
+		defer close(g.served)
+		g.sshd.Serve(g.ctx, listener)
+	}()
 	logger.Info("listening",
 		zap.Stringer("ssh", listener.Addr()),
 		zap.String("admin", g.adminAddress),
-		zap.String("replica", book.Name()),
+		zap.String("replica", g.access.History.Name()),
 		zap.String("host_key", ssh.FingerprintSHA256(hostKey.PublicKey())))
 	return g, nil
-}
-
-func (g *Gateway) accept() {
-	for {
-		socket, err := g.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			g.logger.Warn("cannot accept a connection", zap.Error(err))
-			time.Sleep(acceptRetryDelay)
-			continue
-		}
-		g.life.workers.Go(func() {
-			if client := g.authenticate(socket); client != nil {
-				newConnection(g, client).serve()
-			}
-		})
-	}
 }
 
 // Reload swaps the configuration whole, and ends the connections that it does not
@@ -159,15 +137,15 @@ func (g *Gateway) accept() {
 func (g *Gateway) Reload(load func() (*config.Config, error)) {
 	err := g.swapConfig(load)
 	// This comes second, so that a disk that hangs cannot hold a revocation up.
-	if err := g.auditLog.file.Reopen(); err != nil {
+	if err := g.access.Audit.Reopen(); err != nil {
 		g.logger.Error("cannot reopen the audit log; still writing to the old file", zap.Error(err))
 	}
 	if err != nil {
-		g.metrics.reloads.WithLabelValues("failed").Inc()
+		g.access.Metrics.Reloads.WithLabelValues("failed").Inc()
 		g.logger.Error("keeping the old configuration", zap.Error(err))
 		return
 	}
-	g.metrics.reloads.WithLabelValues("ok").Inc()
+	g.access.Metrics.Reloads.WithLabelValues("ok").Inc()
 	g.logger.Info("reloaded the configuration")
 }
 
@@ -176,10 +154,10 @@ func (g *Gateway) swapConfig(load func() (*config.Config, error)) error {
 	if err != nil {
 		return err
 	}
-	if err := g.cloud.checkRegions(cfg); err != nil {
+	if err := g.access.Cloud.CheckRegions(cfg); err != nil {
 		return err
 	}
-	if err := g.loadCredentials(cfg); err != nil {
+	if err := g.sshd.LoadCredentials(cfg); err != nil {
 		return err
 	}
 	if needsRestart(g.firstConfig, cfg) {
@@ -187,8 +165,7 @@ func (g *Gateway) swapConfig(load func() (*config.Config, error)) error {
 		g.logger.Warn("changes to listen, admin_listen, state_dir, store, audit_log and host_key wait for a restart")
 	}
 	g.config.Store(cfg)
-	g.connections.recheck()
-	g.noteReload()
+	g.access.Recheck()
 	return nil
 }
 
@@ -203,6 +180,9 @@ func needsRestart(first, next *config.Config) bool {
 
 var errShuttingDown = errors.New("the gateway is shutting down")
 
+// stopTimeout bounds a shutdown when connections are stuck on the disk.
+const stopTimeout = 10 * time.Second
+
 // Drain fails readiness, stops listening, and lets connections finish until the
 // drain timeout or the end of ctx. It returns once every SSM session has ended.
 func (g *Gateway) Drain(ctx context.Context) error {
@@ -216,30 +196,21 @@ func (g *Gateway) Drain(ctx context.Context) error {
 	}
 	_ = g.listener.Close()
 
-	finished := make(chan struct{})
-	go func() {
-		g.life.workers.Wait()
-		close(finished)
-	}()
 	select {
-	case <-finished:
+	case <-g.served:
 	case <-time.After(time.Duration(cfg.DrainTimeout)):
 	case <-ctx.Done():
 	}
 
-	g.life.end(errShuttingDown)
+	g.stop(errShuttingDown)
 	select {
-	case <-finished:
+	case <-g.served:
 	case <-time.After(stopTimeout):
 		return errors.New("some connections did not end; the audit log or the state folder may be stuck")
 	}
-	// Both write to the store, and together must fit in the time that is left before a kill.
-	var lastWrites sync.WaitGroup
-	lastWrites.Go(g.stopOperators)
-	lastWrites.Go(g.stopRecords)
-	lastWrites.Wait()
+	g.flush()
 	if g.admin != nil {
 		_ = g.admin.Close()
 	}
-	return g.auditLog.file.Close()
+	return g.access.Audit.Close()
 }

@@ -50,10 +50,10 @@ func TestKeepAlivesReachTheInstance(t *testing.T) {
 
 func TestTheCauseOfAnEndReachesTheClientAndTheAuditLog(t *testing.T) {
 	for cause, end := range map[string]func(*fixture){
-		errNoLongerAllowed.Error(): func(f *fixture) { f.reload(strings.Replace(baseRules, "[ann]", "[bob]", 1)) },
-		errShuttingDown.Error():    func(f *fixture) { f.drain(f.t.Context()) },
-		errInstanceHungUp.Error():  func(f *fixture) { _ = f.aws.calls().streams[0].far.Close() },
-		"lost the instance: ":      func(f *fixture) { _ = f.aws.calls().streams[0].far.Reset() },
+		reasonNoLongerAllowed:   func(f *fixture) { f.reload(strings.Replace(baseRules, "[ann]", "[bob]", 1)) },
+		errShuttingDown.Error(): func(f *fixture) { f.drain(f.t.Context()) },
+		reasonInstanceHungUp:    func(f *fixture) { _ = f.aws.calls().streams[0].far.Close() },
+		"lost the instance: ":   func(f *fixture) { _ = f.aws.calls().streams[0].far.Reset() },
 	} {
 		t.Run(cause, func(t *testing.T) {
 			run(t, baseRules, func(t *testing.T, f *fixture) {
@@ -200,7 +200,7 @@ func TestARefusedSubsystemLeavesRoomForACommand(t *testing.T) {
 	run(t, withLogin("record: true"), func(t *testing.T, f *fixture) {
 		session := f.session(f.connect(webRoute, f.ann))
 		equal(t, "refused", session.RequestSubsystem("sftp") != nil, true)
-		equal(t, "reason", f.last(audit.Close).Reason, errInstanceRefused.Error())
+		equal(t, "reason", f.last(audit.Close).Reason, reasonInstanceRefused)
 		must(t, session.Run("echo hello"))
 		equal(t, "recorded", f.last(audit.Channel).Recording != "", true)
 	})
@@ -247,7 +247,7 @@ func TestAFailedSecondPushIsAudited(t *testing.T) {
 func TestAFloodOfFilesIsSlowedAndAllAudited(t *testing.T) {
 	run(t, baseRules, func(t *testing.T, f *fixture) {
 		// The burst is used up first, so that the test need not write as many lines.
-		f.gateway.auditLog.filePaces.of("ann").AllowN(time.Now(), fileEventBurst)
+		f.gateway.access.Limits.FileEvents("ann").AllowN(time.Now(), fileEventBurst)
 		const (
 			greeting = "\x00\x00\x00\x05\x01\x00\x00\x00\x03"
 			removal  = "\x00\x00\x00\x0a\x0d\x00\x00\x00\x01\x00\x00\x00\x01a"

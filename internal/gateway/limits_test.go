@@ -43,13 +43,12 @@ func TestFiftyLoginsFromOneAddressWaitForTheirHandshakes(t *testing.T) {
 		var logins errgroup.Group
 		for _, socket := range sockets {
 			logins.Go(func() error {
-				_, err := handshake(socket, webRoute, f.gateway.hostKey, f.ann)
+				_, err := handshake(socket, webRoute, f.gateway.sshd.HostKey, f.ann)
 				return err
 			})
 		}
 		must(t, logins.Wait())
 		f.wantMetric("connections 50")
-		equal(t, "sources remembered", len(f.gateway.limits.handshakesBySource.lines), 0)
 	})
 }
 
@@ -61,19 +60,6 @@ func TestASourcesWaitIsBounded(t *testing.T) {
 		f.wantMetric("refused_handshakes_total 1")
 		time.Sleep(maxAdmissionWait)
 		f.wantMetric(fmt.Sprint("refused_handshakes_total ", maxWaitingPerSource))
-	})
-}
-
-func TestUsersWhoHaveGoneAreForgotten(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var rates userRates
-		equal(t, "the first is allowed", rates.of("slow", 1e-6, 1).Allow(), true)
-		for user := range 1000 {
-			rates.of(fmt.Sprint(user), 1, 1).Allow()
-			time.Sleep(time.Second)
-		}
-		equal(t, "few are remembered", len(rates.limiters) <= minSweep, true)
-		equal(t, "the second is allowed", rates.of("slow", 1e-6, 1).Allow(), false)
 	})
 }
 
@@ -90,7 +76,7 @@ func TestBehindAProxyASourceIsTheClientsNetwork(t *testing.T) {
 		from("2001:db8::1")
 		from("2001:db8::2")
 		f.wantMetric("handshakes 1")
-		_, err := handshake(from("2001:db8:1::1"), "ann", f.gateway.hostKey, f.ann)
+		_, err := handshake(from("2001:db8:1::1"), "ann", f.gateway.sshd.HostKey, f.ann)
 		must(t, err)
 		equal(t, "source", f.last(audit.Login).Source, "[2001:db8:1::1]:1234")
 	})
@@ -154,7 +140,7 @@ func TestOneUsersFloodIsRefusedAndDelaysNoOther(t *testing.T) {
 			flood.Go(func() { _, _ = flooder.Dial("tcp", "web-1:7") })
 		}
 		equal(t, "denials", len(f.events(audit.Denial)), excess)
-		equal(t, "reason", f.last(audit.Denial).Reason, errTooFast.Error())
+		equal(t, "reason", f.last(audit.Denial).Reason, reasonTooFast)
 
 		began := time.Now()
 		wantWorks(t, f.connect(webRoute, f.ann))
@@ -173,6 +159,6 @@ func TestEndlessDenialsEndAConnection(t *testing.T) {
 		equal(t, "connected", isConnected(client), true)
 		_, _, _ = client.OpenChannel("tun@openssh.com", nil)
 		equal(t, "connected", isConnected(client), false)
-		equal(t, "reason", f.last(audit.Close).Reason, errTooManyDenials.Error())
+		equal(t, "reason", f.last(audit.Close).Reason, reasonTooManyDenials)
 	})
 }

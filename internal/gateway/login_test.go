@@ -9,6 +9,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 )
 
 func TestALoginPassesStreamsAndStatus(t *testing.T) {
@@ -57,7 +59,7 @@ func TestASessionThatNeverOpensFailsTheLogin(t *testing.T) {
 		began := time.Now()
 		ran := execute(f.connect(webRoute, f.ann), "echo hello", "")
 		contains(t, ran.stderr, "cannot log in to the instance")
-		equal(t, "wait", time.Since(began), openTimeout)
+		equal(t, "wait", time.Since(began), limits.OpenTimeout)
 	})
 }
 
@@ -103,7 +105,7 @@ func TestASessionThatNeverStartsIsClosed(t *testing.T) {
 		f.session(client)
 		f.startCat(client)
 		f.wantMetric("channels 2")
-		time.Sleep(startTimeout)
+		time.Sleep(sshconn.StartTimeout)
 		f.wantMetric("channels 1")
 	})
 }

@@ -42,9 +42,9 @@ func (f *fixture) addAPIs() {
 }
 
 func (f *fixture) stopInstance(id string) {
-	for _, found := range f.aws.instances {
+	for i, found := range f.aws.instances {
 		if found.ID == id {
-			found.Facts.State = "stopped"
+			f.aws.instances[i].State = "stopped"
 		}
 	}
 }
@@ -185,7 +185,7 @@ func TestConnectionsToARemoteHostShareALookup(t *testing.T) {
 				equal(t, "instance", f.last(audit.Failure).Instance, webID)
 			}
 			equal(t, "lookups", f.aws.calls().lookups, round+1)
-			time.Sleep(listingLife + time.Second)
+			time.Sleep(cacheTTL + time.Second)
 		}
 	})
 }

@@ -25,7 +25,7 @@ func TestADisconnectEndsOneUsersConnectionsInTime(t *testing.T) {
 
 		equal(t, "ann is connected", isConnected(ann) || isConnected(idle), false)
 		equal(t, "bob is connected", isConnected(bob), true)
-		equal(t, "reason", f.last(audit.Close).Reason, errDisconnected.Error())
+		equal(t, "reason", f.last(audit.Close).Reason, reasonDisconnected)
 		tally, err := history.Count(t.Context(), f.gateway.objects, order)
 		must(t, err)
 		equal(t, "connections", tally.Connections, 2)

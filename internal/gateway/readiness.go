@@ -10,7 +10,22 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+)
+
+const (
+	// quickProbeInterval is for checks that cost nothing while all is well.
+	quickProbeInterval = time.Second
+	// slowProbeInterval is for checks that use the disk or the network. It is about a load balancer's own.
+	slowProbeInterval = 5 * time.Second
+	// firstProbeWait lets a healthy gateway be ready as soon as it listens, and holds no other up for long.
+	firstProbeWait = 2 * time.Second
+	// credentialsTimeout covers the SDK's retries.
+	credentialsTimeout = 20 * time.Second
+	// memoryGuardInterval is too short for a fast network to fill the last eighth of 1 GiB.
+	memoryGuardInterval = 250 * time.Millisecond
 )
 
 // A probe returns what is wrong with one part, or nothing. Anyone may read the problem, but the
@@ -29,25 +44,11 @@ func (g *Gateway) watch(part string, interval time.Duration, check probe) {
 	go func() {
 		run()
 		close(checked)
-		repeat(g.life.ctx, interval, run)
+		every(g.ctx, interval, run)
 	}()
 	select {
 	case <-checked:
 	case <-time.After(firstProbeWait):
-	}
-}
-
-// repeat runs work after each interval, until the end of ctx.
-func repeat(ctx context.Context, interval time.Duration, work func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			work()
-		}
 	}
 }
 
@@ -57,18 +58,18 @@ func (g *Gateway) watchReadiness() {
 	g.watch("audit log", quickProbeInterval, g.probeAuditLog)
 	g.watch("budget", quickProbeInterval, g.probeBudget)
 	g.watch("AWS credentials", slowProbeInterval, g.probeCredentials)
-	go repeat(g.life.ctx, quickProbeInterval, g.auditLog.file.Recover)
+	g.watch("recordings", quickProbeInterval, g.probeRecordings)
+	go every(g.ctx, quickProbeInterval, g.access.Audit.Recover)
 }
 
 // watchProcess watches what belongs to the whole process, and so to only one gateway in it.
 func (g *Gateway) watchProcess() {
 	g.watch("spool", slowProbeInterval, probeSpool)
-	guard := newMemoryGuard(g.config.Load, g.limits.budget, g.logger)
-	go repeat(g.life.ctx, memoryGuardInterval, guard.check)
+	go every(g.ctx, memoryGuardInterval, func() { g.access.Limits.GuardMemory(limits.LiveMemory, g.logger) })
 }
 
 func (g *Gateway) probeAuditLog() (string, error) {
-	err := g.auditLog.file.Err()
+	err := g.access.Audit.Err()
 	if err == nil {
 		return "", nil
 	}
@@ -76,28 +77,20 @@ func (g *Gateway) probeAuditLog() (string, error) {
 }
 
 func (g *Gateway) probeCredentials() (string, error) {
-	ctx, cancel := context.WithTimeout(g.life.ctx, credentialsTimeout)
+	ctx, cancel := context.WithTimeout(g.ctx, credentialsTimeout)
 	defer cancel()
-	config, err := g.cloud.configs.Config(ctx, target.Scope{})
+	config, err := g.access.Cloud.Configs.Config(ctx, target.Scope{})
 	if err == nil && config.Credentials != nil {
 		_, err = config.Credentials.Retrieve(ctx)
 	}
-	if err == nil || g.life.ended() {
+	if err == nil || g.ctx.Err() != nil {
 		return "", nil
 	}
 	return "the gateway has no AWS credentials", errors.New(awsapi.Explain(err).Problem)
 }
 
-// spoolProbeSize is more than a file system keeps in an inode, so that the probe needs free blocks.
-const spoolProbeSize = 64 << 10
-
 func probeSpool() (string, error) {
-	file, err := os.CreateTemp("", "ssm-gatewayd-probe-*")
-	if err == nil {
-		_, err = file.Write(make([]byte, spoolProbeSize))
-		err = errors.Join(err, file.Close())
-		_ = os.Remove(file.Name())
-	}
+	err := statedir.Probe(os.TempDir())
 	if err == nil {
 		return "", nil
 	}
@@ -109,4 +102,24 @@ func withoutPath(err error) string {
 		return failure.Err.Error()
 	}
 	return err.Error()
+}
+
+func (g *Gateway) probeBudget() (string, error) {
+	if err := g.access.Limits.Budget.Exhausted(); err != nil {
+		return err.Error(), nil
+	}
+	return "", nil
+}
+
+// probeRecordings leaves out a store that is merely down, and one user's full share of the spool.
+// In both cases the others can still log in.
+func (g *Gateway) probeRecordings() (string, error) {
+	if !g.config.Load().Records() {
+		return "", nil
+	}
+	err := g.access.Archive.Probe()
+	if err == nil {
+		return "", nil
+	}
+	return "cannot record: " + withoutPath(err), err
 }

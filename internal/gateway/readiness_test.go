@@ -16,7 +16,9 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
@@ -58,8 +60,10 @@ func TestReadinessFollowsTheCredentialsAndIsLogged(t *testing.T) {
 		})
 		core, logs := observer.New(zap.InfoLevel)
 		g := &Gateway{
-			cloud: &cloud{configs: awsapi.Fixed(aws.Config{Credentials: provider})},
-			life:  newLifetime(t.Context()),
+			access: access.NewManager(access.Services{
+				Cloud: &reach.Cloud{Configs: awsapi.Fixed(aws.Config{Credentials: provider})},
+			}),
+			ctx: t.Context(),
 		}
 		g.health.logger = zap.New(core)
 		g.watch("AWS credentials", slowProbeInterval, g.probeCredentials)
@@ -77,9 +81,9 @@ func TestReadinessFollowsTheCredentialsAndIsLogged(t *testing.T) {
 
 func TestAnExhaustedBudgetFailsReadiness(t *testing.T) {
 	run(t, baseRules+"limits: {spool: 16MiB}", func(t *testing.T, f *fixture) {
-		ledger := f.gateway.limits.budget
-		first := ledger.Open("first", nil)
-		second := ledger.Open("second", nil)
+		pool := f.gateway.access.Limits.Budget
+		first := pool.Open("first", nil)
+		second := pool.Open("second", nil)
 		must(t, first.ReserveSpool(8*mib))
 		contains(t, first.ReserveSpool(1).Error(), "8 MiB for one user")
 		f.wantReadiness(http.StatusOK, "ok")

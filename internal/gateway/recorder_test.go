@@ -10,6 +10,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 )
 
 func withRecordings(settings string) string {
@@ -31,8 +32,8 @@ func (f *fixture) onTerminal(command, input string) (result, error) {
 func TestOnlyThoseWhoAreRecordedAreToldSo(t *testing.T) {
 	for settings, want := range map[string]struct{ command, terminal string }{
 		baseRules:                           {},
-		withRecordings(""):                  {recordingNotice, forTerminal(recordingNotice)},
-		withRecordings("notice: terminals"): {"", forTerminal(recordingNotice)},
+		withRecordings(""):                  {recordingNotice, sshconn.LineEnds(recordingNotice, true)},
+		withRecordings("notice: terminals"): {"", sshconn.LineEnds(recordingNotice, true)},
 	} {
 		run(t, settings, func(t *testing.T, f *fixture) {
 			ran := execute(f.connect(webRoute, f.ann), "echo hello", "")

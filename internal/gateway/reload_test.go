@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 )
 
 func TestAReloadEndsWhatItNoLongerAllowsAndNothingElse(t *testing.T) {
@@ -49,7 +50,7 @@ func TestAReloadEndsWhatItNoLongerAllowsAndNothingElse(t *testing.T) {
 				for _, use := range slices.Sorted(maps.Keys(clients)) {
 					if !isConnected(clients[use]) {
 						ended = append(ended, use)
-						equal(t, "reason", f.last(audit.Close).Reason, errNoLongerAllowed.Error())
+						equal(t, "reason", f.last(audit.Close).Reason, reasonNoLongerAllowed)
 					}
 				}
 				equal(t, "ended", strings.Join(ended, " "), test.ends)
@@ -133,7 +134,7 @@ func TestACertificateThatExpiresKeepsWhatRunsAndStartsNothing(t *testing.T) {
 		equal(t, "a command is refused", unstarted.Start("echo late") != nil, true)
 		equal(t, "denials", len(f.events(audit.Denial)), 4)
 
-		time.Sleep(startTimeout)
+		time.Sleep(sshconn.StartTimeout)
 		wantEcho(t, tunnel)
 		f.wantMetric("channels 2")
 	})

@@ -54,9 +54,9 @@ func runSSO(t *testing.T, settings string, test func(t *testing.T, f *ssoFixture
 			fixture: base, provider: newFakeProvider(), logs: logs, key: newSigner(),
 			lookups: &watchedStore{Store: base.gateway.objects},
 		}
-		f.gateway.logger = zap.New(core)
-		f.gateway.providerTransport = f.provider
-		f.gateway.signIns = auth.NewFinder(f.lookups)
+		f.gateway.sshd.Logger = zap.New(core)
+		f.gateway.sshd.ProviderTransport = f.provider
+		f.gateway.sshd.SignIns = auth.NewFinder(f.lookups)
 		test(t, f)
 		f.wantNoSecrets()
 	})
@@ -123,7 +123,7 @@ type pendingSignIn struct {
 
 func (f *ssoFixture) beginOn(socket net.Conn, keys ...ssh.Signer) *pendingSignIn {
 	f.t.Helper()
-	client, err := handshake(socket, "signin", f.gateway.hostKey, keys...)
+	client, err := handshake(socket, "signin", f.gateway.sshd.HostKey, keys...)
 	must(f.t, err)
 	p := &pendingSignIn{client: client, session: f.session(client)}
 	p.session.Stdout = &p.stdout
@@ -171,7 +171,7 @@ func (f *fixture) refusal(route string, keys ...ssh.Signer) (banners string) {
 	_, _, _, err := ssh.NewClientConn(f.socket(), "server", &ssh.ClientConfig{
 		User:            route,
 		Auth:            []ssh.AuthMethod{ssh.PublicKeys(keys...)},
-		HostKeyCallback: ssh.FixedHostKey(f.gateway.hostKey.PublicKey()),
+		HostKeyCallback: ssh.FixedHostKey(f.gateway.sshd.HostKey.PublicKey()),
 		BannerCallback: func(message string) error {
 			banners += message
 			return nil

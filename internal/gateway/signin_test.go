@@ -175,7 +175,7 @@ func TestAnApplicantCanOpenNothingElse(t *testing.T) {
 		contains(t, fmt.Sprint(f.session(idle).RequestSubsystem("sftp")), "failed")
 		equal(t, "lookups", f.aws.calls().lookups, 0)
 
-		_, _ = pending.keyboard.Write(make([]byte, 4*maxApplicantInput))
+		_, _ = pending.keyboard.Write(make([]byte, 4*maxSignInInput))
 		equal(t, "connected after a flood", isConnected(pending.client), false)
 		time.Sleep(handshakeTimeout + time.Second)
 		equal(t, "connected while idle", isConnected(idle), false)
@@ -218,7 +218,7 @@ func TestUnknownKeysCauseBoundedReadsAndLockNobodyOut(t *testing.T) {
 	runSSO(t, withSSO(""), func(t *testing.T, f *ssoFixture) {
 		f.signIn(f.key)
 		for range 2000 {
-			_, _ = f.gateway.signIns.Find(newSigner().PublicKey())
+			_, _ = f.gateway.sshd.SignIns.Find(newSigner().PublicKey())
 		}
 		f.refusal(webRoute, newSigner(), newSigner())
 		wantWorks(t, f.connect(webRoute, f.key))
@@ -227,7 +227,7 @@ func TestUnknownKeysCauseBoundedReadsAndLockNobodyOut(t *testing.T) {
 		}
 		_, err := auth.VoidSignIns(t.Context(), f.gateway.objects, cat)
 		must(t, err)
-		f.gateway.forgetSignIns(cat)
+		f.gateway.sshd.SignIns.Forget()
 		f.refusal(webRoute, f.key)
 	})
 }
@@ -259,7 +259,7 @@ func TestOutagesOfTheProviderAndTheStore(t *testing.T) {
 func TestNoSignInIsStoredUnlessItIsAudited(t *testing.T) {
 	runSSO(t, withSSO(""), func(t *testing.T, f *ssoFixture) {
 		pending := f.begin(f.key)
-		must(t, f.gateway.auditLog.file.Close())
+		must(t, f.gateway.access.Audit.Close())
 		f.wantFailure(pending.wait(), "failed at the gateway")
 		equal(t, "objects", len(f.stored()), 0)
 	})

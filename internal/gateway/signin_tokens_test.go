@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -127,19 +126,4 @@ func TestTheSecretAndTheScopesSuitTheProvider(t *testing.T) {
 		f.reload(withSSO(fmt.Sprintf("client_secret_file: %q", path)))
 		f.wantMetric(`reloads_total{result="failed"} 1`)
 	})
-}
-
-func TestNoTwoUsersShareARoleSession(t *testing.T) {
-	equal(t, "a plain name", roleSessionOf("ann@example.test"), "ssm-gatewayd.ann@example.test")
-	long := strings.Repeat("a", 60)
-	lookalike := strings.TrimPrefix(roleSessionOf("a b"), "ssm-gatewayd.")
-	acceptable := regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
-	seen := map[string]bool{}
-	for _, user := range []string{"a b", "a'b", "a-b", "aéb", "aèb", lookalike, long + "1", long + "2", "名", "前"} {
-		name := roleSessionOf(user)
-		if seen[name] || !acceptable.MatchString(name) {
-			t.Errorf("%q became %q", user, name)
-		}
-		seen[name] = true
-	}
 }

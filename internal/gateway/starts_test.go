@@ -77,9 +77,9 @@ func TestEndlessThrottlingIsExplainedAndSlowsNoOtherAccount(t *testing.T) {
 			t.Fatal("the tunnel opened")
 		}
 		contains(t, f.last(audit.Failure).Reason, "AWS allows too few new sessions")
-		quotas := &f.gateway.limits.quotas
-		equal(t, "the throttled rate", quotas.For(quotaPlace{"111122223333", "eu-west-1"}).Rate(), 0.5)
-		equal(t, "another account's", quotas.For(quotaPlace{"444455556666", "eu-west-1"}).Rate(), 0)
-		equal(t, "another region's", quotas.For(quotaPlace{"111122223333", "us-east-1"}).Rate(), 0)
+		quota := f.gateway.access.Limits.Quota
+		equal(t, "the throttled rate", quota("111122223333", "eu-west-1").Rate(), 0.5)
+		equal(t, "another account's", quota("444455556666", "eu-west-1").Rate(), 0)
+		equal(t, "another region's", quota("111122223333", "us-east-1").Rate(), 0)
 	})
 }

@@ -71,7 +71,7 @@ func TestASlowUploadIsWholeOrAuditedAsCut(t *testing.T) {
 		reason string
 	}{
 		{pause: inputStallTimeout / 2},
-		{pause: inputStallTimeout * 2, reason: errUploadCut.Error()},
+		{pause: inputStallTimeout * 2, reason: reasonUploadCut},
 	} {
 		run(t, baseRules, func(t *testing.T, f *fixture) {
 			received := make(chan int64, 1)
@@ -103,7 +103,12 @@ func TestABrokenStdioForwardEndsItsConnection(t *testing.T) {
 	for originPort, survives := range map[uint32]bool{65535: false, 50000: true} {
 		run(t, baseRules, func(t *testing.T, f *fixture) {
 			client := f.connect("bob", f.bob)
-			payload := directTCPPayload{Host: "web-1", Port: echoPort, OriginHost: "127.0.0.1", OriginPort: originPort}
+			payload := struct {
+				Host       string
+				Port       uint32
+				OriginHost string
+				OriginPort uint32
+			}{"web-1", echoPort, "127.0.0.1", originPort}
 			channel, _, err := client.OpenChannel("direct-tcpip", ssh.Marshal(payload))
 			must(t, err)
 			wantEcho(t, channel)

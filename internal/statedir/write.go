@@ -48,11 +48,20 @@ func CheckWritable(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
+	return Probe(dir)
+}
+
+// probeSize is more than a file system keeps in an inode, so that a probe needs free blocks.
+const probeSize = 64 << 10
+
+// Probe writes and removes a file in a folder that exists. It fails on a full disk too.
+func Probe(dir string) error {
 	trial, err := createDraft(dir)
 	if err != nil {
 		return err
 	}
-	return errors.Join(trial.Close(), os.Remove(trial.Name()))
+	_, err = trial.Write(make([]byte, probeSize))
+	return errors.Join(err, trial.Close(), os.Remove(trial.Name()))
 }
 
 func fill(draft *os.File, content []byte, options WriteOptions) error {

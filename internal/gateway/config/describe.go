@@ -78,7 +78,7 @@ func describeTunnel(r *policy.Rule, port value.Port) string {
 	command := fmt.Sprintf("ssh -N -L %d:INSTANCE:%d GATEWAY", port, port)
 	var notes []string
 	if r.IsSSHPort(port) {
-		osUser := "ACCOUNT"
+		osUser := "USER"
 		if len(r.Tunnel.PushKeyFor) > 0 {
 			osUser = r.Tunnel.PushKeyFor[0]
 			notes = append(notes, "pushes the key for "+strings.Join(r.Tunnel.PushKeyFor, " or "))

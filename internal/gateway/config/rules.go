@@ -64,12 +64,12 @@ func validateTargets(r *policy.Rule, at place) error {
 }
 
 func validateGrants(r *policy.Rule, at place) error {
-	const what = "an account's name"
+	const what = "an OS user's name"
 	switch {
 	case r.Login == nil && r.Tunnel == nil:
 		return at.errorf("rule %s grants neither login nor tunnel", r.Name)
 	case r.Login != nil && len(r.Login.As) == 0:
-		return at.key("login").errorf("login needs as, the accounts to log in as")
+		return at.key("login").errorf("login needs as, the OS users to log in as")
 	case r.Tunnel != nil && len(r.Tunnel.Ports)+len(r.Tunnel.RemoteHosts) == 0:
 		return at.key("tunnel").errorf("tunnel needs ports or remote_hosts")
 	}

@@ -81,7 +81,7 @@ func restriction(l *policy.Login) string {
 	if l.Record {
 		return "the recording"
 	}
-	return "the limits on accounts and forwarding"
+	return "the limits on OS users and forwarding"
 }
 
 func tunnelsToSSHOf(r *policy.Rule, login *policy.Rule) bool {

@@ -11,7 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
@@ -44,14 +43,17 @@ func must(t *testing.T, err error) {
 }
 
 func logIn(p *Publisher, connection, user, instanceName string) {
-	p.Observe(audit.Event{Kind: audit.Login, Connection: connection, User: user})
-	p.Observe(audit.Event{
-		Kind: audit.Channel, Connection: connection, Channel: 1, Instance: "i-" + instanceName, InstanceName: instanceName,
-	})
+	record := p.Open(Summary{Connection: connection, User: user})
+	record.OpenedChannel()
+	record.Reached(Instance{ID: "i-" + instanceName, Name: instanceName})
 }
 
 func logOut(p *Publisher, connection string) {
-	p.Observe(audit.Event{Kind: audit.Close, Connection: connection, Reason: "left"})
+	for record := range p.open {
+		if record.summary.Connection == connection {
+			record.Close("left")
+		}
+	}
 }
 
 func wantHistory(t *testing.T, objects store.Store, filter Filter, want string) {

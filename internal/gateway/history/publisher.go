@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
@@ -23,14 +22,14 @@ const (
 	maxUnwritten = 20 * maxBatch
 )
 
-// A Publisher is one replica's part. Observe and Confirm may be called at any time, and never wait
-// for the store. The other methods belong to one goroutine.
+// A Publisher writes one replica's connections to the store. Open, Confirm and a Record's methods may be called
+// at any time, and never wait for the store. The other methods belong to one goroutine.
 type Publisher struct {
 	objects store.Store
 	name    string
 
 	mu        sync.Mutex // guards this group
-	open      map[string]*Summary
+	open      map[*Record]struct{}
 	ended     []Summary // not yet in the history
 	confirmed []Confirmation
 	dropped   int
@@ -48,39 +47,11 @@ func NewPublisher(objects store.Store) *Publisher {
 	host, _ := os.Hostname()
 	host, _, _ = strings.Cut(host, ".")
 	name := notInName.ReplaceAllString(host, "") + "-" + strings.ToLower(rand.Text()[:6])
-	return &Publisher{objects: objects, name: name, open: map[string]*Summary{}, batched: time.Now()}
+	return &Publisher{objects: objects, name: name, open: map[*Record]struct{}{}, batched: time.Now()}
 }
 
 // Name returns the replica's name.
 func (p *Publisher) Name() string { return p.name }
-
-// Observe takes note of an audit event.
-func (p *Publisher) Observe(event audit.Event) {
-	now := time.Now().UTC()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if event.Kind == audit.Login {
-		p.open[event.Connection] = newSummary(p.name, event, now)
-	}
-	summary := p.open[event.Connection]
-	if summary == nil {
-		return
-	}
-	p.changed = true
-	summary.add(event)
-	if event.Kind != audit.Close || event.Channel != 0 || event.Type != "" {
-		return
-	}
-
-	summary.Ended = now
-	summary.Reason = event.Reason
-	delete(p.open, event.Connection)
-	if len(p.ended) == maxUnwritten {
-		p.ended = p.ended[1:]
-		p.dropped++
-	}
-	p.ended = append(p.ended, *summary)
-}
 
 // maxConfirmed outnumbers the orders that operators can be waiting on at once.
 const maxConfirmed = 100
@@ -183,8 +154,8 @@ func (p *Publisher) snapshot() (record Replica, isDue bool) {
 		Connections: slices.Clone(p.ended[max(0, len(p.ended)-maxBatch):]),
 		Confirmed:   slices.Clone(p.confirmed),
 	}
-	for _, summary := range p.open {
-		record.Connections = append(record.Connections, *summary)
+	for open := range p.open {
+		record.Connections = append(record.Connections, open.summary)
 	}
 	return record, true
 }

@@ -2,14 +2,7 @@
 // who is to be disconnected. The audit log remains the full record.
 package history
 
-import (
-	"slices"
-	"strconv"
-	"strings"
-	"time"
-
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
-)
+import "time"
 
 const formatVersion = 1
 
@@ -49,71 +42,4 @@ type Instance struct {
 	Region     string `json:"region"`
 	Mode       string `json:"mode"`
 	OSUser     string `json:"os_user"`
-}
-
-const (
-	maxListed      = 1000
-	maxRouteLength = 512
-)
-
-func newSummary(replica string, login audit.Event, now time.Time) *Summary {
-	return &Summary{
-		Connection: login.Connection,
-		Replica:    replica,
-		User:       login.User,
-		Key:        login.Key,
-		Source:     login.Source,
-		Route:      strings.Clone(login.Route[:min(len(login.Route), maxRouteLength)]),
-		Started:    now,
-		Instances:  []Instance{},
-		Recordings: []string{},
-	}
-}
-
-// add counts an event of the connection's. Its lists only grow at their ends, so a copy of the
-// Summary stays valid.
-func (s *Summary) add(event audit.Event) {
-	switch event.Kind {
-	case audit.Denial:
-		s.Denials++
-	case audit.Failure:
-		s.Failures++
-	case audit.Channel:
-		s.Channels++
-		s.addVisit(event)
-		if event.Recording != "" {
-			s.Recordings = appendNew(s, s.Recordings, event.Connection+"-"+strconv.Itoa(event.Channel))
-		}
-	case audit.Close:
-		s.addVisit(event)
-		if event.BytesIn != nil && event.BytesOut != nil {
-			s.BytesIn += *event.BytesIn
-			s.BytesOut += *event.BytesOut
-		}
-	}
-}
-
-func (s *Summary) addVisit(event audit.Event) {
-	if event.Instance == "" {
-		return
-	}
-	s.Instances = appendNew(s, s.Instances, Instance{
-		ID:         event.Instance,
-		Name:       event.InstanceName,
-		AWSAccount: event.AWSAccount,
-		Region:     event.Region,
-		Mode:       event.Mode,
-		OSUser:     event.OSUser,
-	})
-}
-
-func appendNew[T comparable](owner *Summary, list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	if len(list) == maxListed {
-		owner.Truncated = true
-		return list
-	}
-	return append(list, item)
 }

@@ -12,14 +12,14 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
 )
 
-// Identity is the user to whom a key or certificate belongs.
+// An Identity is a user, with the proof of who they are: a listed key, a certificate or a sign-in.
 type Identity struct {
 	User string
 	// Groups are those that a provider or a CA vouches for. GroupsOf adds those in the configuration.
 	Groups []string
-	Key    ssh.PublicKey
-	At     time.Time // when a certificate's or a sign-in's validity was judged
-	SignIn *SignIn   // nil unless the key was signed in
+	Key    ssh.PublicKey // nil if a sign-in is the only proof
+	At     time.Time     // when a certificate's or a sign-in's validity was judged
+	SignIn *SignIn       // nil unless a provider vouched for the user
 }
 
 // Certificate returns the identity's certificate, or nil.
@@ -28,8 +28,11 @@ func (id Identity) Certificate() *ssh.Certificate {
 	return certificate
 }
 
-// Fingerprint is that of the key itself, as sshd logs it.
+// Fingerprint is that of the key itself, as sshd logs it. It is empty if there is no key.
 func (id Identity) Fingerprint() string {
+	if id.Key == nil {
+		return ""
+	}
 	if certificate := id.Certificate(); certificate != nil {
 		return ssh.FingerprintSHA256(certificate.Key)
 	}
@@ -92,6 +95,9 @@ func (p *Policy) GroupsOf(id Identity) []string {
 }
 
 func (p *Policy) userOf(key ssh.PublicKey, now time.Time) (user string, groups []string, _ error) {
+	if key == nil {
+		return "", nil, ErrUnknownKey
+	}
 	if certificate, ok := key.(*ssh.Certificate); ok {
 		return p.userOfCertificate(certificate, now)
 	}

@@ -23,7 +23,7 @@ func ParseRoute(userName string) (Route, error) {
 	}
 	osUser, target, isLogin := strings.Cut(userName, "+")
 	if isLogin && target == "" {
-		return Route{}, errors.New("a login's user name is ACCOUNT+INSTANCE")
+		return Route{}, errors.New("a login's user name is USER+INSTANCE")
 	}
 	return Route{OSUser: osUser, Target: target}, nil
 }

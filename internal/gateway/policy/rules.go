@@ -108,6 +108,14 @@ func (rules Rules) WithSSHPort(port int) Rules {
 	return rules.Where(func(r *Rule) bool { return r.SSHPort == value.Port(port) })
 }
 
+// ForLogin picks the rule that gives a login its port and the scope. Rules have no order, so
+// where they disagree, the choice must not depend on their places in the file.
+func (rules Rules) ForLogin() *Rule {
+	return slices.MinFunc(rules, func(a, b *Rule) int {
+		return cmp.Or(cmp.Compare(a.SSHPort, b.SSHPort), cmp.Compare(a.Name, b.Name))
+	})
+}
+
 // Names returns the rules' names.
 func (rules Rules) Names() (names []string) {
 	for _, rule := range rules {
@@ -183,7 +191,7 @@ func (rules Rules) PushFor(port int, named string) (string, *Rule, error) {
 	case len(osUsers) == 1:
 		return osUsers[0], allowing[osUsers[0]], nil
 	}
-	return "", nil, errors.New("name the account as the gateway's user, as ProxyJump %r@GATEWAY does; it may be " +
+	return "", nil, errors.New("name the OS user as the gateway's user, as ProxyJump %r@GATEWAY does; it may be " +
 		strings.Join(osUsers, " or "))
 }
 

@@ -95,10 +95,12 @@ func (p *Policy) CheckSignInKey(key ssh.PublicKey) error {
 	return nil
 }
 
-// IdentifySignedIn is Identify for a key that has a sign-in.
+// IdentifySignedIn is Identify for a sign-in. The key is the one that it was made for, or nil if there is none.
 func (p *Policy) IdentifySignedIn(key ssh.PublicKey, signIn SignIn, now time.Time) (Identity, error) {
-	if err := p.CheckSignInKey(key); err != nil {
-		return Identity{}, err
+	if key != nil {
+		if err := p.CheckSignInKey(key); err != nil {
+			return Identity{}, err
+		}
 	}
 	if !now.Before(p.SignInEnds(signIn)) {
 		return Identity{}, ErrSignInExpired

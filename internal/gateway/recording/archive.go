@@ -2,7 +2,6 @@ package recording
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 // A NoRoomError says why nothing more can be recorded for now. Its text is fit for users.
@@ -123,9 +123,6 @@ func (f *sessionFile) Close() error {
 	return f.file.Close()
 }
 
-// probeSize is more than a file system keeps in an inode, so that a probe needs free blocks.
-const probeSize = 16 << 10
-
 // Probe returns why nobody at all could be recorded now.
 func (a *Archive) Probe() error {
 	dir := filepath.Join(a.stateDir, Prefix)
@@ -138,13 +135,7 @@ func (a *Archive) Probe() error {
 	if _, err := os.Lstat(dir); err != nil {
 		dir = a.stateDir
 	}
-	file, err := os.CreateTemp(dir, ".probe-*")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.Write(make([]byte, probeSize))
-	return errors.Join(err, file.Close())
+	return statedir.Probe(dir)
 }
 
 // Spooled returns the number of bytes that wait for the store.

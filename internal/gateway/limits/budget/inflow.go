@@ -68,13 +68,6 @@ func NewInflow(socket net.Conn) *Inflow {
 	}
 }
 
-// Charge counts what arrives from now on against a share.
-func (f *Inflow) Charge(share *Share) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.share = share
-}
-
 func (f *Inflow) Read(p []byte) (int, error) {
 	f.awaitRoom()
 	n, err := f.Conn.Read(p)

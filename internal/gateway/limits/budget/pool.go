@@ -13,6 +13,13 @@ import (
 	"sync"
 )
 
+// The fixed costs are roughly what each takes while idle. BenchmarkGatewayIdle checks their sum.
+const (
+	ConnectionCost = 48 << 10
+	SessionCost    = 96 << 10
+	ChannelCost    = 40 << 10
+)
+
 // Limits are in bytes.
 type Limits struct {
 	// Memory is for the whole process.
@@ -165,9 +172,6 @@ func (s *Share) Close() {
 		delete(s.pool.users, s.user.name)
 	}
 }
-
-// Closed is closed by Close.
-func (s *Share) Closed() <-chan struct{} { return s.closed }
 
 func (s *Share) add(change Usage) {
 	s.pool.mu.Lock()

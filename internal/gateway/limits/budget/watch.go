@@ -8,14 +8,16 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// Watch follows Charge. It returns the parts of the SSH connection on this socket, with their reads
-// counted. Only these may be used from then on. Each channel's two streams and its requests must all be
-// read, or the connection will seem to hold more than it does. done says that nobody will take
-// requests or openings any more.
-func (f *Inflow) Watch(
-	conn ssh.Conn, openings <-chan ssh.NewChannel, requests <-chan *ssh.Request, done <-chan struct{},
+// Charge counts what arrives from now on against a share. It returns the parts of the SSH connection on this
+// socket, with their reads counted, and only these may be used from then on. Each channel's two streams and its
+// requests must all be read, or the connection will seem to hold more than it does.
+func (f *Inflow) Charge(
+	share *Share, conn ssh.Conn, openings <-chan ssh.NewChannel, requests <-chan *ssh.Request,
 ) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request) {
-	w := &watcher{inflow: f, done: done}
+	f.mu.Lock()
+	f.share = share
+	f.mu.Unlock()
+	w := &watcher{inflow: f, done: share.closed}
 	watched := make(chan ssh.NewChannel)
 	go func() {
 		defer close(watched)

@@ -1,0 +1,98 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
+)
+
+// TakeListing counts a listing or a menu until release, or denies it.
+func (c *Connection) TakeListing(asked Channel) (release func(), err error) {
+	release, ok := c.manager.Limits.TakeListing(c.User)
+	if !ok {
+		return nil, c.Deny(asked, "too many listings or menus; try again shortly")
+	}
+	return release, nil
+}
+
+// List returns the instances that the user may reach, and warns of each scope that may have more.
+func (c *Connection) List(asked Channel, warn func(string)) (instances []listing.Instance, complete bool, err error) {
+	if err := c.OpenChannel(asked); err != nil {
+		return nil, false, err
+	}
+	lookup := c.lookup(c.Config().InstanceRules(c.Identity))
+	matches, failures := lookup.List(c.ctx)
+	incomplete := map[string]bool{}
+	for _, failure := range failures {
+		summary := "cannot list the instances in " + lookup.Describe(failure.Scope)
+		warn(c.failLookup(asked, summary, failure.Err).Error() + ".")
+		incomplete[lookup.Config.AccountName(failure.Scope)] = true
+	}
+	for _, found := range matches {
+		instance := describeMatch(found, c.Identity)
+		instance.AccountName = lookup.Config.AccountName(found.Instance.Scope)
+		instance.Region = lookup.RegionOf(found.Instance.Scope)
+		instance.PartialListing = incomplete[instance.AccountName]
+		instances = append(instances, instance)
+	}
+	listing.Sort(instances)
+	return instances, len(failures) == 0, nil
+}
+
+func describeMatch(found reach.Match, identity policy.Identity) listing.Instance {
+	instance := listing.Instance{Ports: found.Rules.Ports(identity)}
+	instance.Target = found.Instance.Target
+	for _, osUser := range found.Rules.OSUsers() {
+		recorded := found.Rules.LoginsAs(osUser).DemandRecording()
+		instance.Logins = append(instance.Logins, listing.Login{OSUser: osUser, Recorded: recorded})
+	}
+	for _, port := range instance.Ports {
+		osUsers, isSSH := found.Rules.PushedAt(port)
+		if isSSH && len(osUsers) == 0 {
+			instance.Jumps = append(instance.Jumps, listing.Jump{Port: port})
+		}
+		for _, osUser := range osUsers {
+			instance.Jumps = append(instance.Jumps, listing.Jump{Port: port, OSUser: osUser})
+		}
+	}
+	return instance
+}
+
+// guessTimeout bounds the lookup of a user name that is probably no instance, which delays the menu.
+const guessTimeout = 10 * time.Second
+
+// A Guess is whether a name stands for an instance.
+type Guess int
+
+// The guesses.
+const (
+	NoInstance   Guess = iota
+	SomeInstance       // one, or several
+	Unknown            // an account could not be searched
+)
+
+// GuessInstance looks a name up that may only be the user's own, among the instances that they may log in to.
+func (c *Connection) GuessInstance(asked Channel, name string) (Guess, error) {
+	cfg := c.Config()
+	rules := cfg.LoginRules(c.Identity, "")
+	if cfg.NamesPerson(c.Identity, name) || len(rules) == 0 {
+		return NoInstance, nil
+	}
+	if err := c.awaitSessionRate(c.ctx, asked); err != nil {
+		return NoInstance, err
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, guessTimeout)
+	defer cancel()
+	_, err := c.lookup(rules).Find(ctx, name)
+	switch {
+	case err == nil, errors.As(err, new(reach.AmbiguousError)):
+		return SomeInstance, nil
+	case errors.As(err, new(reach.UnsearchedError)):
+		return Unknown, nil
+	}
+	return NoInstance, nil
+}

@@ -1,0 +1,161 @@
+package sshd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
+)
+
+var listingCommands = []string{"list", "ssh-config", "inventory"}
+
+// These are the exit statuses of the gateway's own commands.
+const (
+	statusFailed = 1
+	statusUsage  = 2
+)
+
+// A listingRequest is one of listingCommands, with its flags.
+type listingRequest struct {
+	command   string
+	asJSON    bool
+	forScript bool
+	address   value.Address
+	suffix    string
+	osUser    string
+}
+
+var validSuffix = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,62}$`)
+
+// parseListing returns the usage along with any error.
+func parseListing(words []string) (asked listingRequest, usage string, err error) {
+	asked.command = words[0]
+	flags := pflag.NewFlagSet(asked.command, pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	if asked.command == "list" {
+		flags.BoolVar(&asked.asJSON, "json", false, "print JSON")
+	} else {
+		flags.Func("address", "the gateway's `HOST[:PORT]`, as you reach it", asked.setAddress)
+		flags.StringVar(&asked.suffix, "suffix", "gateway", "the `ending` of each name that ssh is given")
+		flags.StringVar(&asked.osUser, "user", "", "log in as this OS `user`, where several are allowed")
+	}
+	if asked.command == "inventory" {
+		flags.BoolVar(&asked.forScript, "list", false, "print what an inventory script does, and not a file")
+	}
+	usage = "Usage: ssh GATEWAY " + asked.command + " [flags]\n" + flags.FlagUsages()
+
+	err = flags.Parse(words[1:])
+	switch {
+	case err != nil:
+		return asked, usage, err
+	case flags.NArg() > 0:
+		return asked, usage, fmt.Errorf("%s takes no arguments", asked.command)
+	case flags.Changed("suffix") && !validSuffix.MatchString(asked.suffix):
+		return asked, usage, errors.New("a suffix has lower-case letters, digits, . and -")
+	case asked.osUser != "" && !policy.IsOSUser(asked.osUser):
+		return asked, usage, errors.New("--user is not an OS user's name")
+	}
+	return asked, usage, nil
+}
+
+func (r *listingRequest) setAddress(text string) error {
+	address, ok := value.ParseAddress(text)
+	if !ok {
+		return errors.New("expected HOST or HOST:PORT")
+	}
+	r.address = address
+	return nil
+}
+
+// runListing prints what it can. It exits with a failure if there may be more.
+func (m *menu) runListing(session *sshconn.PendingSession, asked access.Channel, words []string) error {
+	session.Begin()
+	wanted, usage, err := parseListing(words)
+	if errors.Is(err, pflag.ErrHelp) {
+		_ = session.Print(usage)
+		session.Exit(0)
+		return nil
+	}
+	if err != nil {
+		session.Warn(safetext.Printable(err.Error()))
+		session.PrintErr(usage)
+		session.Exit(statusUsage)
+		return nil
+	}
+	release, err := m.access.TakeListing(asked)
+	if err != nil {
+		return err
+	}
+	defer release()
+	instances, complete, err := m.access.List(asked, session.Warn)
+	if err != nil {
+		return err
+	}
+	if !complete && wanted.command == "inventory" {
+		// Ansible would take a saved part for the whole.
+		session.Exit(statusFailed)
+		return nil
+	}
+	text, err := m.render(session, wanted, instances)
+	if err != nil {
+		return err
+	}
+	if session.Print(text) != nil || !complete {
+		session.Exit(statusFailed)
+		return nil
+	}
+	session.Exit(0)
+	return nil
+}
+
+func (m *menu) render(session *sshconn.PendingSession, wanted listingRequest, instances []listing.Instance) (string, error) {
+	if wanted.asJSON {
+		return listing.JSON(instances)
+	}
+	if wanted.command == "list" {
+		return listing.Table(instances), nil
+	}
+	address := m.ownAddress(session, wanted.address)
+	client := listing.Client{Host: address.Host, Port: address.Port, Suffix: wanted.suffix, OSUser: wanted.osUser}
+	if wanted.command == "ssh-config" {
+		return client.SSHConfig(instances), nil
+	}
+	ansible := client.Inventory(instances)
+	for _, warning := range ansible.Warnings {
+		session.Warn(warning)
+	}
+	if wanted.forScript {
+		return safetext.JSON(ansible.Script())
+	}
+	return safetext.JSON(ansible.File())
+}
+
+// ownAddress is how the client reaches the gateway, which SSH does not tell a server. An address with
+// no port takes the next best one's. The socket's is a balancer's if that sends a PROXY header.
+func (m *menu) ownAddress(session *sshconn.PendingSession, stated value.Address) value.Address {
+	public := m.access.Config().PublicAddress
+	socket, _ := value.ParseAddress(m.conn.LocalAddr().String())
+	if public.Host != "" {
+		public.Port = cmp.Or(public.Port, target.SSHPort)
+	}
+	address := value.Address{
+		Host: cmp.Or(stated.Host, public.Host, socket.Host),
+		Port: cmp.Or(stated.Port, public.Port, socket.Port),
+	}
+	if stated.Host == "" && public.Host == "" {
+		session.Warn(fmt.Sprintf("this takes the gateway to be %s, port %d. If you reach it otherwise, add --address HOST:PORT.",
+			address.Host, address.Port))
+	}
+	return address
+}

@@ -1,0 +1,118 @@
+package sshd
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+)
+
+// identityKey finds the identity in a connection's Permissions.ExtraData. A certificate can
+// supply Extensions, but not that.
+type identityKey struct{}
+
+// signInKey finds there, in the identity's place, a key that is to be signed in.
+type signInKey struct{}
+
+// A keyChecker judges the keys of one handshake, and belongs to its goroutine.
+type keyChecker struct {
+	server *Server
+	// storeFailed spares the client a timeout for each key on the way to a listed one.
+	storeFailed bool
+}
+
+func wantsSignIn(cfg *config.Config, meta ssh.ConnMetadata) bool {
+	return cfg.SSO != nil && meta.User() == policy.SignInRoute
+}
+
+// greet speaks before any key is offered, since someone who has none would see only "Permission denied".
+func (k *keyChecker) greet(meta ssh.ConnMetadata) string {
+	if !wantsSignIn(k.server.Access.Config(), meta) {
+		return ""
+	}
+	return "ssm-gatewayd: this signs your SSH key in. If you have none, make one with ssh-keygen.\r\n"
+}
+
+// offered changes nothing, because it is also called for keys that never sign.
+func (k *keyChecker) offered(meta ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+	cfg := k.server.Access.Config()
+	if wantsSignIn(cfg, meta) {
+		// A refusal makes the client go on to its next key.
+		if err := cfg.CheckSignInKey(key); err != nil {
+			skipped := policy.Identity{Key: key}.Fingerprint()
+			return nil, offerError{key: key, error: tell(err, fmt.Sprintf("skipping %s: %v", skipped, err))}
+		}
+		return &ssh.Permissions{ExtraData: map[any]any{signInKey{}: key}}, nil
+	}
+	identity, err := cfg.Identify(key, time.Now())
+	if errors.Is(err, policy.ErrUnknownKey) && cfg.SSO != nil {
+		identity, err = k.findSignedIn(cfg, key)
+	}
+	if err != nil {
+		return nil, offerError{key: key, owner: certifiedUser(cfg, key), error: err}
+	}
+	permissions := &ssh.Permissions{ExtraData: map[any]any{identityKey{}: identity}}
+	if certificate := identity.Certificate(); certificate != nil {
+		// Given these, the library enforces source-address.
+		permissions.CriticalOptions = certificate.CriticalOptions
+	}
+	return permissions, nil
+}
+
+// signed reads a sign-in again, because it may have been voided while the client held its signature back.
+func (k *keyChecker) signed(
+	meta ssh.ConnMetadata, key ssh.PublicKey, permissions *ssh.Permissions, _ string,
+) (*ssh.Permissions, error) {
+	identity, _ := permissions.ExtraData[identityKey{}].(policy.Identity)
+	if identity.SignIn == nil {
+		return permissions, nil
+	}
+	return k.offered(meta, key)
+}
+
+func (k *keyChecker) findSignedIn(cfg *config.Config, key ssh.PublicKey) (policy.Identity, error) {
+	if k.storeFailed {
+		return policy.Identity{}, policy.ErrUnknownKey
+	}
+	// A disconnection during the lookup must count as later than this.
+	now := time.Now()
+	signIn, err := k.server.SignIns.Find(key)
+	if errors.Is(err, auth.ErrNotSignedIn) {
+		return policy.Identity{}, policy.ErrUnknownKey
+	}
+	if err != nil {
+		// One damaged record must not keep the client's other keys from being looked up.
+		k.storeFailed = !errors.Is(err, auth.ErrDamaged)
+		k.server.Access.Metrics.SignInLookupErrors.Inc()
+		err = fmt.Errorf("cannot read the key's sign-in: %w", err)
+		return policy.Identity{}, tell(err, "sign-ins cannot be checked just now; only listed keys work")
+	}
+	identity, err := cfg.IdentifySignedIn(key, signIn, now)
+	if errors.Is(err, policy.ErrSignInExpired) {
+		return identity, tell(err, "your key's sign-in has expired; renew it with: ssh signin@GATEWAY")
+	}
+	return identity, err
+}
+
+// tell adds words for the client to the refusal of a key. The client has proved nothing, so they name nobody.
+func tell(err error, message string) error {
+	return &ssh.BannerError{Err: err, Message: "ssm-gatewayd: " + message + ".\r\n"}
+}
+
+// certifiedUser returns whose certificate a key is, if nothing is wrong with it but the time.
+func certifiedUser(cfg *config.Config, key ssh.PublicKey) string {
+	certificate, ok := key.(*ssh.Certificate)
+	if !ok {
+		return ""
+	}
+	identity, err := cfg.Identify(key, time.Unix(int64(certificate.ValidAfter), 0))
+	if err != nil {
+		return ""
+	}
+	return identity.User
+}
