@@ -78,7 +78,7 @@ type group struct {
 func NewAnsible(hosts []Host) *Ansible {
 	a := &Ansible{hosts: map[string]Vars{}, groups: map[string]*group{}}
 	// Ansible gives a host's variables to any earlier group of the same name. ssh must not then look that name up.
-	a.group(everyHost).Vars["ansible_host"] = hostClash
+	a.group(everyHost).Vars["ansible_host"] = noAddress
 
 	members := map[GroupKey][]string{}
 	for _, host := range hosts {

@@ -25,6 +25,8 @@ const (
 	// These fail with a message. A play's default filter would hide a value that is merely undefined.
 	hostClash template = "{{ undef() | mandatory('merged inventories give this name to different machines: " +
 		"use inventory --long-names, or --all') }}"
+	noAddress template = "{{ undef() | mandatory('merged inventories give this name to a host and a group, or put " +
+		"a host of their own in the group " + everyHost + ": use inventory --long-names, or rename that group') }}"
 	groupClash template = "{{ undef() | mandatory('merged inventories give the name ' ~ c[7:-13] ~ " +
 		"' to different tags: change one tag, or use one inventory') }}"
 
@@ -34,8 +36,8 @@ const (
 		"{% if c[7:-13] == '" + claimedHost + "' %}" + hostClash + "{% else %}" + groupClash + "{% endif %}" +
 		"{% endfor %}" +
 		// Another inventory may use this host's name for a group, whose hosts a pattern would then miss.
-		"{% if groups[inventory_hostname] | default([]) | select('match', inventory_hostname ~ '[.]') | list %}" +
-		hostClash + "{% endif %}"
+		"{% if groups[inventory_hostname] | default([]) | select('match', inventory_hostname ~ '[.]') " +
+		"| intersect(groups['" + everyHost + "']) %}" + hostClash + "{% endif %}"
 
 	// everyTask is a variable that Ansible renders before each task, whatever the connection, and that projects
 	// have no use for. The guard cannot be in ansible_host, which Mitogen does not render.

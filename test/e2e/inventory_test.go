@@ -99,6 +99,10 @@ func TestMergedInventoriesKeepNamesakesApart(t *testing.T) {
 
 	ids, _ := runsOn(r, "-i", longProd, "-i", longStaging, "-i", longProd, "tag_Env_prod", "--limit", "bastion")
 	rig.Same(t, ids, r.Instance.ID())
+
+	// A project's own group may have a host's name, and members that begin with it.
+	ids, _ = runsOn(r, "-i", prod, "-i", r.Write("own.ini", "[bastion]\nbastion.corp.invalid\n"), "tag_Env_prod")
+	rig.Contains(t, ids, r.Instance.ID())
 }
 
 func TestMergedInventoriesRunNothingOnAGroupOfTwoTags(t *testing.T) {
