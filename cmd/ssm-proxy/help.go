@@ -70,6 +70,8 @@ func addCompletionCommand(root *cobra.Command) {
 	}
 }
 
+// helpText is not one of cobra's templates. text/template calls methods by name, so the linker would keep every
+// method of the SDK's clients, and the program would grow from 21 MB to 60.
 func helpText(cmd *cobra.Command, everyFlag bool) string {
 	cmd.InitDefaultHelpFlag()
 	cmd.InitDefaultVersionFlag()
@@ -90,22 +92,28 @@ func helpText(cmd *cobra.Command, everyFlag bool) string {
 	}
 	section("Usage", "  "+usage)
 	section("Available Commands", commandList(cmd))
-	section("Flags", cmd.LocalNonPersistentFlags().FlagUsagesWrapped(helpWidth))
+	section("Flags", flagUsages(cmd.LocalNonPersistentFlags()))
 	section("Examples", cmd.Example)
 
 	global := cmd.Root().PersistentFlags()
 	if everyFlag {
-		section("Global Flags", global.FlagUsagesWrapped(helpWidth))
+		section("Global Flags", flagUsages(global))
 		return text.String()
 	}
 	everyday := pflag.NewFlagSet("", pflag.ContinueOnError)
 	for _, name := range everydayFlags {
 		everyday.AddFlag(global.Lookup(name))
 	}
-	section("Global Flags", everyday.FlagUsagesWrapped(helpWidth))
+	section("Global Flags", flagUsages(everyday))
 	fmt.Fprintf(&text, "\n`%s` shows every global flag.\n",
 		strings.Join(slices.Insert(strings.Fields(cmd.CommandPath()), 1, "help"), " "))
 	return text.String()
+}
+
+// flagUsages blanks out the optional value that pflag shows for each switch.
+func flagUsages(flags *pflag.FlagSet) string {
+	const noise = "[=true|false]"
+	return strings.ReplaceAll(flags.FlagUsagesWrapped(helpWidth), noise, strings.Repeat(" ", len(noise)))
 }
 
 func visibleCommands(cmd *cobra.Command) []*cobra.Command {

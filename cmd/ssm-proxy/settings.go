@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/fleet"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sources"
@@ -41,20 +40,6 @@ func settingsWithNoUser(cmd *cobra.Command, word string) (settings.Settings, err
 		}
 	}
 	return sourcesOf(cmd).ToReach(cmd.Context(), word)
-}
-
-// extentOf reads what --all covers, and so what the command does with its settings.
-func extentOf(cmd *cobra.Command, all bool) (fleet.Extent, settings.Use, error) {
-	if !all {
-		return fleet.Extent{}, settings.ToReach, nil
-	}
-	flags := sourcesOf(cmd).Flags
-	for _, name := range []string{"profile", "suffix"} {
-		if flags.Has(name) {
-			return fleet.Extent{}, 0, usageError(cmd, fmt.Errorf("--all covers every account, so --%s contradicts it", name))
-		}
-	}
-	return fleet.Extent{All: true, Regions: flags.Regions()}, settings.ForAccount, nil
 }
 
 func allFlags(flags *pflag.FlagSet) (all []*pflag.Flag) {

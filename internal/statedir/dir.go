@@ -20,6 +20,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
+// lockPoll is how often a file lock is tried, since a wait for one cannot be cancelled.
+const lockPoll = 5 * time.Millisecond
+
 // Dir is a folder of state. The empty Dir holds nothing and refuses writes.
 type Dir string
 

@@ -47,7 +47,7 @@ func createPrivate(path string) (windows.Handle, error) {
 // Rename is [os.Rename], but waits a little for whoever has either file open. Windows refuses
 // meanwhile, and another login or a virus scanner often has.
 func Rename(from, to string) error {
-	deadline := time.Now().Add(renamePatience)
+	deadline := time.Now().Add(renameTimeout)
 	for {
 		err := os.Rename(from, to)
 		isBusy := errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
@@ -58,5 +58,5 @@ func Rename(from, to string) error {
 	}
 }
 
-// renamePatience outlasts the reading of a small file, and delays the report of a real refusal.
-const renamePatience = 2 * time.Second
+// renameTimeout outlasts the reading of a small file, and delays the report of a real refusal.
+const renameTimeout = 2 * time.Second

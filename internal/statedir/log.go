@@ -12,6 +12,9 @@ import (
 const (
 	logName    = "ssm-proxy.log"
 	maxLogSize = 128 << 10 // then it replaces the one older log
+
+	// logLockTimeout is short, since a lost line of the log costs less than a slow login.
+	logLockTimeout = 100 * time.Millisecond
 )
 
 // LogPath returns the path of the log of errors and warnings.

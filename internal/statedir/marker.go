@@ -12,8 +12,8 @@ type Marker struct {
 	Life time.Duration
 }
 
-// Set records that it happened now. A marker that cannot be saved costs only a
-// repeat of whatever it would have spared.
+// Set records that it happened now. A failure to save is ignored, since it only
+// causes repeated work.
 func (m Marker) Set() { _ = Save(m.Dir, m.Name, time.Now()) }
 
 // Unset forgets it. If that fails, the marker only lasts for its life.

@@ -61,7 +61,7 @@ func TestCompletionOffersOnlyNamesThatLeadWhereTheySay(t *testing.T) {
 	awaitOffers(r, "me@A-rack", "shell", "me@A-r")
 	awaitOffers(r, "a-one", "forward", "--profile", "prod", "a-o")
 	hostile := r.Instances()[9].ID()
-	rig.Same(t, awaitOffers(r, hostile, "connect", hostile)[hostile], `"a $(b)\n:0" running`)
+	rig.Same(t, awaitOffers(r, hostile, "connect", hostile)[hostile], `a $(b)\n:0 running`)
 
 	r.Write("a-report/x", "")
 	awaitOffers(r, "a-rack: a-report/", "cp", "file", "a-r")

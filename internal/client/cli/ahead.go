@@ -47,20 +47,20 @@ func endpointsAhead(ctx context.Context, o settings.Options, config aws.Config, 
 	var endpoints []url.URL
 	usesSessions := o.Transport != transport.Endpoint
 	if !target.IsID(name) || delivery == keys.Auto && !isNode || !usesSessions {
-		endpoints = append(endpoints, EC2Endpoint(ctx, config).URL)
+		endpoints = append(endpoints, awsapi.EC2Endpoint(ctx, config).URL)
 	}
 	if usesSessions {
-		sessions := SSMEndpoint(ctx, config)
+		sessions := awsapi.SSMEndpoint(ctx, config)
 		endpoints = append(endpoints, sessions.URL, messagesEndpoint(o, sessions))
 	}
 	if (delivery == keys.ByInstanceConnect || delivery == keys.Auto) && !isNode {
-		endpoints = append(endpoints, InstanceConnectEndpoint(ctx, config, true).URL)
+		endpoints = append(endpoints, awsapi.InstanceConnectEndpoint(ctx, config, true).URL)
 	}
 	return endpoints
 }
 
-// messagesEndpoint foresees the host of the stream URL. Only a standard SSM endpoint implies one.
-func messagesEndpoint(o settings.Options, sessions ServiceEndpoint) url.URL {
+// messagesEndpoint predicts the host of the stream URL. Only a standard SSM endpoint implies one.
+func messagesEndpoint(o settings.Options, sessions awsapi.ServiceEndpoint) url.URL {
 	if given, err := awsapi.ParseMessagesEndpoint(o.MessagesEndpoint); given != nil || err != nil {
 		return *cmp.Or(given, &url.URL{})
 	}

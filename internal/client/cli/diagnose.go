@@ -77,7 +77,7 @@ func (e *Env) checkRunning(to target.Target) error {
 	return &hint.Error{Problem: "it is " + to.State, Hint: "--start starts stopped instances.", Flags: "start"}
 }
 
-// explainNotConnected looks an id up once AWS has given its one answer for many causes.
+// explainNotConnected looks an id up to find the cause, since AWS gives TargetNotConnected for many.
 func (e *Env) explainNotConnected(ctx context.Context, to target.Target, err error) error {
 	if !awsapi.IsNotConnected(err) || to.Kind != target.Instance {
 		return err
@@ -85,7 +85,7 @@ func (e *Env) explainNotConnected(ctx context.Context, to target.Target, err err
 	ctx, cancel := context.WithTimeout(ctx, suggestionTimeout)
 	defer cancel()
 	if !to.LookedUp {
-		to, _ = e.Resolver.Describe(ctx, to) // Without it, the causes stay many.
+		to, _ = e.Resolver.Describe(ctx, to) // If that fails, the general hint stands.
 	}
 	if stopped := e.checkRunning(to); stopped != nil {
 		return stopped

@@ -127,7 +127,7 @@ func (e *Env) checkIDIsUnique(found resolve.Sighting, unanswered []target.Place)
 	return nil
 }
 
-// notSearchedElsewhere says so where the user's own words have kept the search from other accounts and regions.
+// notSearchedElsewhere adds a note if a stated profile or region has limited the search.
 func (e *Env) notSearchedElsewhere(failure error) error {
 	isStated := e.Options.FixesProfile || e.Options.FixesRegion
 	if places, _ := e.Places(); len(places) < 2 || !isStated || awsapi.IsDenied(failure) {

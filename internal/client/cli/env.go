@@ -4,6 +4,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,6 +23,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/endpoint"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/reaper"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
@@ -122,7 +124,7 @@ func (e *Env) AWS(ctx context.Context, scope target.Scope) (aws.Config, error) {
 	return config, err
 }
 
-// Access returns a way to log in. Logins through one Access share their pushes.
+// Access returns what makes logins. Logins through one Access share their key pushes.
 func (e *Env) Access() *login.Access {
 	return &login.Access{
 		Transport: e.Options.Way(e.Transport),
@@ -137,7 +139,7 @@ func (e *Env) Access() *login.Access {
 	}
 }
 
-// Endpoint returns the way through an Instance Connect Endpoint, whichever transport is chosen.
+// Endpoint returns the Instance Connect Endpoint transport, whichever transport is chosen.
 func (e *Env) Endpoint() endpoint.Transport { return settings.EndpointLike(e.Transport) }
 
 // OwnLogin returns a request to log in with a new key, which exists only in memory.
@@ -155,4 +157,20 @@ func (e *Env) OwnLogin(to target.Target, port int, user string) (login.Request, 
 func showWaiting(to target.Target) (show func(string), erase func()) {
 	var status term.Status
 	return func(text string) { status.Show("ssm-proxy: " + to.ID + ": " + text) }, status.Clear
+}
+
+// EndSessions must be called before an exit. It waits for the sessions that an outage kept from being terminated.
+func EndSessions(out report.Output) {
+	left := reaper.Default.Wait()
+	if len(left) == 0 {
+		return
+	}
+	var ids []string
+	for _, session := range left {
+		ids = append(ids, session.ID)
+	}
+	out.Warn(&hint.Error{
+		Problem: fmt.Sprintf("cannot end session %s: %s", strings.Join(ids, ", "), report.Explain(left[0].Err).Problem),
+		Hint:    "Run `aws ssm terminate-session --session-id ID`, or leave that to the account's idle timeout.",
+	})
 }

@@ -5,12 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/ssm"
-	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
@@ -20,9 +14,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// DefaultUser returns the user to log in as when none is stated: the one in the target's
-// tag, else the one that its system implies. It asks AWS only for what the target's facts
-// lack, and only in the target's own scope.
+// DefaultUser returns the user to log in as when none is stated. It looks only in the target's own scope.
 func (e *Env) DefaultUser(ctx context.Context, to target.Target) (string, error) {
 	config, err := e.AWS(ctx, to.Scope)
 	if err != nil {
@@ -33,64 +25,11 @@ func (e *Env) DefaultUser(ctx context.Context, to target.Target) (string, error)
 			return "", cannotTellUser(err)
 		}
 	}
-	facts := to.Facts
-	if to.Kind == target.Node {
-		if facts.Tags, err = nodeTags(ctx, config, to.ID); err != nil {
-			return "", cannotTellUser(err)
-		}
-	}
-	user, err := facts.DefaultUser()
-	if !errors.Is(err, target.ErrNoDefaultUser) || to.Kind == target.Node {
-		return user, err
-	}
-
-	// EC2 calls most distributions "Linux/UNIX". The agent knows better, once it has run.
-	system, err := resolve.Instances{Configs: awsapi.Fixed(config)}.AgentSystem(ctx, to)
-	if err != nil {
+	user, err := resolve.DefaultUser(ctx, config, to)
+	if err != nil && !errors.Is(err, target.ErrNoDefaultUser) && !errors.Is(err, target.ErrBadUserTag) {
 		return "", cannotTellUser(err)
 	}
-	if system != "" {
-		facts.System = system
-		return facts.DefaultUser()
-	}
-	image, err := imageName(ctx, config, facts.Image)
-	if err != nil {
-		return "", cannotTellUser(err)
-	}
-	if user := target.UserOfImage(image); user != "" {
-		return user, nil
-	}
-	return facts.DefaultUser()
-}
-
-func nodeTags(ctx context.Context, config aws.Config, id string) (map[string]string, error) {
-	reply, err := ssm.NewFromConfig(config).ListTagsForResource(ctx, &ssm.ListTagsForResourceInput{
-		ResourceType: types.ResourceTypeForTaggingManagedInstance,
-		ResourceId:   &id,
-	})
-	if err != nil {
-		return nil, err
-	}
-	tags := map[string]string{}
-	for _, tag := range reply.TagList {
-		tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-	}
-	return tags, nil
-}
-
-// imageName is empty if the image cannot be seen, as is common once it is old.
-func imageName(ctx context.Context, config aws.Config, id string) (string, error) {
-	if id == "" {
-		return "", nil
-	}
-	reply, err := ec2.NewFromConfig(config).DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{id}})
-	if strings.HasPrefix(awsapi.ErrorCode(err), "InvalidAMIID.") {
-		return "", nil
-	}
-	if err != nil || len(reply.Images) == 0 {
-		return "", err
-	}
-	return aws.ToString(reply.Images[0].Name), nil
+	return user, err
 }
 
 func cannotTellUser(err error) error {

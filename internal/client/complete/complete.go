@@ -133,7 +133,7 @@ func (a account) offers(known map[target.Scope]listing) []Offer {
 	return offers
 }
 
-// ids are left out for other accounts until one is begun, since they would drown the names.
+// ids leaves out other accounts' ids until the user begins to type one, since they would crowd out the names.
 func (a account) ids(region listing) []Offer {
 	if a.ending != "" && !strings.Contains(a.request.typed, "-") {
 		return nil

@@ -9,7 +9,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 )
 
-// sweepTimeout delays an exit. If it passes, the next login retires the key instead.
+// sweepTimeout is short, since it delays our exit. If it expires, the next login removes the key.
 const sweepTimeout = 300 * time.Millisecond
 
 // otherKeyFiles returns the files that logins with another type of key use.
@@ -25,7 +25,7 @@ func otherKeyFiles(options settings.Options) []string {
 	return files
 }
 
-// retireAbandoned retires the keys that killed processes have left in files. It must wait until this
+// retireAbandoned removes the keys that killed processes have left in files. It must wait until this
 // login is over, since its ssh may have read them.
 func retireAbandoned(files []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), sweepTimeout)

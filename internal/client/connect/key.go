@@ -53,7 +53,7 @@ func holdKey(ctx context.Context, options settings.Options, user string) (heldKe
 	key.public = lease.PublicKey()
 	key.standIn = sync.OnceValue(func() ssh.PublicKey { return standInFor(ctx, options) })
 	key.release = sync.OnceFunc(func() {
-		_ = lease.Release() // The next login retires what this one cannot.
+		_ = lease.Release() // If that fails, the next login removes the key.
 		retireAbandoned(otherKeyFiles(options))
 	})
 	return key, nil

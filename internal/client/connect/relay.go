@@ -16,9 +16,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// sshExitTime is how long a doubtful end waits for ssh to go. sshd hangs up once ssh has said
-// goodbye, and that may reach us before ssh has exited. An ssh that leaves by itself had all that
-// it wanted, and one that lacks something goes on waiting.
+// sshExitTime is how long to wait for ssh to exit when the stream may have been cut short. sshd closes after
+// ssh's disconnect message, and that close may reach us before ssh has exited. If ssh exits by itself,
+// it had all of its data. Otherwise it would still be waiting.
 const sshExitTime = 2 * time.Second
 
 // relay carries the stream to its end, and closes it.
@@ -36,10 +36,10 @@ func (c *connection) relay(ctx context.Context, to target.Target, tunnel *login.
 	return err
 }
 
-// close first lets go of the output, so that whoever reads it need not wait for the clean-up.
+// close first closes the output, so that whoever reads it need not wait for the clean-up.
 func (c *connection) close(to target.Target, tunnel *login.Tunnel, key heldKey) {
 	c.env.Logger.Info("closing the session", zap.String("session", tunnel.ID()))
-	stdio.LetGo()
+	stdio.CloseOutputs()
 	go key.release()
 	if err := tunnel.Close(); err != nil && !errors.Is(err, datachannel.ErrIncomplete) {
 		c.env.Warn("cannot end session "+tunnel.ID(), to.Scope, err) // By now this reaches the log alone.

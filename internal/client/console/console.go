@@ -97,7 +97,7 @@ type Session struct {
 	IsShell bool
 	// SeparateOutputStream is the document parameter of that name.
 	SeparateOutputStream []string
-	// Warn is told of a doubt that is no failure.
+	// Warn is called with a warning.
 	Warn func(action string, err error)
 }
 

@@ -4,13 +4,16 @@ package cp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
@@ -147,4 +150,19 @@ func size(bytes int64) string {
 		units = units[1:]
 	}
 	return fmt.Sprintf("%.1f %s", amount, units[0])
+}
+
+// explainCutName is for ecs:NAME:PATH and its like, where the first colon has ended the host.
+func explainCutName(host string, err error) error {
+	if !errors.Is(err, target.ErrNotFound) {
+		return err
+	}
+	name, _ := target.CutAny(host)
+	switch strings.ToLower(name) {
+	case "aws", "ssm-proxy":
+		return &hint.Error{Problem: err.Error(), Hint: "Put a tag that has a colon in brackets: '[aws:KEY=VALUE]:PATH'."}
+	case "ecs":
+		return &hint.Error{Problem: err.Error(), Hint: "A container has no sshd, so cp cannot reach one."}
+	}
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
@@ -16,13 +17,15 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/netdial"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
+
+// identityTimeout is short, since nothing but the report needs STS.
+const identityTimeout = 5 * time.Second
 
 func (d *examination) checkCredentials(ctx context.Context) (string, error) {
 	var err error
@@ -45,7 +48,7 @@ func (d *examination) checkCredentials(ctx context.Context) (string, error) {
 	if _, refused := errors.AsType[smithy.APIError](err); refused {
 		return "", explainRefusal(err, origin)
 	} else if err != nil {
-		// The network is a later check's business, and STS is not needed otherwise.
+		// A later check covers the network, and STS is not needed otherwise.
 		return found("from " + origin.Description + ", but STS could not be asked whose they are")
 	}
 	return found(aws.ToString(identity.Arn) + ", from " + origin.Description)
@@ -72,7 +75,7 @@ func (d *examination) checkRegion(context.Context) (string, error) {
 }
 
 func (d *examination) checkSSMEndpoint(ctx context.Context) (string, error) {
-	endpoint := cli.SSMEndpoint(ctx, d.aws)
+	endpoint := awsapi.SSMEndpoint(ctx, d.aws)
 	return d.reach(ctx, endpoint.URL, endpoint.Err)
 }
 
@@ -85,7 +88,7 @@ func (d *examination) checkMessagesEndpoint(ctx context.Context) (string, error)
 		}
 		return d.reach(ctx, *endpoint, nil)
 	}
-	sessions := cli.SSMEndpoint(ctx, d.aws)
+	sessions := awsapi.SSMEndpoint(ctx, d.aws)
 	endpoint := sessions.URL
 	if rest, fips := strings.CutPrefix(endpoint.Host, "ssm-fips."); fips {
 		return "", warning{
@@ -102,7 +105,7 @@ func (d *examination) checkMessagesEndpoint(ctx context.Context) (string, error)
 }
 
 func (d *examination) checkEC2Endpoint(ctx context.Context) (string, error) {
-	endpoint := cli.EC2Endpoint(ctx, d.aws)
+	endpoint := awsapi.EC2Endpoint(ctx, d.aws)
 	return d.reach(ctx, endpoint.URL, endpoint.Err)
 }
 
@@ -110,17 +113,17 @@ func (d *examination) checkInstanceConnectEndpoint(ctx context.Context) (string,
 	if delivery := d.env.Options.KeyDelivery; delivery == keys.NoDelivery || delivery == keys.ByRunCommand {
 		return "", skipped("not used")
 	}
-	endpoint := cli.InstanceConnectEndpoint(ctx, d.aws, true)
+	endpoint := awsapi.InstanceConnectEndpoint(ctx, d.aws, true)
 	finding, err := d.reach(ctx, endpoint.URL, endpoint.Err)
 	if _, unanswered := errors.AsType[*url.Error](err); unanswered && endpoint.DualStack {
 		// A push falls back in the same way.
-		endpoint = cli.InstanceConnectEndpoint(ctx, d.aws, false)
+		endpoint = awsapi.InstanceConnectEndpoint(ctx, d.aws, false)
 		finding, err = d.reach(ctx, endpoint.URL, endpoint.Err)
 	}
 	return finding, login.ExplainUnreachable(err)
 }
 
-// reach is content with any HTTP answer. It passes on an error in finding the endpoint.
+// reach accepts any HTTP response. It passes on an error in finding the endpoint.
 func (d *examination) reach(ctx context.Context, endpoint url.URL, err error) (string, error) {
 	if err != nil {
 		return "", err
@@ -139,4 +142,33 @@ func (d *examination) reach(ctx context.Context, endpoint url.URL, err error) (s
 	}
 	_ = response.Body.Close()
 	return endpoint.Host + netdial.DescribePath(endpoint, d.env.State), nil
+}
+
+// checkSignIn looks ahead, since the credentials can outlive the login that they came from.
+func (d *examination) checkSignIn(context.Context) (string, error) {
+	portal := awsconfig.OriginOf(d.aws).Portal
+	if portal == nil {
+		return "", skipped("SSO is not used")
+	}
+	status, err := portal.Status()
+	if err == nil {
+		err = portal.CheckWritable()
+	}
+	if err != nil {
+		explained := report.Explain(err)
+		return "", warning{explained.Problem, explained.Hint}
+	}
+
+	remaining := time.Until(status.Expires)
+	switch {
+	case status.Renewable:
+		return portal.Name() + ", renewed for as long as the portal's session lasts", nil
+	case remaining <= 0:
+		profile := awsconfig.Options{Profile: d.query.Scope.Profile}.ProfileName()
+		return "", warning{
+			fmt.Sprintf("the SSO login to %s has expired", portal.Name()),
+			fmt.Sprintf("Run `%s`.", awsconfig.LoginCommand(profile)),
+		}
+	}
+	return fmt.Sprintf("%s, for another %.0f minutes, with no renewal", portal.Name(), remaining.Minutes()), nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -19,6 +20,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
+// commandTimeout allows for a slow profile script on a busy host.
+const commandTimeout = time.Minute
+
 // A Command is the one whose way is examined. Each but ssh has to be asked for, since its
 // check leaves a session or a command in the account's records that a login would not.
 type Command string
@@ -31,13 +35,13 @@ const (
 	Forward Command = "forward"
 )
 
-// directWay is that of a command which does not go through ssh.
-func directWay(ctx context.Context, request Request) (sshWay, error) {
+// planDirect returns the plan of a command that does not go through ssh.
+func planDirect(ctx context.Context, request Request) (connectionPlan, error) {
 	if request.SSHConfig != "" {
 		request.Sources.SSH = new(openssh.CommandLineFor(request.SSHConfig, ""))
 	}
 	chosen, err := request.Sources.Settings(ctx, settings.ToReach, request.Destination)
-	return sshWay{Settings: chosen, user: chosen.User, port: cmp.Or(chosen.Port, target.SSHPort)}, err
+	return connectionPlan{Settings: chosen, user: chosen.User, port: cmp.Or(chosen.Port, target.SSHPort)}, err
 }
 
 // checksFor leaves out what the command does not depend on, and adds its own check.
@@ -53,7 +57,7 @@ func (d *examination) checksFor(all []check) []check {
 }
 
 func (d *examination) checkExec(ctx context.Context) (string, error) {
-	request, err := d.env.OwnLogin(d.instance, d.way.port, d.way.user)
+	request, err := d.env.OwnLogin(d.instance, d.conn.port, d.conn.user)
 	if err != nil {
 		return "", err
 	}
@@ -82,13 +86,13 @@ func (d *examination) checkExec(ctx context.Context) (string, error) {
 		err = errors.New("it exited with 0")
 	}
 	return "", &hint.Error{
-		Problem: fmt.Sprintf("`exit %d` did not work as %q: %v", wanted, d.way.user, err),
+		Problem: fmt.Sprintf("`exit %d` did not work as %q: %v", wanted, d.conn.user, err),
 		Hint:    "Check the user's shell, and ForceCommand and MaxSessions in sshd's configuration.",
 	}
 }
 
 // shellDocument is the one that the user has stated. One that comes with a suffix is for ssh.
-func (d *examination) shellDocument() string { return d.way.Stated["document"] }
+func (d *examination) shellDocument() string { return d.conn.Stated["document"] }
 
 func (d *examination) checkShell(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)

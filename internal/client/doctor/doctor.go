@@ -34,7 +34,7 @@ type examination struct {
 	Request
 	out io.Writer
 
-	way   sshWay
+	conn  connectionPlan
 	env   *cli.Env
 	query target.Query
 
@@ -50,7 +50,7 @@ type examination struct {
 type check struct {
 	name string
 	run  func(context.Context) (finding string, err error)
-	// optional marks a check whose failure does not stand in the way of the rest.
+	// optional marks a check whose failure does not block the later ones.
 	optional    bool
 	needsTarget bool
 	onlySSH     bool // It is about the ssh program.
@@ -85,16 +85,16 @@ const logLinesShown = 6
 
 // Run prints a line for each check, then the fix for the first failure.
 func Run(ctx context.Context, out report.Output, request Request) error {
-	follow := directWay
+	follow := planDirect
 	if request.For == SSH {
-		follow = followSSH
+		follow = planFromSSH
 	}
 	way, err := follow(ctx, request)
 	if err != nil {
 		return err
 	}
 	env := cli.New(out, way.Options)
-	d := &examination{Request: request, out: out.Stdout, way: way, env: env, query: way.Query, access: env.Access()}
+	d := &examination{Request: request, out: out.Stdout, conn: way, env: env, query: way.Query, access: env.Access()}
 	defer d.closeTunnel()
 
 	failure := d.runChecks(ctx, d.plan())
@@ -142,7 +142,7 @@ func (d *examination) runChecks(ctx context.Context, checks []check) (first *hin
 	return first
 }
 
-// A warning is something to mend that stands in no login's way.
+// A warning is a fault that does not block a login.
 type warning struct {
 	problem, hint string
 }
@@ -157,3 +157,12 @@ func (s skipped) Error() string { return string(s) }
 func (d *examination) say(line string) { _, _ = fmt.Fprintln(d.out, line) }
 
 func denied(err error) bool { return err != nil && awsapi.IsDenied(err) }
+
+// noteSlowDowns says why uploads are slow, if they are. That blocks no login.
+func (d *examination) noteSlowDowns() {
+	if slow, inForce := d.env.Transport.SlowDown(d.aws.Region); inForce {
+		d.say(fmt.Sprintf("\nUploads keep to 1 KiB frames, at about 1 MB/s, until %s, because %s.\n"+
+			"To try large frames again now, delete %s",
+			slow.Until.Local().Format("2 Jan 15:04"), slow.Cause, slow.File))
+	}
+}

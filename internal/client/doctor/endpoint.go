@@ -38,7 +38,7 @@ func (d *examination) checkEndpointPermissions(ctx context.Context) (string, err
 	if err := d.prepareLogin(); err != nil {
 		return "", err
 	}
-	stream, err := d.access.Transport.Dial(ctx, d.instance, d.way.port)
+	stream, err := d.access.Transport.Dial(ctx, d.instance, d.conn.port)
 	if denied(err) {
 		return "", namePolicy(err, "user-endpoint.json allows the endpoint.")
 	}

@@ -16,8 +16,8 @@ import (
 // ephemeralRSABits is the size of an ephemeral RSA key.
 const ephemeralRSABits = 2048
 
-// keepAway is the fix for an option that most often stands under `Host *`.
-func keepAway(option string) string {
+// excludeInstances returns the fix for an option that most often stands under `Host *`.
+func excludeInstances(option string) string {
 	return fmt.Sprintf("Keep your %s from instances, by writing its Host line as `Host * !i-* !mi-* !*.ssm` "+
 		"with a ! for each alias too.", option)
 }
@@ -27,7 +27,7 @@ func (r sshRoute) checkOptions(options settings.Options) error {
 	obstacle := func(option, effect, otherwise string) error {
 		return &hint.Error{
 			Problem: fmt.Sprintf("ssh's %s, %s, %s", option, r.settings.Get(strings.ToLower(option)), effect),
-			Hint:    strings.TrimSpace(keepAway(option) + " " + otherwise),
+			Hint:    strings.TrimSpace(excludeInstances(option) + " " + otherwise),
 		}
 	}
 	if hostName := r.settings.Get("hostname"); openssh.IsOurs(strings.ToLower(r.host)) && !openssh.IsOurs(hostName) {
@@ -65,8 +65,8 @@ func (r sshRoute) checkOptions(options settings.Options) error {
 	return nil
 }
 
-// complaints are what ssh says when an option has stopped a login that works without ssh.
-var complaints = []struct{ words, option string }{
+// sshErrors are what ssh says when an option has stopped a login that works without ssh.
+var sshErrors = []struct{ words, option string }{
 	{"no matching cipher", "Ciphers"},
 	{"no matching MAC", "MACs"},
 	{"no matching key exchange", "KexAlgorithms"},
@@ -80,10 +80,10 @@ var complaints = []struct{ words, option string }{
 
 // blamedOption returns the option of the user's that explains what ssh said, or "".
 func (r sshRoute) blamedOption(said string, defaults openssh.Settings) string {
-	for _, complaint := range complaints {
-		name := strings.ToLower(complaint.option)
-		if strings.Contains(said, complaint.words) && r.settings.Get(name) != defaults.Get(name) {
-			return complaint.option
+	for _, known := range sshErrors {
+		name := strings.ToLower(known.option)
+		if strings.Contains(said, known.words) && r.settings.Get(name) != defaults.Get(name) {
+			return known.option
 		}
 	}
 	return ""
@@ -95,6 +95,45 @@ func blameConfigured(err error, option, value string) error {
 	return &hint.Error{
 		Problem: fmt.Sprintf("with ssh's %s %s, %s", option, value, explained.Problem),
 		Hint: fmt.Sprintf("If that %s is meant for other hosts: %s Otherwise: %s",
-			option, keepAway(option), explained.Hint),
+			option, excludeInstances(option), explained.Hint),
 	}
+}
+
+const hintTooManyKeys = "Keys in the agent go first. Keep your IdentityFile lines from these hosts, as with " +
+	"`Host * !i-* !mi-* !*.ssm`, or put `IdentityAgent none` for them at the top of ssh's configuration."
+
+func (r sshRoute) checkIdentity(options settings.Options) error {
+	if options.KeyDelivery == keys.NoDelivery {
+		return nil
+	}
+	if !slices.ContainsFunc(r.command.Words, func(word string) bool { return strings.Contains(word, "@") }) {
+		return &hint.Error{
+			Problem: "the ProxyCommand names no user, so no key is pushed",
+			Hint:    "End it with: connect '%r@%h' %p",
+		}
+	}
+	if options.PublicKey != "" {
+		return nil
+	}
+	identity, err := openssh.ExpandHome(options.IdentityFile())
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(r.ssh.IdentityFiles(r.settings), identity) {
+		return &hint.Error{
+			Problem: "ssh does not offer the key " + identity,
+			Hint:    "Add it as an IdentityFile, or run `ssm-proxy setup`.",
+		}
+	}
+	stray, err := keys.ReadPublic(identity + ".pub")
+	if err != nil {
+		return nil
+	}
+	if key, err := keys.ReadPublic(identity); err != nil || !slices.Equal(key.Marshal(), stray.Marshal()) {
+		return &hint.Error{
+			Problem: "ssh believes " + identity + ".pub, which is not the key's public half",
+			Hint:    "Delete that .pub file.",
+		}
+	}
+	return nil
 }

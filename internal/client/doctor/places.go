@@ -16,13 +16,13 @@ const unusedID = "i-00000000000000000"
 // checkSettings says where the account and the region each came from. The user has a check of its own.
 func (d *examination) checkSettings(context.Context) (string, error) {
 	account, regions := d.env.Where(d.query)
-	finding := fmt.Sprintf("%s, from %s; ", account, d.way.Origins.Profile)
-	if d.way.Origins.Region == "" {
+	finding := fmt.Sprintf("%s, from %s; ", account, d.conn.Origins.Profile)
+	if d.conn.Origins.Region == "" {
 		finding += "no region"
 	} else {
-		finding += fmt.Sprintf("region %s, from %s", regions, d.way.Origins.Region)
+		finding += fmt.Sprintf("region %s, from %s", regions, d.conn.Origins.Region)
 	}
-	if d.way.IsAlias {
+	if d.conn.IsAlias {
 		finding = fmt.Sprintf("%s stands for %s; %s", d.query.Word, d.query.Name, finding)
 	}
 	return finding, nil

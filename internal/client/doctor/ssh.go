@@ -30,10 +30,10 @@ type sshRoute struct {
 	command  openssh.ProxyCommand
 }
 
-// sshWay is what ssh would do, which the checks then do too.
-type sshWay struct {
+// A connectionPlan is how the examined command would connect. The checks connect in the same way.
+type connectionPlan struct {
 	settings.Settings
-	user string // user is empty until it is settled, unless it is stated
+	user string // empty until checkUser, unless it is stated
 	port int
 
 	fallbackUser string // the one that ssh has if it is given no other
@@ -44,10 +44,10 @@ type sshWay struct {
 	err   error     // why not
 }
 
-// followSSH asks ssh about the host as it was typed. Where ssh would not get as far as ssm-proxy, the checks
+// planFromSSH asks ssh about the host as it was typed. Where ssh would not get as far as ssm-proxy, the checks
 // go the way that it would after setup.
-func followSSH(ctx context.Context, request Request) (sshWay, error) {
-	way := sshWay{port: target.SSHPort}
+func planFromSSH(ctx context.Context, request Request) (connectionPlan, error) {
+	way := connectionPlan{port: target.SSHPort}
 	host, routeErr := way.follow(ctx, request)
 	if way.route == nil && request.SSHConfig == "" {
 		host, routeErr = followOtherConfigs(ctx, request, host, routeErr)
@@ -86,7 +86,7 @@ func followOtherConfigs(
 	ctx context.Context, request Request, host *settings.SSHHost, routeErr error,
 ) (*settings.SSHHost, error) {
 	for _, request.SSHConfig = range setup.OtherConfigs(statedir.Default()) {
-		var other sshWay
+		var other connectionPlan
 		if said, _ := other.follow(ctx, request); other.route != nil {
 			return said, &hint.Error{
 				Problem: fmt.Sprintf("ssh uses ssm-proxy for %s only with -F %s", other.route.host, request.SSHConfig),
@@ -101,7 +101,7 @@ func followOtherConfigs(
 const sampleID = "i-0123456789abcdef0"
 
 // follow returns what ssh says of the host, if it can be asked, and why it would not use ssm-proxy.
-func (w *sshWay) follow(ctx context.Context, request Request) (*settings.SSHHost, error) {
+func (w *connectionPlan) follow(ctx context.Context, request Request) (*settings.SSHHost, error) {
 	host := cmp.Or(request.Destination.Host, sampleID)
 	if !openssh.IsHostName(host) {
 		return nil, skipped("ssh takes no such host name; `ssm-proxy ssh` does")
@@ -142,9 +142,9 @@ func (w *sshWay) follow(ctx context.Context, request Request) (*settings.SSHHost
 }
 
 func (d *examination) checkSSH(context.Context) (string, error) {
-	route := d.way.route
+	route := d.conn.route
 	if route == nil {
-		return "", d.way.err
+		return "", d.conn.err
 	}
 	finding := fmt.Sprintf("%s uses ssm-proxy for %s", route.ssh, route.host)
 	if route.settings.Get("knownhostscommand") == "" {
@@ -203,28 +203,28 @@ func (r sshRoute) checkControlPath() error {
 	return nil
 }
 
-// checkUpkeep warns of what lets a login work today, and does harm later.
+// checkUpkeep warns of settings that work today, and do harm later.
 func (d *examination) checkUpkeep(ctx context.Context) (string, error) {
-	if d.way.route == nil {
+	if d.conn.route == nil {
 		return "", skipped("")
 	}
-	written := setup.Setup{SSH: d.way.route.ssh, Program: d.way.route.command.Words[0]}
+	written := setup.Setup{SSH: d.conn.route.ssh, Program: d.conn.route.command.Words[0]}
 	if written.Locate(ctx, cmp.Or(d.SSHConfig, setup.DefaultConfig)) == nil && written.Outdated(ctx) {
 		return "", warning{"the files that setup wrote are out of date", settings.HintRefresh}
 	}
-	configured := d.way.route.settings
-	if err := d.way.CheckReuse(configured); err != nil {
+	configured := d.conn.route.settings
+	if err := d.conn.CheckReuse(configured); err != nil {
 		return "", err
 	}
-	if configured.AddsKeysToAgent() && d.way.UsesEphemeralKey() {
+	if configured.AddsKeysToAgent() && d.conn.UsesEphemeralKey() {
 		return "", warning{
 			"ssh's AddKeysToAgent would fill the agent with spent keys",
 			"Run `ssm-proxy setup`, or turn that off for these hosts.",
 		}
 	}
-	ours, _ := openssh.ExpandHome(d.way.IdentityFile())
-	queue := d.way.route.ssh.QueueBefore(ours, configured)
-	if d.way.UsesEphemeralKey() && queue.Length >= openssh.MaxAuthTries && queue.StandIn == nil {
+	ours, _ := openssh.ExpandHome(d.conn.IdentityFile())
+	queue := d.conn.route.ssh.QueueBefore(ours, configured)
+	if d.conn.UsesEphemeralKey() && queue.Length >= openssh.MaxAuthTries && queue.StandIn == nil {
 		problem := fmt.Sprintf("ssh offers %d keys before ours, which uses up sshd's tries", queue.Length)
 		return "", warning{problem, hintTooManyKeys}
 	}

@@ -8,10 +8,14 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
+
+// sshLoginTimeout is the time that sshd allows a login.
+const sshLoginTimeout = 2 * time.Minute
 
 // loggedIn matches what ssh -v says on success, before and since OpenSSH 8.7.
 var loggedIn = regexp.MustCompile(`^(Authenticated to |debug1: Authentication succeeded)`)
@@ -25,17 +29,17 @@ var noise = regexp.MustCompile(`^(debug|OpenSSH_|\*\* )`)
 
 // checkSSHLogin has the user's own ssh log in. It runs no command and forwards nothing.
 func (d *examination) checkSSHLogin(ctx context.Context) (string, error) {
-	if d.way.route == nil {
+	if d.conn.route == nil {
 		return "", skipped("")
 	}
 	arguments := []string{
 		"-v", "-N", "-T", "-o", "BatchMode=yes", "-o", "ControlPath=none",
 		"-o", "ClearAllForwardings=yes", "-o", "PermitLocalCommand=no", "-o", "AddKeysToAgent=no",
 	}
-	if d.Destination.User != "" || !d.way.choosesUser {
-		arguments = append(arguments, "-l", d.way.user)
+	if d.Destination.User != "" || !d.conn.choosesUser {
+		arguments = append(arguments, "-l", d.conn.user)
 	}
-	if d.way.route.ssh.AtLeast(8, 7) {
+	if d.conn.route.ssh.AtLeast(8, 7) {
 		arguments = append(arguments, "-o", "ForkAfterAuthentication=no")
 	}
 	if d.SSHConfig != "" {
@@ -43,7 +47,7 @@ func (d *examination) checkSSHLogin(ctx context.Context) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, sshLoginTimeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, d.way.route.ssh.Path, append(arguments, "--", d.way.route.host)...)
+	command := exec.CommandContext(ctx, d.conn.route.ssh.Path, append(arguments, "--", d.conn.route.host)...)
 	command.Env = append(os.Environ(), d.Sources.Flags.Variables()...)
 	output, err := command.StderrPipe()
 	if err != nil {
@@ -59,11 +63,11 @@ func (d *examination) checkSSHLogin(ctx context.Context) (string, error) {
 	defer context.AfterFunc(ctx, func() { _ = output.Close() })()
 
 	var said []string
-	user := d.way.user
+	user := d.conn.user
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		line := strings.TrimSpace(lines.Text())
 		if loggedIn.MatchString(line) {
-			return fmt.Sprintf("ssh logs in to %s as %q", d.way.route.host, user), nil
+			return fmt.Sprintf("ssh logs in to %s as %q", d.conn.route.host, user), nil
 		}
 		if match := loggingInAs.FindStringSubmatch(line); match != nil {
 			user = match[1]
@@ -83,14 +87,14 @@ func (d *examination) explainSSH(ctx context.Context, said []string) (string, er
 	const linesShown = 3
 	err := &hint.Error{
 		Problem: "ssh says: " + strings.Join(said[max(0, len(said)-linesShown):], " / "),
-		Hint:    fmt.Sprintf("Run `ssh -v %s@%s` for the rest.", d.way.user, d.way.route.host),
+		Hint:    fmt.Sprintf("Run `ssh -v %s@%s` for the rest.", d.conn.user, d.conn.route.host),
 	}
-	defaults, _ := d.way.route.ssh.Settings(ctx, openssh.NoConfig, d.way.route.host)
-	option := d.way.route.blamedOption(all, defaults)
-	switch settings := d.way.route.settings; {
+	defaults, _ := d.conn.route.ssh.Settings(ctx, openssh.NoConfig, d.conn.route.host)
+	option := d.conn.route.blamedOption(all, defaults)
+	switch settings := d.conn.route.settings; {
 	case option != "":
 		err.Problem = fmt.Sprintf("ssh's %s stops the login. %s", option, err.Problem)
-		err.Hint = keepAway(option)
+		err.Hint = excludeInstances(option)
 	case strings.Contains(all, "Too many authentication failures"):
 		err.Problem = "ssh offered too many other keys first, and sshd hung up"
 		err.Hint = hintTooManyKeys

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,11 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/bonded"
 )
+
+// bannerTimeout allows for an sshd on a host that is under load.
+const bannerTimeout = 15 * time.Second
 
 func (d *examination) checkTarget(ctx context.Context) (string, error) {
 	candidates, err := d.env.Candidates(ctx, d.query)
@@ -96,7 +101,7 @@ func (d *examination) checkPermissions(ctx context.Context) (string, error) {
 	if err := d.prepareLogin(); err != nil {
 		return "", err
 	}
-	stream, err := d.env.Transport.Dial(ctx, d.instance, d.way.port)
+	stream, err := d.env.Transport.Dial(ctx, d.instance, d.conn.port)
 	refusal, refused := errors.AsType[*datachannel.UpgradeError](err)
 	if denied(err) || refused && refusal.StatusCode == http.StatusForbidden {
 		return "", err
@@ -126,17 +131,17 @@ func (d *examination) checkPermissions(ctx context.Context) (string, error) {
 
 func (d *examination) prepareLogin() (err error) {
 	if d.env.Options.KeyDelivery == keys.NoDelivery {
-		d.login = login.Request{To: d.instance, Port: d.way.port}
+		d.login = login.Request{To: d.instance, Port: d.conn.port}
 		return nil
 	}
-	d.login, err = d.env.OwnLogin(d.instance, d.way.port, d.way.user)
+	d.login, err = d.env.OwnLogin(d.instance, d.conn.port, d.conn.user)
 	return err
 }
 
 func (d *examination) checkTunnel(ctx context.Context) (string, error) {
 	finding, err := d.greet(ctx)
-	if _, warned := errors.AsType[warning](err); err != nil && !warned && d.way.port != target.SSHPort {
-		err = blameConfigured(err, "Port", strconv.Itoa(d.way.port))
+	if _, warned := errors.AsType[warning](err); err != nil && !warned && d.conn.port != target.SSHPort {
+		err = blameConfigured(err, "Port", strconv.Itoa(d.conn.port))
 	}
 	return finding, err
 }
@@ -151,14 +156,14 @@ func (d *examination) greet(ctx context.Context) (string, error) {
 	_ = d.tunnel.SetReadDeadline(time.Time{})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return "", &hint.Error{
-			Problem: fmt.Sprintf("port %d said nothing for %v", d.way.port, bannerTimeout),
+			Problem: fmt.Sprintf("port %d said nothing for %v", d.conn.port, bannerTimeout),
 			Hint:    "Check that sshd is what listens there, and the instance's load.",
 		}
 	}
 	if err != nil {
 		return "", err
 	}
-	finding := fmt.Sprintf("port %d says %.60q", d.way.port, line)
+	finding := fmt.Sprintf("port %d says %.60q", d.conn.port, line)
 	if !strings.HasPrefix(line, "SSH-") {
 		// A server may send other lines before its version, so the login is left to judge.
 		return "", warning{finding + ", which is not SSH", "Check that sshd is what listens there."}
@@ -172,18 +177,54 @@ func (d *examination) checkLogin(ctx context.Context) (string, error) {
 	}
 	client, err := d.tunnel.LogIn(ctx)
 	if err != nil {
-		err = d.env.SuggestUser(ctx, d.instance, d.way.user, err)
-		if errors.Is(err, login.ErrDenied) && d.For == SSH && d.Destination.User == "" && d.way.isUserStated {
-			err = blameConfigured(err, "User", d.way.user)
+		err = d.env.SuggestUser(ctx, d.instance, d.conn.user, err)
+		if errors.Is(err, login.ErrDenied) && d.For == SSH && d.Destination.User == "" && d.conn.isUserStated {
+			err = blameConfigured(err, "User", d.conn.user)
 		}
 		return "", err
 	}
 	_ = client.Serve().Close()
-	return fmt.Sprintf("logged in as %q; the host key matches its pin", d.way.user), nil
+	return fmt.Sprintf("logged in as %q; the host key matches its pin", d.conn.user), nil
 }
 
 func (d *examination) closeTunnel() {
 	if d.tunnel != nil {
 		d.tunnel.Abort()
 	}
+}
+
+// checkUser chooses the user that the later checks log in as.
+func (d *examination) checkUser(ctx context.Context) (string, error) {
+	if d.conn.user != "" {
+		return fmt.Sprintf("%q, as stated by %s", d.conn.user, cmp.Or(d.conn.Origins.User, "ssh's configuration")), nil
+	}
+	user, err := d.env.DefaultUser(ctx, d.instance)
+	if err != nil {
+		return "", err
+	}
+	d.conn.user = user
+	if d.conn.route != nil && !d.conn.choosesUser {
+		return "", warning{
+			fmt.Sprintf("its user is %q, but plain ssh would try %q", user, d.conn.fallbackUser),
+			fmt.Sprintf("Write %s@%s, or run `ssm-proxy setup`.", user, d.conn.route.host),
+		}
+	}
+	return fmt.Sprintf("%q, from its tag or its system", user), nil
+}
+
+// checkTransport says whether a bond is in use. It looks afresh, whatever has been remembered.
+func (d *examination) checkTransport(ctx context.Context) (string, error) {
+	way, wantsBond := d.env.Options.Way(d.env.Transport).(bonded.Transport)
+	if !wantsBond {
+		return "a plain session", nil
+	}
+	stream, err := way.Bond(ctx, d.instance, d.conn.port)
+	if unusable, ok := errors.AsType[*bonded.UnusableError](err); ok {
+		return "", warning{"a plain session: " + unusable.Reason, "For a bond, install ssm-bondd on the instance."}
+	}
+	if err != nil {
+		return "", err
+	}
+	stream.Abort()
+	return fmt.Sprintf("a bond, through ssm-bondd on port %d", way.Port), nil
 }

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// mostKept bounds each stream of each command that is running.
-	mostKept = 16 << 20
+	// maxCaptured bounds each stream of each command that is running.
+	maxCaptured = 16 << 20
 	// spillSize is how much of a stream gathers in memory before it moves to a file.
 	spillSize = 256 << 10
 )
@@ -25,7 +25,7 @@ type capture struct {
 }
 
 func (c *capture) Write(p []byte) (int, error) {
-	room := mostKept - int(c.inFile) - len(c.tail)
+	room := maxCaptured - int(c.inFile) - len(c.tail)
 	c.tail = append(c.tail, p[:min(room, len(p))]...)
 	c.truncated = c.truncated || len(p) > room
 	if len(c.tail) >= spillSize && !c.noRoom {

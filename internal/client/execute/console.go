@@ -19,6 +19,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
 )
 
+// writeTimeout is how long a write may take once the run has been stopped. A pager may never read it.
+const writeTimeout = time.Second
+
 // console is our stdout and stderr, shared by all jobs. A write waits for a slow reader, which
 // in turn slows the commands. One that fails stops the run.
 type console struct {
@@ -120,7 +123,7 @@ func (o heldOutlet) Write(text []byte) (int, error) {
 	select {
 	case <-written:
 		return n, err
-	case <-time.After(stuckAfter):
+	case <-time.After(writeTimeout):
 		return 0, errStuck
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 var errTruncated = &hint.Error{
-	Problem: fmt.Sprintf("the output is cut off at %d MiB", mostKept>>20),
+	Problem: fmt.Sprintf("the output is cut off at %d MiB", maxCaptured>>20),
 	Hint:    "Without --json there is no limit.",
 }
 

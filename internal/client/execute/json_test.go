@@ -41,7 +41,7 @@ func jsonOf(t *testing.T, res *result, stdout, stderr []byte) []byte {
 }
 
 func TestOutputPastTheJSONLimitIsNoSuccess(t *testing.T) {
-	for size, want := range map[int]outcome{mostKept: succeeded, mostKept + 1: unknown} {
+	for size, want := range map[int]outcome{maxCaptured: succeeded, maxCaptured + 1: unknown} {
 		res := result{outcome: succeeded}
 		text := jsonOf(t, &res, bytes.Repeat([]byte("x"), size), nil)
 		// Decoding the run of x would take seconds under the race detector.
@@ -51,7 +51,7 @@ func TestOutputPastTheJSONLimitIsNoSuccess(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := records[0]
-		if res.outcome != want || got.Status != want || got.Truncated != (size > mostKept) || end-start != mostKept {
+		if res.outcome != want || got.Status != want || got.Truncated != (size > maxCaptured) || end-start != maxCaptured {
 			t.Errorf("%d bytes gave %s with %d, truncated %v", size, got.Status, end-start, got.Truncated)
 		}
 	}

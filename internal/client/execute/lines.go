@@ -49,8 +49,8 @@ func (h *hostLines) finish(res *result) {
 	}
 }
 
-// longestLine bounds what is held back while a line's end is awaited.
-const longestLine = 1 << 20
+// maxLineSize bounds what is held back while a line's end is awaited.
+const maxLineSize = 1 << 20
 
 // A labeller writes whole lines, as "LABEL: text". The rest of one that is too long follows as "LABEL+ text".
 type labeller struct {
@@ -66,8 +66,8 @@ func (l *labeller) Write(p []byte) (int, error) {
 	for piece := range bytes.Lines(p) {
 		piece, ended := bytes.CutSuffix(piece, []byte("\n"))
 		l.line = append(l.line, piece...)
-		for len(l.line) > longestLine {
-			text = l.take(text, longestLine)
+		for len(l.line) > maxLineSize {
+			text = l.take(text, maxLineSize)
 			l.continued = true
 		}
 		if ended {

@@ -21,10 +21,10 @@ func consoleOn(t *testing.T, stdout io.Writer) *console {
 
 func TestLabelledLinesHoldEveryByteHoweverTheyArrive(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	lines := []string{"", "plain", "\x00\xff\r", strings.Repeat("a", longestLine), strings.Repeat("b", 2*longestLine+1)}
+	lines := []string{"", "plain", "\x00\xff\r", strings.Repeat("a", maxLineSize), strings.Repeat("b", 2*maxLineSize+1)}
 	sent := strings.Join(lines, "\n") + "\nno end"
 	want := "h: \nh: plain\nh: \x00\xff\r\nh: " + lines[3] + "\n" +
-		"h: " + lines[4][:longestLine] + "\nh+ " + lines[4][:longestLine] + "\nh+ b\nh: no end\n"
+		"h: " + lines[4][:maxLineSize] + "\nh+ " + lines[4][:maxLineSize] + "\nh+ b\nh: no end\n"
 	for _, largest := range []int{1000, 32 << 10, len(sent)} {
 		var got bytes.Buffer
 		l := labeller{out: consoleOn(t, &got).stdout, label: "h"}
@@ -32,7 +32,7 @@ func TestLabelledLinesHoldEveryByteHoweverTheyArrive(t *testing.T) {
 			n := min(1+random.IntN(largest), len(rest))
 			_, _ = l.Write([]byte(rest[:n]))
 			rest = rest[n:]
-			if len(l.line) > longestLine {
+			if len(l.line) > maxLineSize {
 				t.Fatalf("%d bytes are held back", len(l.line))
 			}
 		}

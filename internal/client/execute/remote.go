@@ -21,6 +21,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
+// signalGrace is how long an interrupted command has to take its signal before its session ends.
+const signalGrace = time.Second
+
 // do runs one job, and leaves no session open.
 func (r *run) do(ctx context.Context, job *job, output hostOutput) (res result) {
 	began := time.Now()
@@ -76,7 +79,7 @@ const (
 	throttlingTimeout = 2 * time.Minute
 )
 
-// dial waits its turn before the key is pushed, since a pushed key does not keep.
+// dial waits for a start slot before the key is pushed, since a pushed key expires.
 func (r *run) dial(ctx context.Context, job *job, to target.Target, user string) (*login.Tunnel, error) {
 	env := job.env
 	request, err := env.OwnLogin(to, job.port, user)

@@ -14,8 +14,8 @@ var outcomeWords = []struct {
 	words   string
 }{{succeeded, "succeeded"}, {failed, "failed"}, {unknown, "unknown"}, {notRun, "not run"}}
 
-// mostNamed keeps the summary to a few lines. Each failure has had a line of its own.
-const mostNamed = 10
+// maxNamed keeps the summary to a few lines. Each failure has had a line of its own.
+const maxNamed = 10
 
 // summary is the results so far.
 type summary struct {
@@ -49,7 +49,7 @@ func (s *summary) add(res result) (lines []string) {
 	if res.err != nil {
 		explained := report.Explain(res.err)
 		facts = append(facts, explained.Problem)
-		if !slices.Contains(s.hints, explained.Hint) && len(s.hints) < mostNamed {
+		if !slices.Contains(s.hints, explained.Hint) && len(s.hints) < maxNamed {
 			s.hints = append(s.hints, explained.Hint)
 		}
 	}
@@ -86,8 +86,8 @@ func (s *summary) lines() []string {
 
 func someOf(labels []string) string {
 	slices.Sort(labels)
-	if len(labels) <= mostNamed {
+	if len(labels) <= maxNamed {
 		return strings.Join(labels, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(labels[:mostNamed], ", "), len(labels)-mostNamed)
+	return fmt.Sprintf("%s and %d more", strings.Join(labels[:maxNamed], ", "), len(labels)-maxNamed)
 }

@@ -23,7 +23,7 @@ const (
 // agentTimeout is for an ssh agent that is stuck, as a forwarded one can be.
 const agentTimeout = 3 * time.Second
 
-// CrowdsOutAKey reports whether a key that came after the configured ones could get no turn.
+// CrowdsOutAKey reports whether the configured keys could use up sshd's tries before a later one is offered.
 func (s Settings) CrowdsOutAKey() bool {
 	files := s.All("identityfile")
 	// With none configured ssh lists its defaults, which the first IdentityFile replaces.

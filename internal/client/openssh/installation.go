@@ -53,6 +53,14 @@ func Find(ctx context.Context) (Installation, error) {
 	return ssh, nil
 }
 
+// FindWithProgram also returns this program's path, for options that have ssh run it.
+func FindWithProgram(ctx context.Context) (ssh Installation, program string, err error) {
+	if ssh, err = Find(ctx); err == nil {
+		program, err = Program()
+	}
+	return ssh, program, err
+}
+
 // AtLeast compares the version.
 func (ssh Installation) AtLeast(major, minor int) bool {
 	return ssh.Major > major || ssh.Major == major && ssh.Minor >= minor

@@ -40,7 +40,7 @@ func (r Route) Options(ssh Installation, program string) []Option {
 	return slices.Concat(options, r.identities(ssh), Needed(r.OwnKey), tuning(r.ResumeTimeout))
 }
 
-// Needed are the options that a login cannot do without, and that people turn the other way under `Host *`.
+// Needed are the options that a login cannot do without, and that people often override under `Host *`.
 func Needed(ownKey bool) []Option {
 	// An instance's name is in no DNS, so a lookup could only tell others of it, or take time.
 	needed := []Option{{"ProxyUseFdpass", "no"}, {"CanonicalizeHostname", "no"}, {"VerifyHostKeyDNS", "no"}}
@@ -50,7 +50,7 @@ func Needed(ownKey bool) []Option {
 	return needed
 }
 
-// Defeats reports whether the settings go against one of the [Needed] options so that it matters.
+// Defeats reports whether the settings override one of the [Needed] options in a way that breaks a login.
 func (s Settings) Defeats(needed Option) bool {
 	value := s.Get(strings.ToLower(needed.Name))
 	switch needed.Name {
@@ -75,17 +75,17 @@ const aliveInterval = 30 * time.Second
 // tuning suits ssh to a slow link that may be away for resumeTimeout.
 func tuning(resumeTimeout time.Duration) []Option {
 	// Two minutes more, to notice the loss and to catch up after it.
-	patience := resumeTimeout + 2*time.Minute
+	timeout := resumeTimeout + 2*time.Minute
 	return []Option{
 		{"ServerAliveInterval", fmt.Sprint(aliveInterval.Seconds())},
-		{"ServerAliveCountMax", fmt.Sprint(int64((patience + aliveInterval - 1) / aliveInterval))},
+		{"ServerAliveCountMax", fmt.Sprint(int64((timeout + aliveInterval - 1) / aliveInterval))},
 		{"Compression", "yes"},
 	}
 }
 
 // identities offers our key first, then those of the user's default keys that exist,
 // which IdentitiesOnly would otherwise hide. Without IdentitiesOnly a full agent uses
-// up sshd's tries. Spent keys that piled up in the agent would do that to other servers.
+// up sshd's tries. Used keys that piled up in the agent would do that to other servers.
 func (r Route) identities(ssh Installation) []Option {
 	options := []Option{{"IdentityFile", safetext.QuoteSSH(escapeTokens(r.Identity))}}
 	for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk"} {

@@ -47,7 +47,7 @@ func ReadRedirects(file string) (Redirects, error) {
 	return redirects, err
 }
 
-// MayApplyTo is false only if ssh has nothing to say of a host that bears on which instance it is.
+// MayApplyTo is false only if no line can change which instance a host means.
 func (all Redirects) MayApplyTo(host string) bool {
 	host = strings.ToLower(host)
 	return slices.ContainsFunc(all, func(r redirect) bool {

@@ -11,18 +11,18 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
-// nobodyStated is the User at the very end of a trial configuration, so ssh takes it only for want of another.
-const nobodyStated = "ssm-proxy.nobody-stated"
+// unstatedUser is the User at the very end of a trial configuration, so ssh takes it only if no other is stated.
+const unstatedUser = "ssm-proxy.nobody-stated"
 
 // StatedSettings are those that ssh would use with a command line, except that "user" is
-// missing unless the command line or a configuration states one. ssh itself does not
-// tell the local user's name, stated, from its default.
+// missing unless the command line or a configuration states one. `ssh -G` alone cannot
+// show whether the local user's name was stated or is the default.
 func (ssh Installation) StatedSettings(ctx context.Context, line CommandLine) (Settings, error) {
 	if line.hasPipedConfig() {
 		return nil, errors.New("ssh's configuration is a pipe, which can be read only once")
 	}
 	options := slices.Concat(line.Before, line.After)
-	unstated := nobodyStated
+	unstated := unstatedUser
 	settings, err := ssh.trialSettings(ctx, line)
 	if errors.Is(err, bounded.ErrTooLarge) {
 		return nil, err
@@ -36,7 +36,7 @@ func (ssh Installation) StatedSettings(ctx context.Context, line CommandLine) (S
 	return slices.DeleteFunc(settings, func(option Option) bool { return option == Option{"user", unstated} }), err
 }
 
-// trialSettings has ssh read a copy of its configuration that ends in nobodyStated.
+// trialSettings has ssh read a copy of its configuration that ends in unstatedUser.
 func (ssh Installation) trialSettings(ctx context.Context, line CommandLine) (Settings, error) {
 	config, err := ssh.configText(ctx, line.Value('F'))
 	if err != nil {
@@ -55,7 +55,7 @@ func (ssh Installation) trialSettings(ctx context.Context, line CommandLine) (Se
 		return nil, err
 	}
 	defer func() { _ = os.Remove(trial.Name()) }()
-	_, err = trial.WriteString(config + "\n" + lastBlock + "\nUser " + nobodyStated + "\n")
+	_, err = trial.WriteString(config + "\n" + lastBlock + "\nUser " + unstatedUser + "\n")
 	_ = trial.Close()
 	if err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func (ssh Installation) ConfigDirectives(ctx context.Context, file string) ([]Di
 	return Directives(config)
 }
 
-// configText returns one text for the same.
+// configText returns the text of ssh's configuration, including the system's file if ssh would read it.
 func (ssh Installation) configText(ctx context.Context, file string) (string, error) {
 	if strings.EqualFold(file, "none") {
 		return "", nil

@@ -65,7 +65,7 @@ func parseArguments(args []string) (invocation, error) {
 	return call, nil
 }
 
-// Only the agent's handshake settles the kind of session, but AWS's own documents foretell it.
+// Only the agent's handshake settles the kind of session, but AWS's own documents imply it.
 
 func (i invocation) surelyPort() bool {
 	return i.request.DocumentName == "AWS-StartSSHSession" || i.surelyForward()

@@ -199,10 +199,10 @@ func (s *session) run() error {
 		err = forward.ErrLostUpload
 	}
 	if err == nil && onStdio {
-		stdio.LetGo()
+		stdio.CloseOutputs()
 	}
 	_ = conn.SetWriteDeadline(time.Now().Add(flushTimeout))
-	_ = conn.Close() // ending the session is also the caller's business, and it may hold the only credentials
+	_ = conn.Close() // The caller ends the session too, and may have the only credentials.
 	return s.failed("session "+s.sessionID+" failed", err)
 }
 

@@ -160,7 +160,7 @@ func assignedFlags(assignments []string) (flags Flags, isOpaque bool) {
 	return flags.Over(fromAWS.Without(overriddenBy(flags)...)), isOpaque || err != nil
 }
 
-// overriddenBy names the flags that say where to look, and that these flags leave no say.
+// overriddenBy names the profile and region flags that these flags override.
 func overriddenBy(flags Flags) (names []string) {
 	if flags.Has(profileFlag) {
 		names = append(names, profileFlag)
@@ -174,7 +174,7 @@ func overriddenBy(flags Flags) (names []string) {
 var accountNumber = regexp.MustCompile(`^\d{12}$`)
 
 // readEntryName reads NAME[.ID].REGION.ACCOUNT.ssm-host where ssh has no such entry. It returns nil for any other word.
-func (s *said) readEntryName() (*alias, error) {
+func (s *parsedInput) readEntryName() (*alias, error) {
 	word := s.Destination.Host
 	rest, isEntry := strings.CutSuffix(strings.ToLower(word), openssh.EntryEnding)
 	if !isEntry {

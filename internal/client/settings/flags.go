@@ -125,7 +125,7 @@ func (f Flags) absolute() (Flags, error) {
 	return stored, nil
 }
 
-// Options checks the flags, and returns what they mean.
+// Options parses and validates the flags.
 func (f Flags) Options() (Options, error) {
 	options := Defaults()
 	set := flagSetOf(&options)
@@ -183,7 +183,7 @@ func variablesIn(environment map[string]string, typed Flags) (Flags, error) {
 	return variables, nil
 }
 
-// errEmpty is for what a script's unset variable leaves behind. The next source would be another account's.
+// errEmpty is for the empty value that a script's unset variable leaves. A fallback could choose another account.
 func errEmpty(what string) error {
 	return &hint.Error{Problem: what + " is empty", Hint: "Give it a value, or leave it out."}
 }

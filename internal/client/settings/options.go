@@ -101,7 +101,7 @@ func (o Options) validate() error {
 	return nil
 }
 
-// Way returns the chosen way to an SSH server. Where that takes sessions, they are made as given.
+// Way returns the transport that --transport chooses. Any sessions that it needs come from the given one.
 func (o Options) Way(sessions ssm.Transport) transport.Transport {
 	switch o.Transport {
 	case transport.Bond:
@@ -124,7 +124,7 @@ func refuseSessionFlags(context.Context, target.Target, int) (transport.Stream, 
 	}
 }
 
-// EndpointLike returns the way through an endpoint that acts and waits as the sessions would.
+// EndpointLike returns an Instance Connect Endpoint transport with the same settings as sessions.
 func EndpointLike(sessions ssm.Transport) endpoint.Transport {
 	return endpoint.Transport{
 		Configs:     sessions.Configs,

@@ -36,7 +36,7 @@ func (p place) flags() Flags {
 	return withValues(flags)
 }
 
-func (s *said) choosePlace() (place, error) {
+func (s *parsedInput) choosePlace() (place, error) {
 	p := place{suffix: s.suffix, named: s.host.Region}
 	stating := []source{s.typed, s.variables}
 	if err := s.chooseProfile(&p, slices.Concat(s.attached, stating)); err != nil {
@@ -46,7 +46,7 @@ func (s *said) choosePlace() (place, error) {
 		return p, err
 	}
 	for _, general := range s.general {
-		if err := s.heedGeneral(&p, general, stating); err != nil {
+		if err := s.applyGeneral(&p, general, stating); err != nil {
 			return p, err
 		}
 	}
@@ -60,11 +60,11 @@ func (s *said) choosePlace() (place, error) {
 	return p, nil
 }
 
-// fixes is false for an alias that has only what ssh has for every id, since ssh then searches other accounts too.
-func (s *said) fixes(from source) bool { return from.name == "" || !s.isGeneral(from.flags) }
+// fixes reports whether a source limits the search for an id. An alias with only the general flags does not.
+func (s *parsedInput) fixes(from source) bool { return from.name == "" || !s.isGeneral(from.flags) }
 
 // chooseProfile needs all the sources that name a profile to agree.
-func (s *said) chooseProfile(p *place, sources []source) error {
+func (s *parsedInput) chooseProfile(p *place, sources []source) error {
 	var first source
 	for _, from := range sources {
 		switch profile := from.flags[profileFlag]; {
@@ -82,7 +82,7 @@ func (s *said) chooseProfile(p *place, sources []source) error {
 
 // chooseRegions lets each source choose among the regions of those before it. A region in the name may lie beyond
 // those of a suffix or an alias, which only say where to look for a name that has none.
-func (s *said) chooseRegions(p *place, stating []source) error {
+func (s *parsedInput) chooseRegions(p *place, stating []source) error {
 	var last source
 	for _, from := range slices.Concat(s.attached, stating) {
 		regions := from.flags.Regions()
@@ -106,8 +106,8 @@ func (s *said) chooseRegions(p *place, stating []source) error {
 	return nil
 }
 
-// heedGeneral fills in what setup recorded with no suffix, and refuses where ssh and this command would part.
-func (s *said) heedGeneral(p *place, general source, stating []source) error {
+// applyGeneral fills in what setup recorded with no suffix, and fails if ssh and this command would differ.
+func (s *parsedInput) applyGeneral(p *place, general source, stating []source) error {
 	// An id means the same machine from anywhere, so only ssh takes the set-up's place for it, and only as a default.
 	isID := target.IsUniqueID(s.host.Name)
 	if isID && !s.Use.followsSSH() {
@@ -123,7 +123,7 @@ func (s *said) heedGeneral(p *place, general source, stating []source) error {
 	case p.fixesProfile:
 		return nil // The user has chosen another account than ssh's.
 	case p.profile != "":
-		return errParting("profile "+profile, "profile "+p.profile, p.origins.Profile, profileFlag, profile)
+		return errDiffersFromSSH("profile "+profile, "profile "+p.profile, p.origins.Profile, profileFlag, profile)
 	case s.Use.followsSSH() || s.hasNoCurrentAccount(p):
 		p.profile, p.origins.Profile = profile, general.name
 	case current != profile:
@@ -131,14 +131,14 @@ func (s *said) heedGeneral(p *place, general source, stating []source) error {
 		if current == "" {
 			ours = "the credentials in the environment"
 		}
-		return errParting("profile "+profile, ours, origin, profileFlag, profile)
+		return errDiffersFromSSH("profile "+profile, ours, origin, profileFlag, profile)
 	}
 
 	theirs := strings.Join(regions, ",")
 	switch current, origin := s.ambient.region(p.profile); {
 	case regions == nil || slices.Equal(regions, p.searched):
 	case p.searched != nil && p.origins.Region == general.name:
-		return errParting(theirs, strings.Join(p.searched, ","), general.name, regionsFlag, theirs)
+		return errDiffersFromSSH(theirs, strings.Join(p.searched, ","), general.name, regionsFlag, theirs)
 	case p.searched != nil && mustAgree && !within(p.searched, union(regions, []string{p.named})):
 		return contradiction(spellStated(stating, regionFlag), general.spell(regionFlag))
 	case p.searched != nil:
@@ -147,7 +147,7 @@ func (s *said) heedGeneral(p *place, general source, stating []source) error {
 	case s.Use.followsSSH() || current == "" || p.origins.Profile == general.name:
 		p.searched, p.origins.Region = regions, general.name
 	case !slices.Contains(regions, current):
-		return errParting(theirs, current, origin, regionsFlag, theirs)
+		return errDiffersFromSSH(theirs, current, origin, regionsFlag, theirs)
 	case len(regions) > 1:
 		p.widerForSSH = union(p.widerForSSH, regions)
 	}
@@ -156,7 +156,7 @@ func (s *said) heedGeneral(p *place, general source, stating []source) error {
 
 // hasNoCurrentAccount reports that AWS's own settings lead nowhere. Credentials may come from the machine's
 // role, which only a call would show, so it takes a missing region to be sure.
-func (s *said) hasNoCurrentAccount(p *place) bool {
+func (s *parsedInput) hasNoCurrentAccount(p *place) bool {
 	profile, _ := s.ambient.profile()
 	summary, _ := s.ambient.summary(profile)
 	region, _ := s.ambient.region("")
@@ -172,7 +172,7 @@ func spellStated(stating []source, flag string) string {
 	return "--" + flag
 }
 
-func errParting(theirs, ours, origin, flag, value string) error {
+func errDiffersFromSSH(theirs, ours, origin, flag, value string) error {
 	if flag == regionsFlag && !strings.Contains(value, ",") {
 		flag = regionFlag
 	}

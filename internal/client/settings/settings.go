@@ -63,10 +63,10 @@ const (
 
 func (u Use) followsSSH() bool { return u == AsSSH || u == ForSSH }
 
-// Settings are what a command goes by.
+// Settings are the result of Resolve.
 type Settings struct {
 	Options
-	// Flags are those in effect, whatever their source. They mean the Options.
+	// Flags are the flags in effect, whatever their source. Options is their parsed form.
 	Flags Flags
 	// Stated are those of the flags that were typed or are variables.
 	Stated Flags
@@ -78,7 +78,7 @@ type Settings struct {
 	Port int
 	// IsAlias says that the word is an alias from ssh's configuration.
 	IsAlias bool
-	// IsFixed says that, under ssh, the environment has no say in which machine the word means.
+	// IsFixed says that, under ssh, no variable can change which machine the word means.
 	IsFixed bool
 
 	Origins Origins
@@ -110,33 +110,33 @@ func Resolve(in Input) (Settings, error) {
 }
 
 func resolve(in Input) (Settings, error) {
-	said, err := read(in)
+	parsed, err := read(in)
 	if err != nil {
 		return Settings{}, err
 	}
-	settings := Settings{Stated: said.stated(), User: in.Destination.User}
+	settings := Settings{Stated: parsed.stated(), User: in.Destination.User}
 	if in.Use == ToRecord {
 		settings.Flags = settings.Stated
 		settings.Options, err = settings.Flags.Options()
 		return settings, err
 	}
 
-	chosen, err := said.choosePlace()
+	chosen, err := parsed.choosePlace()
 	if err != nil {
 		return Settings{}, err
 	}
-	settings.Flags = chosen.flags().Over(said.inEffect().Without(placeFlags...))
+	settings.Flags = chosen.flags().Over(parsed.inEffect().Without(placeFlags...))
 	if settings.Options, err = settings.Flags.Options(); err != nil {
 		return Settings{}, err
 	}
 	settings.FixesProfile, settings.FixesRegion = chosen.fixesProfile, chosen.fixesRegion
 	settings.Origins = chosen.origins
-	settings.Query = said.query(settings.Options, chosen)
+	settings.Query = parsed.query(settings.Options, chosen)
 
 	if settings.User != "" {
 		settings.Origins.User = "the target"
 	}
-	if alias := said.alias; alias != nil {
+	if alias := parsed.alias; alias != nil {
 		settings.IsAlias, settings.Port = true, alias.port
 		if settings.User == "" && alias.user != "" {
 			settings.User, settings.Origins.User = alias.user, alias.source.name
@@ -147,7 +147,7 @@ func resolve(in Input) (Settings, error) {
 }
 
 // query has a reading for each way to understand the host.
-func (s *said) query(options Options, chosen place) target.Query {
+func (s *parsedInput) query(options Options, chosen place) target.Query {
 	query := options.Query(s.host.Name)
 	query.Word, query.Account = s.Destination.Host, s.account
 	reading := func(name string, regions []string) target.Query {

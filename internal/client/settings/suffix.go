@@ -12,18 +12,18 @@ import (
 )
 
 // readSuffix finds the suffix in effect, and binds its flags to the word. route is what ssh has for the host, or nil.
-func (s *said) readSuffix(host string, route *source) error {
-	var stater string // who has chosen the suffix
+func (s *parsedInput) readSuffix(host string, route *source) error {
+	var chosenBy string // who has chosen the suffix
 	state := func(suffix, who string) error {
 		if s.suffix != "" && suffix != s.suffix {
-			return contradiction(who, stater)
+			return contradiction(who, chosenBy)
 		}
-		s.suffix, stater = suffix, who
+		s.suffix, chosenBy = suffix, who
 		return nil
 	}
 
 	if suffix := target.SuffixOf(host); suffix != "" && len(s.blocksOf(suffix)) > 0 {
-		s.suffix, stater = suffix, "*."+suffix+".ssm"
+		s.suffix, chosenBy = suffix, "*."+suffix+".ssm"
 	}
 	stating := []source{s.typed, s.variables}
 	if route != nil {
@@ -49,7 +49,7 @@ func (s *said) readSuffix(host string, route *source) error {
 	if defines && (route.flags.Has(profileFlag, regionFlag, regionsFlag) || len(s.blocksOf(s.suffix)) == 0) {
 		return s.checkHasAccount(route.flags)
 	}
-	block, err := s.blockOf(s.suffix, stater)
+	block, err := s.blockOf(s.suffix, chosenBy)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (s *said) readSuffix(host string, route *source) error {
 	return s.checkHasAccount(block.Flags)
 }
 
-func (s *said) blockOf(suffix, stater string) (Block, error) {
+func (s *parsedInput) blockOf(suffix, chosenBy string) (Block, error) {
 	blocks := s.blocksOf(suffix)
 	if len(blocks) == 0 {
 		var known []string
@@ -65,7 +65,7 @@ func (s *said) blockOf(suffix, stater string) (Block, error) {
 			known = union(known, []string{block.Suffix})
 		}
 		return Block{}, &hint.Error{
-			Problem: stater + " is not set up, so it chooses no account",
+			Problem: chosenBy + " is not set up, so it chooses no account",
 			Hint: hint.DidYouMean(hint.Nearest(suffix, known)) +
 				"`ssm-proxy setup --all-profiles` gives each profile a suffix; --profile needs no set-up.",
 		}
@@ -82,7 +82,7 @@ func (s *said) blockOf(suffix, stater string) (Block, error) {
 }
 
 // checkHasAccount refuses a suffix that would look like one account and follow AWS_PROFILE to another.
-func (s *said) checkHasAccount(flags Flags) error {
+func (s *parsedInput) checkHasAccount(flags Flags) error {
 	current, _ := s.ambient.profile()
 	if s.stated().Has(profileFlag) {
 		current = s.stated()[profileFlag]

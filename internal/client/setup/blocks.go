@@ -45,8 +45,8 @@ type record struct {
 	Blocks  []Block `json:"blocks"`
 }
 
-// recordGoesOn starts each further line of a record, since an old ssh reads only short ones.
-const recordGoesOn = "# "
+// continuationPrefix starts each further line of a record, since an old ssh reads only short ones.
+const continuationPrefix = "# "
 
 func recordLines(blocks []Block) ([]string, error) {
 	encoded, err := json.Marshal(record{recordVersion, blocks})
@@ -55,14 +55,14 @@ func recordLines(blocks []Block) ([]string, error) {
 	prefix := recordPrefix
 	for part := range slices.Chunk([]rune(string(encoded)), charactersPerLine) {
 		lines = append(lines, prefix+string(part))
-		prefix = recordGoesOn
+		prefix = continuationPrefix
 	}
 	return lines, err
 }
 
 func parseBlocks(content string) ([]Block, error) {
 	_, last, _ := strings.Cut(content, "\n"+recordPrefix)
-	last = strings.NewReplacer("\r\n"+recordGoesOn, "", "\n"+recordGoesOn, "").Replace(last)
+	last = strings.NewReplacer("\r\n"+continuationPrefix, "", "\n"+continuationPrefix, "").Replace(last)
 	var stored record
 	if json.NewDecoder(strings.NewReader(last)).Decode(&stored) != nil || stored.Version != recordVersion {
 		return nil, errors.New("it was not written by this version of ssm-proxy")

@@ -116,7 +116,7 @@ const (
 
 func (s *Setup) lockPath() string { return filepath.Join(s.ownDir, "setup.lock") }
 
-// lock makes runs at the same time take turns, so that none loses another's block.
+// lock serialises concurrent runs, so that none loses another's block.
 func (s *Setup) lock(ctx context.Context) (unlock func(), err error) {
 	if err := s.makeDir(s.ownDir); err != nil {
 		return nil, cannotEdit(s.ownDir, err)

@@ -137,7 +137,7 @@ func (p *plan) compare(host string, earlier, now openssh.Settings) {
 		p.note("Your HostName is for every host, so no instance can be reached until you change your own `Host *` to " +
 			"`Host * !i-* !mi-* !*.ssm`.")
 	}
-	if way := wayOf(earlier); way != "" && way == wayOf(now) {
+	if way := proxyOf(earlier); way != "" && way == proxyOf(now) {
 		p.note("For %s, your own proxy comes first and stays in use.", p.describe(host))
 	} else if match := profileInCommand.FindStringSubmatch(way); match != nil {
 		switch profile := blockFor(p.blocks, host).Flag("profile"); {

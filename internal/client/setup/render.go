@@ -114,8 +114,8 @@ func (s *Setup) renderRoutes(blocks []Block, found survey) (string, error) {
 func (s *Setup) renderAliases(blocks []Block, found survey) (string, error) {
 	header := func(patterns []string) string {
 		header := openssh.Match + " host " + strings.Join(patterns, ",")
-		if len(found.ownWay) > 0 {
-			header += " !originalhost " + strings.Join(found.ownWay, ",")
+		if len(found.ownProxy) > 0 {
+			header += " !originalhost " + strings.Join(found.ownProxy, ",")
 		}
 		return header
 	}

@@ -11,9 +11,9 @@ import (
 
 func (s *Setup) say(format string, values ...any) { _, _ = fmt.Fprintf(s.Out, format+"\n", values...) }
 
-// sayChanges tells of all that now works differently: losing a profile in silence could
+// reportChanges prints all that now works differently: losing a profile silently could
 // mean logging in to another account.
-func (s *Setup) sayChanges(p *plan, earlier []Block) {
+func (s *Setup) reportChanges(p *plan, earlier []Block) {
 	for _, old := range earlier {
 		current := blockFor(p.blocks, old.sampleName())
 		dropped := slices.DeleteFunc(slices.Clone(old.Route.Flags), func(flag string) bool {
@@ -44,8 +44,8 @@ func (s *Setup) sayChanges(p *plan, earlier []Block) {
 	for _, options := range slices.Sorted(maps.Keys(byOptions)) {
 		s.say("For the alias %s, this puts our %s before yours.", someOf(byOptions[options]), options)
 	}
-	if len(p.found.ownWay) > 0 {
-		s.say("These aliases keep their own proxy: %s.", someOf(p.found.ownWay))
+	if len(p.found.ownProxy) > 0 {
+		s.say("These aliases keep their own proxy: %s.", someOf(p.found.ownProxy))
 	}
 }
 
@@ -61,8 +61,8 @@ func namesAKey(flag string) bool {
 	return strings.HasPrefix(flag, "--public-key=") || strings.HasPrefix(flag, "--identity=")
 }
 
-// sayLimits tells of what was asked for but will not work.
-func (s *Setup) sayLimits(p *plan) {
+// reportLimits prints what was asked for but will not work.
+func (s *Setup) reportLimits(p *plan) {
 	if !s.SSH.HasKnownHostsCommand() {
 		s.say("%s cannot use host-key pins, which need 8.5; it will ask about host keys as usual.", s.SSH)
 	}

@@ -158,14 +158,14 @@ func (s *Setup) Apply(ctx context.Context, change Change, general Block) error {
 	}
 	if s.isInForce(p) {
 		s.say("Already set up; nothing changed.")
-		s.sayLimits(p)
+		s.reportLimits(p)
 		return nil
 	}
 	if err := s.write(p); err != nil {
 		return err
 	}
-	s.sayChanges(p, earlier)
-	s.sayLimits(p)
+	s.reportChanges(p, earlier)
+	s.reportLimits(p)
 	s.say("Try: ssh %s", strings.Replace(blocks[len(blocks)-1].sampleName(), "name", "NAME", 1))
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// A survey is what the user's own configuration holds that bears on ours.
+// A survey is what the user's own configuration has that affects ours.
 type survey struct {
 	// other are the settings of a host that no block names.
 	other openssh.Settings
@@ -22,8 +22,8 @@ type survey struct {
 
 	// aliases get the options that the end of the file is too late for.
 	aliases []family
-	// ownWay are aliases with a proxy of their own, which we leave alone.
-	ownWay []string
+	// ownProxy are aliases with a proxy of their own, which we leave alone.
+	ownProxy []string
 }
 
 const systemConfig = "Include /etc/ssh/ssh_config /etc/ssh/ssh_config.d/*.conf\n"
@@ -55,7 +55,7 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 		return found, err
 	}
 	allNames, candidates := hostLines(directives)
-	asker := newAsker(before, blocks, directives, found.other)
+	cache := newSettingsCache(before, blocks, directives, found.other)
 	for _, name := range allNames {
 		if openssh.IsOurs(name) {
 			found.namedHosts = append(found.namedHosts, name)
@@ -64,16 +64,16 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 	// These can be thousands, and are known to have their own proxy, so ssh is not asked about each.
 	isEntry := func(patterns []string) bool { return strings.HasSuffix(patterns[0], openssh.EntryEnding) }
 	if slices.ContainsFunc(candidates, isEntry) {
-		found.ownWay = append(found.ownWay, "*"+openssh.EntryEnding)
+		found.ownProxy = append(found.ownProxy, "*"+openssh.EntryEnding)
 	}
 	for _, patterns := range slices.DeleteFunc(candidates, isEntry) {
-		settings, err := asker.settings(ctx, sampleOf(patterns[0]))
+		settings, err := cache.settings(ctx, sampleOf(patterns[0]))
 		if err != nil || !openssh.IsOurs(settings.Get("hostname")) {
 			continue
 		}
-		patterns = append(patterns, exceptions(ctx, patterns[0], allNames, asker)...)
-		if way := wayOf(settings); way != "" && way != wayOf(found.other) {
-			found.ownWay = append(found.ownWay, patterns...)
+		patterns = append(patterns, exceptions(ctx, patterns[0], allNames, cache)...)
+		if way := proxyOf(settings); way != "" && way != proxyOf(found.other) {
+			found.ownProxy = append(found.ownProxy, patterns...)
 		} else if options := s.preempted(settings, found.other, blocks); len(options) > 0 {
 			found.aliases = append(found.aliases, family{patterns, options})
 		}
@@ -120,7 +120,7 @@ func sampleOf(pattern string) string { return wildcardsAsX.Replace(pattern) }
 var wildcardsAsX = strings.NewReplacer("*", "x", "?", "x")
 
 // exceptions negates the names that a wildcard alias covers but that lead elsewhere.
-func exceptions(ctx context.Context, pattern string, allNames []string, asker *asker) (negations []string) {
+func exceptions(ctx context.Context, pattern string, allNames []string, cache *settingsCache) (negations []string) {
 	if sampleOf(pattern) == pattern {
 		return nil
 	}
@@ -130,15 +130,15 @@ func exceptions(ctx context.Context, pattern string, allNames []string, asker *a
 		if name == pattern || !covers.MatchString(name) {
 			continue
 		}
-		if settings, err := asker.settings(ctx, name); err == nil && !openssh.IsOurs(settings.Get("hostname")) {
+		if settings, err := cache.settings(ctx, name); err == nil && !openssh.IsOurs(settings.Get("hostname")) {
 			negations = append(negations, "!"+name)
 		}
 	}
 	return negations
 }
 
-// wayOf returns the proxy that a host is reached through, if any.
-func wayOf(settings openssh.Settings) string {
+// proxyOf returns the proxy that a host is reached through, if any.
+func proxyOf(settings openssh.Settings) string {
 	return settings.Get("proxycommand") + settings.Get("proxyjump")
 }
 
@@ -152,7 +152,7 @@ func (s *Setup) preempted(settings, otherHosts openssh.Settings, blocks []Block)
 	hostKeys := settings.Get("knownhostscommand")
 	for _, option := range s.routeOptions(block, true) {
 		switch {
-		case option.Name == "ProxyCommand" && wayOf(settings) != "",
+		case option.Name == "ProxyCommand" && proxyOf(settings) != "",
 			option.Name == "KnownHostsCommand" && hostKeys != "" && hostKeys == otherHosts.Get("knownhostscommand"),
 			option.Name == "AddKeysToAgent" && settings.AddsKeysToAgent(),
 			option.Name == "VerifyHostKeyDNS" && settings.AsksDNS(),

@@ -83,7 +83,7 @@ func Run(env *cli.Env, request Request) error {
 	}
 
 	err = relay(local, conn, to, request, func(action string, err error) { env.Warn(action, to.Scope, err) })
-	_ = conn.SetWriteDeadline(time.Now()) // Nobody is left to want what was typed ahead.
+	_ = conn.SetWriteDeadline(time.Now()) // Discard what was typed ahead.
 	_ = conn.Close()                      // cli.EndSessions reports a session that stays open.
 	if err != nil {
 		return env.Failed("shell on "+query.Word, to.Scope, err)

@@ -3,6 +3,7 @@ package sshcmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -13,12 +14,14 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/fleet"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/signin"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sources"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -46,15 +49,11 @@ func Run(ctx context.Context, out report.Output, reader *sources.Reader, given o
 			Hint:    "Write USER@TARGET, such as ec2-user@i-0123456789abcdef0.",
 		}
 	}
-	ssh, err := openssh.Find(ctx)
+	ssh, program, err := openssh.FindWithProgram(ctx)
 	if err != nil {
 		return err
 	}
 	ssh.FindHome(ctx)
-	program, err := openssh.Program()
-	if err != nil {
-		return err
-	}
 	candidates, err := candidatesFor(ctx, env, chosen.Query)
 	if err != nil {
 		return err
@@ -164,4 +163,19 @@ func statesUser(ctx context.Context, ssh openssh.Installation, given openssh.Com
 	given.Destination = host
 	settings, err := ssh.StatedSettings(ctx, given)
 	return err != nil || settings.Get("user") != ""
+}
+
+// candidatesFor returns the targets to try, the best first. The user chooses one if the host is
+// empty, or if it has several matches and there is a terminal.
+func candidatesFor(ctx context.Context, env *cli.Env, query target.Query) ([]target.Target, error) {
+	if query.Word == "" {
+		chosen, err := fleet.Pick(ctx, env)
+		return []target.Target{chosen}, err
+	}
+	candidates, err := env.Candidates(ctx, query)
+	if ambiguous, ok := errors.AsType[*resolve.AmbiguousError](err); ok && fleet.CanPick() {
+		chosen, err := fleet.PickAmong(ctx, env, ambiguous.Matches)
+		return []target.Target{chosen}, err
+	}
+	return candidates, env.FailedOn("cannot connect to "+query.Word, query, err)
 }

@@ -42,8 +42,8 @@ func Input() io.Reader {
 const (
 	bufferSize = 32 << 10
 
-	// stuckTime is how long an upload may pause once nobody reads stdout. It delays our exit.
-	stuckTime = 50 * time.Millisecond
+	// stallTimeout is how long an upload may pause once nobody reads stdout. It delays our exit.
+	stallTimeout = 50 * time.Millisecond
 )
 
 // readAhead reads stdin ahead of the relay, to see the end of input while the session
@@ -101,7 +101,7 @@ func (r *readAhead) offer(chunk []byte) bool {
 	select {
 	case r.chunks <- chunk:
 		return true
-	case <-time.After(stuckTime):
+	case <-time.After(stallTimeout):
 		return false
 	}
 }

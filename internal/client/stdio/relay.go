@@ -18,11 +18,11 @@ const (
 	// sshReplyWait can be short, since SSH knows whether it has had all that it needs.
 	sshReplyWait = 700 * time.Millisecond
 
-	// partingTime is for the last bytes of an ssh that has already gone.
-	partingTime = 250 * time.Millisecond
+	// drainTimeout is for the last bytes of an ssh that has already gone.
+	drainTimeout = 250 * time.Millisecond
 
-	// requestTime is for delivering a request whose reply nobody reads any more.
-	requestTime = 2 * time.Second
+	// requestTimeout is for delivering a request whose reply nobody reads any more.
+	requestTimeout = 2 * time.Second
 	// smallRequest is what a server's socket takes even if the server is not reading. More
 	// may wait in the agent's socket, and be lost when the session ends.
 	smallRequest = 64 << 10
@@ -74,7 +74,7 @@ func (s *Streams) Relay(ctx context.Context, stream Stream) error {
 	case !isSSH && !signalled && (ctx.Err() != nil || OutputClosed(err)):
 		return s.finishRequest(copying, stream)
 	case ctx.Err() != nil:
-		_ = stream.SetWriteDeadline(time.Now().Add(partingTime))
+		_ = stream.SetWriteDeadline(time.Now().Add(drainTimeout))
 		awaitInput(copying)
 		return s.Stopped(ctx)
 	case OutputClosed(err):
@@ -112,10 +112,10 @@ func (s *Streams) await(ctx context.Context, copying *relay.Relay, stream Stream
 	}
 }
 
-// finishRequest is for a reader that has left, as head does. That cuts the reply by its own
-// wish, but must not cut the input unannounced.
+// finishRequest is for a reader that has left, as head does. The reader has chosen to lose
+// the reply, but the input must be delivered or the loss reported.
 func (s *Streams) finishRequest(copying *relay.Relay, stream Stream) error {
-	_ = stream.SetWriteDeadline(time.Now().Add(requestTime))
+	_ = stream.SetWriteDeadline(time.Now().Add(requestTimeout))
 	if s.input.size.Load() == 0 {
 		return nil
 	}
@@ -123,7 +123,7 @@ func (s *Streams) finishRequest(copying *relay.Relay, stream Stream) error {
 	if s.input.size.Load() > smallRequest || copying.InputErr() != nil {
 		return errReaderLeft
 	}
-	if err := stream.Sync(); err != nil && !errors.Is(err, io.ErrClosedPipe) { // That one is the server's close.
+	if err := stream.Sync(); err != nil && !errors.Is(err, io.ErrClosedPipe) { // The server has closed.
 		return errReaderLeft
 	}
 	return nil
@@ -132,7 +132,7 @@ func (s *Streams) finishRequest(copying *relay.Relay, stream Stream) error {
 func awaitInput(copying *relay.Relay) {
 	select {
 	case <-copying.InputDone():
-	case <-time.After(partingTime):
+	case <-time.After(drainTimeout):
 	}
 }
 

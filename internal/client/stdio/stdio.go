@@ -17,8 +17,7 @@ import (
 
 // Streams are the standard streams, claimed for one relay.
 type Streams struct {
-	// ReplyWait, if set, is the user's word that a pause of this length, after the end of input,
-	// is the end of the reply.
+	// ReplyWait, if set, is an idle timeout: after the end of input, a pause this long ends the reply.
 	ReplyWait time.Duration
 
 	input  *readAhead
@@ -35,14 +34,14 @@ func (e *SignalError) Status() int { return 128 + int(e.Signal.(syscall.Signal))
 
 // Claim takes over stdin and stdout. The context that it returns ends when the process is told
 // to stop, or when both streams have been closed at the far end; see [Streams.Stopped].
-// After a signal, or once ssh has gone, stdout and stderr are let go of.
+// After a signal, or once ssh has gone, stdout and stderr are closed.
 func Claim(ctx context.Context) (context.Context, *Streams) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	abandoned := watchOutput()
 	s := &Streams{input: newReadAhead(abandoned), output: output{to: os.Stdout}}
 	stop := func(cause error) {
 		cancel(cause)
-		LetGo()
+		CloseOutputs()
 	}
 
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a failed write is enough
@@ -80,11 +79,11 @@ func Claim(ctx context.Context) (context.Context, *Streams) {
 	return ctx, s
 }
 
-// LetGo closes stdout and stderr, so that nobody who reads them waits for our exit.
-var LetGo = sync.OnceFunc(releaseOutputs)
+// CloseOutputs closes stdout and stderr, so that nobody who reads them waits for our exit.
+var CloseOutputs = sync.OnceFunc(releaseOutputs)
 
 // OutputClosed reports whether a relay ended because the reader of its output has
-// gone, as head does. That is the reader's wish, and no failure.
+// gone, as head does. That is not a failure.
 func OutputClosed(err error) bool {
 	failure, ok := errors.AsType[*relay.OutputError](err)
 	return ok && brokenPipe(failure.Err)

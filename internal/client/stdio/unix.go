@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hangUpCheck is for systems that cannot wait for stdout's reader to go. It delays our exit.
-const hangUpCheck = 50 * time.Millisecond
+// hangUpPoll is for systems that cannot wait for stdout's reader to go. It delays our exit.
+const hangUpPoll = 50 * time.Millisecond
 
-// released is closed once the outputs have been let go of.
+// released is closed once the outputs have been closed.
 var released = make(chan struct{})
 
 // releaseOutputs replaces the descriptors, since closed ones would be reused.
@@ -55,7 +55,7 @@ func awaitAbandoned(interrupted *os.File) bool {
 	// Linux reports a hang-up even to a poll that asks for no event. macOS does not.
 	timeout := -1
 	if runtime.GOOS != "linux" {
-		timeout = int(hangUpCheck.Milliseconds())
+		timeout = int(hangUpPoll.Milliseconds())
 	}
 	for !outputAbandoned() {
 		fds := []unix.PollFd{{Fd: int32(unix.Stdout)}, {Fd: int32(interrupted.Fd()), Events: unix.POLLIN}}

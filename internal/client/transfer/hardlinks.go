@@ -12,8 +12,8 @@ import (
 
 var errHardLink = errors.New("it is a hard link of a file that must get other contents")
 
-// lookalikes are existing files of the plan with one size and time. SFTP shows no more of hard links than that.
-type lookalikes struct {
+// linkCandidates are existing files of the plan with one size and time. SFTP shows no more of hard links than that.
+type linkCandidates struct {
 	steps []*plan.Step
 
 	mu sync.Mutex
@@ -23,13 +23,13 @@ type lookalikes struct {
 	clashes map[*plan.Step]*plan.Step
 }
 
-func groupLookalikes(made plan.Plan) map[string]*lookalikes {
-	groups := map[string]*lookalikes{}
+func groupLookalikes(made plan.Plan) map[string]*linkCandidates {
+	groups := map[string]*linkCandidates{}
 	for step := range made.All() {
 		if step.Err == nil && step.Info.Mode.IsRegular() && step.Existing != nil && step.Existing.Mode.IsRegular() {
 			key := stamp(*step.Existing)
 			if groups[key] == nil {
-				groups[key] = &lookalikes{}
+				groups[key] = &linkCandidates{}
 			}
 			groups[key].steps = append(groups[key].steps, step)
 		}
@@ -42,11 +42,11 @@ func (j *job) checkHardLinks(s *session, step *plan.Step) error {
 	if step.Existing == nil {
 		return nil
 	}
-	group := j.lookalikes()[stamp(*step.Existing)]
+	group := j.linkCandidates()[stamp(*step.Existing)]
 	if group == nil || len(group.steps) < 2 {
 		return nil
 	}
-	defer s.excuse()()
+	defer s.pauseStallTimer()()
 	group.mu.Lock()
 	defer group.mu.Unlock()
 	if group.firstLink == nil {
@@ -67,7 +67,7 @@ func (j *job) checkHardLinks(s *session, step *plan.Step) error {
 
 const inodesScript = `for name; do set -- $(ls -di -- "$name" 2>/dev/null); echo "${1:-gone}"; done`
 
-func (j *job) findClashes(s *session, group *lookalikes) error {
+func (j *job) findClashes(s *session, group *linkCandidates) error {
 	const namesAtOnce = 20 // A path may have 4 KiB, and a command 128.
 	firstLink, clashes := map[*plan.Step]*plan.Step{}, map[*plan.Step]*plan.Step{}
 	byInode := map[string]*plan.Step{}

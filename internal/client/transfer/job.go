@@ -20,6 +20,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
+// recordLife is how long an unfinished copy can be carried on.
+const recordLife = 30 * 24 * time.Hour
+
 // Copy is a request, with all that it needs.
 type Copy struct {
 	Request
@@ -61,10 +64,10 @@ type job struct {
 	plan plan.Plan
 
 	// These are for files that are written in place.
-	lookalikes  func() map[string]*lookalikes
-	inodeLocks  sync.Map     // see lockInode
-	overwriting atomic.Int32 // how many are being written
-	damaged     sync.Map     // an error for each that is part old and part new, by its path
+	linkCandidates func() map[string]*linkCandidates
+	inodeLocks     sync.Map     // see lockInode
+	overwriting    atomic.Int32 // how many are being written
+	damaged        sync.Map     // an error for each that is part old and part new, by its path
 
 	mu      sync.Mutex
 	result  Result
@@ -91,7 +94,7 @@ func (c Copy) run(ctx context.Context, here fileSystem, open func(context.Contex
 	j.records.Sweep(recordLife)
 	j.journal = openJournal(j.records, j.commandDigest(j.Preserve))
 	j.journal.takeOver(j.commandDigest(!j.Preserve))
-	j.lookalikes = sync.OnceValue(func() map[string]*lookalikes { return groupLookalikes(j.plan) })
+	j.linkCandidates = sync.OnceValue(func() map[string]*linkCandidates { return groupLookalikes(j.plan) })
 
 	j.queue.add(task{run: j.start, failed: func(_ *session, err error) { j.fail(c.Destination, err) }, quiet: true})
 	j.queue.whenEmpty = []func(){
@@ -168,7 +171,7 @@ func (j *job) fail(path string, err error) {
 		return
 	}
 	if j.life.Err() != nil && !errors.Is(err, syscall.ENOSPC) {
-		return // It is the interrupt's doing, or at least the next run will say.
+		return // The interrupt caused it. If not, the next run reports it.
 	}
 	failure := explain(path, err)
 	j.count(func(r *Result) { r.Failures = append(r.Failures, failure) })

@@ -15,6 +15,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
+// journalSettlingTime is settlingTime for the journal, which compares only one side's times.
+const journalSettlingTime = 2 * time.Second
+
 // journal lets a later run of the same command pass over the files that this one
 // finishes. It is a header, which has the version, and a list that only grows.
 type journal struct {

@@ -11,6 +11,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer/plan"
 )
 
+// checkpointInterval is the most of a large file's progress that a crash costs.
+const checkpointInterval = 2 * time.Second
+
 // largeFile is copied in chunks, by all sessions at once.
 type largeFile struct {
 	*draft

@@ -71,7 +71,7 @@ func (j *job) lock(s *session, d *draft) error {
 			}
 			continue
 		}
-		resume := s.excuse()
+		resume := s.pauseStallTimer()
 		_ = pace.Sleep(j.life, lockPoll)
 		resume()
 	}
@@ -118,7 +118,7 @@ func (j *job) lockInode(s *session, d *draft) (release func()) {
 				close(mine)
 			}
 		}
-		resume := s.excuse()
+		resume := s.pauseStallTimer()
 		<-other.(chan struct{})
 		resume()
 	}

@@ -2,7 +2,12 @@ package transfer
 
 import (
 	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
+
+// afterRefusal is the backoff after a failed login.
+var afterRefusal = pace.Exponential{First: time.Second, Max: 8 * time.Second}
 
 const (
 	// maxLogins stays under the 10 unfinished logins at which sshd starts to drop them.
@@ -11,6 +16,10 @@ const (
 	maxRefusals = 4
 	// maxSlowdown is how much longer than the fastest a handshake may take before the CPU counts as the bottleneck.
 	maxSlowdown = 1.3
+
+	// loginBudget is what logins that share one core may take together. Each runs Instance
+	// Connect's script twice, and one run that takes 5 s is a denial.
+	loginBudget = 4 * time.Second
 )
 
 // A loginWindow limits concurrent logins, which cost the instance CPU. It does no I/O and reads no clock.
@@ -55,12 +64,12 @@ func (w *loginWindow) succeeded(handshake time.Duration, others int) {
 }
 
 // refused backs off, and reports whether the refusal is new. Concurrent logins that are refused count once.
-func (w *loginWindow) refused(now, began time.Time, setbacks int) bool {
+func (w *loginWindow) refused(now, began time.Time, failuresInARow int) bool {
 	if w.refusals > 0 && !began.After(w.lastRefusal) {
 		return false
 	}
 	w.refusals++
 	w.lastRefusal = now
-	w.retryAt = now.Add(afterRefusal.Delay(setbacks + 1))
+	w.retryAt = now.Add(afterRefusal.Delay(failuresInARow + 1))
 	return true
 }

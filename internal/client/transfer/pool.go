@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// Each window covers a long round trip at its direction's speed. What a session holds
-	// at the end must wait for it, so neither is larger.
+	// Each window covers a long round trip at its direction's speed. A larger one would leave
+	// more data queued on one session at the end.
 	downloadWindow = 256 << 10
 	uploadWindow   = 1 << 20
 
@@ -31,16 +31,27 @@ const (
 
 	// overwriteGrace lets files that are being written in place finish after an interrupt.
 	overwriteGrace = 10 * time.Second
+
+	// tick is how often the sessions' speeds are sampled.
+	tick = 100 * time.Millisecond
+
+	// firstStallTimeout is how long a session may stall before it is replaced. It doubles up to
+	// maxStallTimeout while new sessions do no better.
+	firstStallTimeout = 2 * time.Second
+	maxStallTimeout   = time.Minute
+
+	// interruptGrace lets small files that are under way finish after an interrupt.
+	interruptGrace = 500 * time.Millisecond
 )
 
-// pool keeps as many sessions as pay. One goroutine, run, owns all of its fields.
+// pool keeps as many sessions as make the copy faster. One goroutine, run, owns all of its fields.
 type pool struct {
 	open     func(ctx context.Context, optional bool) (*session, error)
 	queue    *queue
 	progress *progress
 	logger   *zap.Logger
 	limit    int
-	// noSpare rules out the one session beyond the limit that replaces one which crawls.
+	// noSpare rules out the one session beyond the limit that replaces a slow one.
 	noSpare bool
 	window  int64               // bytes in flight on each session
 	shared  *semaphore.Weighted // and on all together
@@ -59,12 +70,12 @@ type pool struct {
 	loginTime       time.Duration // the quickest, dial and all
 	steadyTicks     int           // since the set of sessions last changed
 	judge           pace.Autoscaler
-	patience        time.Duration
+	stallTimeout    time.Duration
 	crawledTogether bool
 
-	// setbacks counts sessions lost or refused since the last progress.
-	setbacks  int
-	remaining int64
+	// failuresInARow counts sessions lost or refused since the last progress.
+	failuresInARow int
+	remaining      int64
 }
 
 type loginResult struct {
@@ -78,7 +89,7 @@ type loginResult struct {
 func (p *pool) run(ctx context.Context) error {
 	p.want = 1
 	p.pacer = pace.NewPacer()
-	p.patience = firstPatience
+	p.stallTimeout = firstStallTimeout
 	p.logins = make(chan loginResult)
 	// One window more is for a replacement.
 	p.shared = semaphore.NewWeighted(max(4*uploadWindow, int64(p.limit)*downloadWindow) + p.window)
@@ -115,7 +126,7 @@ func (p *pool) shutDown() {
 		p.workers.Wait()
 		close(finished)
 	}()
-	parting := time.NewTimer(partingTime)
+	parting := time.NewTimer(interruptGrace)
 	defer parting.Stop()
 	select {
 	case <-finished:
@@ -189,10 +200,10 @@ func (p *pool) noteFailure(result loginResult) error {
 		return result.err
 	}
 	busy := errors.Is(result.err, pace.ErrBusy)
-	if !busy && !errors.Is(result.err, ErrThrottled) && p.inFlight.refused(time.Now(), result.began, p.setbacks) {
-		p.setbacks++
+	if !busy && !errors.Is(result.err, ErrThrottled) && p.inFlight.refused(time.Now(), result.began, p.failuresInARow) {
+		p.failuresInARow++
 	}
-	if len(p.sessions) == 0 && p.setbacks > maxRefusals {
+	if len(p.sessions) == 0 && p.failuresInARow > maxRefusals {
 		return result.err
 	}
 	if busy || p.inFlight.refusals >= maxRefusals || awsapi.IsDenied(explained) {
@@ -245,20 +256,20 @@ func (p *pool) perform(next task, s *session) {
 	}
 }
 
-// review drops sessions that have died or crawl, and decides how many to have.
+// review drops dead and slow sessions, and decides how many to have.
 func (p *pool) review() error {
 	if remaining := p.progress.remaining(); remaining != p.remaining {
 		p.remaining = remaining
-		p.setbacks = 0
+		p.failuresInARow = 0
 	}
 	if lost := p.dropDead(); lost != nil {
 		p.steadyTicks = 0
-		p.setbacks++
-		if len(p.sessions) == 0 && p.setbacks > maxRefusals {
+		p.failuresInARow++
+		if len(p.sessions) == 0 && p.failuresInARow > maxRefusals {
 			return fmt.Errorf("session after session was lost: %w", lost)
 		}
 	}
-	p.replaceCrawlers()
+	p.replaceSlow()
 	p.steadyTicks++
 	if p.steadyTicks > measureTicks && len(p.sessions) == p.want && p.want < p.limit {
 		p.grow()
@@ -283,11 +294,11 @@ func (p *pool) dropDead() (lost error) {
 
 var errCrawling = errors.New("it had slowed to a crawl")
 
-// replaceCrawlers drops a slow session only once there is a better one to take its
+// replaceSlow drops a slow session only once there is a better one to take its
 // work over: in an outage, waiting for it to resume is the best that can be done.
-func (p *pool) replaceCrawlers() {
+func (p *pool) replaceSlow() {
 	crawlers := slices.DeleteFunc(slices.Clone(p.sessions), func(s *session) bool {
-		return s.waited() < p.patience || s.speed(int(p.patience/tick)) > pace.CrawlSpeed
+		return s.waited() < p.stallTimeout || s.speed(int(p.stallTimeout/tick)) > pace.CrawlSpeed
 	})
 	switch {
 	case len(crawlers) == 0:
@@ -299,7 +310,7 @@ func (p *pool) replaceCrawlers() {
 		if p.crawledTogether {
 			// It may be the link or the disk, which no new session cures.
 			p.want = max(1, p.want-1)
-			p.patience = min(2*p.patience, maxPatience)
+			p.stallTimeout = min(2*p.stallTimeout, maxStallTimeout)
 			p.crawledTogether = false
 		}
 	case !p.noSpare:
@@ -308,8 +319,8 @@ func (p *pool) replaceCrawlers() {
 	}
 }
 
-// grow adds sessions while those that there are have kept their speed, and as many
-// as would have time to earn their login.
+// grow adds sessions as long as the existing ones keep their speed, and only as many
+// as would save more time than their logins take.
 func (p *pool) grow() {
 	var speed, latest float64
 	for _, s := range p.sessions {

@@ -3,11 +3,15 @@ package transfer
 import (
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer/plan"
 )
+
+// barInterval keeps the progress bar from flickering.
+const barInterval = 200 * time.Millisecond
 
 // progress counts the bytes that this run has to move.
 type progress struct {

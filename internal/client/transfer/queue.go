@@ -12,7 +12,7 @@ type task struct {
 	// failed is told of an error that is not the session's fault.
 	failed func(*session, error)
 	weight int64 // about the bytes that it has in flight
-	// quiet marks a task that can rightly take long with no traffic, so that its session is not taken to crawl.
+	// quiet marks a task that can rightly take long with no traffic, so that its session does not count as stalled.
 	quiet bool
 }
 

@@ -30,7 +30,7 @@ type record struct {
 	Early int64 `json:"early,omitempty"`
 }
 
-// A recordFile is one run's hold on the record of one destination, and so on its draft.
+// A recordFile is one run's lock on the record of one destination, and so on its draft.
 type recordFile struct {
 	// taken says that another run holds it.
 	taken bool

@@ -22,7 +22,7 @@ type Request struct {
 	DryRun    bool
 
 	Sessions int  // the most to use
-	NoSpare  bool // not even one more for a moment, to replace one that crawls
+	NoSpare  bool // not even one more for a moment, to replace a slow one
 }
 
 // toStdout reports whether the destination is the standard output.

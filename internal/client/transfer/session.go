@@ -14,6 +14,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
+// subsystemTimeout allows for login scripts that are slow.
+const subsystemTimeout = time.Minute
+
 // A Connector logs in to the instance. If the copy can do without the session, it should
 // give up at once when AWS throttles it, with an error that wraps [ErrThrottled].
 type Connector func(ctx context.Context, optional bool) (Login, error)
@@ -48,9 +51,9 @@ type session struct {
 
 	mu      sync.Mutex
 	pending map[*time.Time]struct{} // when each operation under way began
-	// excuses counts the operations that are waiting for something other than the session.
-	excuses int
-	excused time.Time // when the last of them ended
+	// stallPauses counts the operations that are waiting for something other than the session.
+	stallPauses  int
+	stallResumed time.Time // when the last of them ended
 
 	// traffic is the stream's count at each of the latest ticks. The pool owns it.
 	traffic []int64
@@ -96,30 +99,30 @@ func (s *session) track() (done func()) {
 	}
 }
 
-// excuse keeps the session from counting as slow until resume is called.
-func (s *session) excuse() (resume func()) {
+// pauseStallTimer keeps the session from counting as slow until resume is called.
+func (s *session) pauseStallTimer() (resume func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.excuses++
+	s.stallPauses++
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.excuses--
-		s.excused = time.Now()
+		s.stallPauses--
+		s.stallResumed = time.Now()
 	}
 }
 
-// waited is the age of the oldest operation under way, since the last excuse.
+// waited is the age of the oldest operation under way, since the stall timer was last paused.
 func (s *session) waited() (longest time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.excuses > 0 {
+	if s.stallPauses > 0 {
 		return 0
 	}
 	for began := range s.pending {
 		longest = max(longest, time.Since(*began))
 	}
-	return min(longest, time.Since(s.excused))
+	return min(longest, time.Since(s.stallResumed))
 }
 
 // broken tells a failure of the session from a failure of a file, by trying the session.
@@ -134,7 +137,7 @@ func (s *session) broken() bool {
 
 // sample notes the traffic at a tick.
 func (s *session) sample() {
-	const kept = int(maxPatience / tick)
+	const kept = int(maxStallTimeout / tick)
 	s.traffic = append(s.traffic[max(0, len(s.traffic)-kept):], s.stream.Traffic())
 }
 

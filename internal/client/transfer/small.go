@@ -20,6 +20,13 @@ const (
 
 	// smallFileSize is the most that is copied in one go, by one session.
 	smallFileSize = 1 << 20
+
+	// settlingTime is how recently a file may have changed and be able to change again with
+	// the same time. SFTP gives times to the second, and the two clocks may differ.
+	settlingTime = 10 * time.Second
+
+	// fineSettlingTime is the same for a time with a fraction, which the kernel moves on every few milliseconds.
+	fineSettlingTime = 100 * time.Millisecond
 )
 
 var (
@@ -27,7 +34,7 @@ var (
 	errNotSmall = errors.New("it is not a small file")
 )
 
-// copyFile copies a small file, and sets a large one going.
+// copyFile copies a small file, or queues the chunks of a large one.
 func (j *job) copyFile(s *session, step *plan.Step) error {
 	read, err := j.fetch(s, step)
 	if errors.Is(err, errNotSmall) {

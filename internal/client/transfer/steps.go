@@ -29,7 +29,7 @@ func (j *job) start(s *session) (err error) {
 		return j.listPlan()
 	}
 	if j.Update {
-		resume := s.excuse()
+		resume := s.pauseStallTimer()
 		err = pace.Sleep(j.life, untilTimesSettle(j.plan))
 		resume()
 		if err != nil {
@@ -188,13 +188,13 @@ func (j *job) taskFor(step *plan.Step) task {
 	}
 }
 
-// take takes a step, or sets the tasks going that will.
+// take performs a step, or queues the tasks that will.
 func (j *job) take(s *session, step *plan.Step) error {
 	to := j.destination(s)
 	if step.Err != nil {
 		return step.Err
 	}
-	if err := j.checkTwin(to, step); err != nil {
+	if err := j.checkSameName(to, step); err != nil {
 		return err
 	}
 	finished, err := j.wasFinished(s, step)
@@ -221,8 +221,8 @@ func (j *job) later(tasks *[]task, step *plan.Step, run func(*session) error) {
 
 var errTwin = errors.New("that disk takes its name for that of another source")
 
-// checkTwin asks the disk whether two names are one, with a file that ends in each.
-func (j *job) checkTwin(to fileSystem, step *plan.Step) error {
+// checkSameName asks the disk whether two names are one, with a file that ends in each.
+func (j *job) checkSameName(to fileSystem, step *plan.Step) error {
 	if step.Twin == "" {
 		return nil
 	}

@@ -51,7 +51,7 @@ func (f *largeFile) checkSource(s *session, in, out file) (grew bool, err error)
 }
 
 // matchesSource compares digests. Where the instance gives none, it reads again every byte for
-// which the source's size and time cannot vouch.
+// which the source's size and time prove nothing.
 func (f *largeFile) matchesSource(s *session, in, out file, now plan.Info) (bool, error) {
 	f.mu.Lock()
 	early, reopened := f.earlyBytes, f.opens > 1
@@ -97,7 +97,7 @@ func (f *largeFile) sameDigest(s *session, in file, size int64) (bool, error) {
 }
 
 // wasFinished reports whether an earlier run of this command left a file as this run would.
-// Builds with fixed times change files and keep their size and time, so digests have the last word.
+// Builds with fixed times change files and keep their size and time, so the digests decide.
 func (j *job) wasFinished(s *session, step *plan.Step) (bool, error) {
 	if step.Unchanged || !step.Info.Mode.IsRegular() || !j.journal.holds(step) {
 		return false, nil
@@ -106,7 +106,7 @@ func (j *job) wasFinished(s *session, step *plan.Step) (bool, error) {
 	if j.Upload {
 		localName, remoteName = step.From, step.To
 	}
-	defer s.excuse()()
+	defer s.pauseStallTimer()()
 	same, err := j.compareDigests(s, remoteName, step.Info.Size, func(ctx context.Context) (string, error) {
 		return j.here.digest(ctx, localName, step.Info.Size)
 	})
@@ -146,7 +146,7 @@ func (f *largeFile) sameBytes(s *session, in, out file, size int64) (bool, error
 // samples is how many chunks are compared, from the first to the last. Together they take under a second.
 const samples = 16
 
-// sameSamples is a last check of a source whose size and time are unchanged. It can vouch for no other.
+// sameSamples is a last check of a source whose size and time are unchanged. It proves nothing about a changed one.
 func sameSamples(s *session, in, out file, size int64) (bool, error) {
 	var all errgroup.Group
 	length := min(chunkSize, size)
@@ -157,7 +157,7 @@ func sameSamples(s *session, in, out file, size int64) (bool, error) {
 	return verdict(s, all.Wait())
 }
 
-// verdict tells a difference from a session that broke, which can look like the end of a file.
+// verdict distinguishes a real difference from a broken session, which can look like the end of a file.
 func verdict(s *session, err error) (same bool, _ error) {
 	if errors.Is(err, errChanged) && !s.broken() {
 		return false, nil

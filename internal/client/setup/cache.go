@@ -11,13 +11,13 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// An asker runs ssh once for all the hosts that the user's configuration treats alike. A run for each
+// A settingsCache runs ssh once for all the hosts that the user's configuration treats alike. A run for each
 // of a thousand aliases would read the whole file a thousand times.
-type asker struct {
+type settingsCache struct {
 	trial  trial
 	routes []Block
-	// commonWay is the proxy that every host has, if any.
-	commonWay string
+	// commonProxy is the proxy that every host has, if any.
+	commonProxy string
 
 	sections []section
 	byName   map[string][]int // the sections whose patterns are all plain names
@@ -32,9 +32,11 @@ type section struct {
 	lines    []openssh.Directive
 }
 
-func newAsker(before trial, routes []Block, directives []openssh.Directive, other openssh.Settings) *asker {
-	a := &asker{
-		trial: before, routes: routes, commonWay: strings.Join(openssh.Words(wayOf(other)), " "),
+func newSettingsCache(
+	before trial, routes []Block, directives []openssh.Directive, other openssh.Settings,
+) *settingsCache {
+	a := &settingsCache{
+		trial: before, routes: routes, commonProxy: strings.Join(openssh.Words(proxyOf(other)), " "),
 		sections: []section{{patterns: []string{"*"}}}, general: []int{0},
 		byName: map[string][]int{}, answers: map[string]openssh.Settings{},
 	}
@@ -59,8 +61,8 @@ func newAsker(before trial, routes []Block, directives []openssh.Directive, othe
 	return a
 }
 
-// settings returns those of some host that is like this one, in all that a survey looks at.
-func (a *asker) settings(ctx context.Context, host string) (openssh.Settings, error) {
+// settings returns the settings of this host, or the cached ones of a host that a survey cannot tell from it.
+func (a *settingsCache) settings(ctx context.Context, host string) (openssh.Settings, error) {
 	kind := a.kindOf(host)
 	if answer, known := a.answers[kind]; known {
 		return answer, nil
@@ -73,7 +75,7 @@ func (a *asker) settings(ctx context.Context, host string) (openssh.Settings, er
 }
 
 // kindOf describes, in the file's order, a host's own sections and which patterns of the others it meets.
-func (a *asker) kindOf(host string) string {
+func (a *settingsCache) kindOf(host string) string {
 	var kind strings.Builder
 	names := []string{strings.ToLower(host)}
 	for _, n := range slices.Sorted(slices.Values(slices.Concat(a.byName[host], a.general))) {
@@ -94,19 +96,19 @@ func (a *asker) kindOf(host string) string {
 				names = append(names, leadsTo)
 				fmt.Fprint(&kind, openssh.IsOurs(leadsTo), target.IsID(leadsTo), blockFor(a.routes, leadsTo).Suffix, ";")
 			} else if !isGeneral {
-				kind.WriteString(a.gist(line.Name, value))
+				kind.WriteString(a.summarize(line.Name, value))
 			}
 		}
 	}
 	return kind.String()
 }
 
-// gist keeps of a line only what could change the survey's findings.
-func (a *asker) gist(name, value string) string {
+// summarize reduces a line to what could change the survey's findings.
+func (a *settingsCache) summarize(name, value string) string {
 	isNamed := func(option openssh.Option) bool { return strings.EqualFold(option.Name, name) }
 	switch {
 	case name == "proxycommand", name == "proxyjump", name == "controlpath", name == "identityfile":
-		return fmt.Sprint(name, value == "none", value == a.commonWay, ";")
+		return fmt.Sprint(name, value == "none", value == a.commonProxy, ";")
 	case name == "addkeystoagent", name == "knownhostscommand", name == "user" && a.hasMatch,
 		slices.ContainsFunc(openssh.Needed(false), isNamed):
 		return name + " " + value + ";"

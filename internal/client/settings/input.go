@@ -51,8 +51,8 @@ func (s source) checkPlace() error {
 	return nil
 }
 
-// said is an Input sorted by the strength of its sources.
-type said struct {
+// parsedInput is an Input sorted by the strength of its sources.
+type parsedInput struct {
 	Input
 	ambient ambient
 
@@ -69,11 +69,11 @@ type said struct {
 }
 
 // stated are the flags and variables. A flag has overridden its variable already.
-func (s *said) stated() Flags { return s.typed.flags.Over(s.variables.flags) }
+func (s *parsedInput) stated() Flags { return s.typed.flags.Over(s.variables.flags) }
 
 // inEffect orders the flags that do not say where to look. A variable yields to ssh's configuration, as it must
 // under ssh, where --identity has to match the IdentityFile.
-func (s *said) inEffect() Flags {
+func (s *parsedInput) inEffect() Flags {
 	flags := s.typed.flags
 	for _, from := range s.attached {
 		flags = flags.Over(withValues(from.flags))
@@ -84,8 +84,8 @@ func (s *said) inEffect() Flags {
 	return flags.Over(s.variables.flags)
 }
 
-func read(in Input) (*said, error) {
-	s := &said{Input: in, ambient: ambient{in.Environment, in.Profiles}, typed: source{flags: in.Flags}}
+func read(in Input) (*parsedInput, error) {
+	s := &parsedInput{Input: in, ambient: ambient{in.Environment, in.Profiles}, typed: source{flags: in.Flags}}
 	text := in.Destination.Host
 
 	var route *source // the flags that ssh has for the word, if it is no alias
@@ -139,7 +139,7 @@ func read(in Input) (*said, error) {
 	return s, nil
 }
 
-func (s *said) readStated() (err error) {
+func (s *parsedInput) readStated() (err error) {
 	for _, name := range slices.Sorted(maps.Keys(s.typed.flags)) {
 		if s.typed.flags[name] == "" {
 			return errEmpty("--" + name)
@@ -166,20 +166,20 @@ func (s *said) readStated() (err error) {
 }
 
 // isWrittenForSSH tells the flags that setup wrote, or that define a suffix, from those of any other ProxyCommand.
-func (s *said) isWrittenForSSH(flags Flags, host string) bool {
+func (s *parsedInput) isWrittenForSSH(flags Flags, host string) bool {
 	if suffix := flags[suffixFlag]; suffix != "" {
 		return target.ParseHost(host, suffix).Suffixed
 	}
 	return s.isGeneral(flags)
 }
 
-// isGeneral reports whether flags look where setup has told ssh to look for hosts with no suffix.
-func (s *said) isGeneral(flags Flags) bool {
+// isGeneral reports whether flags have the profile and regions that setup recorded for hosts with no suffix.
+func (s *parsedInput) isGeneral(flags Flags) bool {
 	return !flags.Has(suffixFlag) &&
 		slices.ContainsFunc(s.blocksOf(""), func(block Block) bool { return block.Flags.samePlace(flags) })
 }
 
-func (s *said) blocksOf(suffix string) []Block {
+func (s *parsedInput) blocksOf(suffix string) []Block {
 	return slices.DeleteFunc(slices.Clone(s.Blocks), func(block Block) bool { return block.Suffix != suffix })
 }
 

@@ -1,4 +1,4 @@
-package cli
+package awsapi
 
 import (
 	"context"
@@ -19,7 +19,7 @@ type ServiceEndpoint struct {
 	DualStack bool
 }
 
-// SSMEndpoint finds Systems Manager's.
+// SSMEndpoint resolves the endpoint of Systems Manager.
 func SSMEndpoint(ctx context.Context, config aws.Config) ServiceEndpoint {
 	options := ssm.NewFromConfig(config).Options()
 	fips := options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled
@@ -30,7 +30,7 @@ func SSMEndpoint(ctx context.Context, config aws.Config) ServiceEndpoint {
 	return ServiceEndpoint{resolved.URI, err, options.BaseEndpoint == nil && !fips && !dualStack, dualStack}
 }
 
-// EC2Endpoint finds EC2's.
+// EC2Endpoint resolves the endpoint of EC2.
 func EC2Endpoint(ctx context.Context, config aws.Config) ServiceEndpoint {
 	options := ec2.NewFromConfig(config).Options()
 	fips := options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled
@@ -41,7 +41,7 @@ func EC2Endpoint(ctx context.Context, config aws.Config) ServiceEndpoint {
 	return ServiceEndpoint{resolved.URI, err, options.BaseEndpoint == nil && !fips && !dualStack, dualStack}
 }
 
-// InstanceConnectEndpoint finds that of Instance Connect's API, to which keys are pushed.
+// InstanceConnectEndpoint resolves the endpoint of Instance Connect's API, to which keys are pushed.
 func InstanceConnectEndpoint(ctx context.Context, config aws.Config, mayBeDualStack bool) ServiceEndpoint {
 	options := ec2instanceconnect.NewFromConfig(config).Options()
 	fips := options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled
