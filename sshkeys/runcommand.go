@@ -99,18 +99,15 @@ func shellCommand(user string, key ssh.PublicKey) string {
 		fmt.Fprintf(&octal, `\%03o`, b)
 	}
 	return fmt.Sprintf("KEY_USER=$(printf '%s')\nKEY_LINE='%s'\nKEY_LIFE=%d\n%s",
-		octal.String(), keyLine(key), lineLifeSeconds, withLF(shellScript))
+		octal.String(), keyLine(key), lineLifeSeconds, shellScript)
 }
 
 func powerShellCommand(user string, key ssh.PublicKey) string {
 	const format = "$KeyUser = [Text.Encoding]::UTF8.GetString([Convert]::FromBase64String('%s'))\n" +
 		"$KeyLine = '%s'\n$KeyLife = %d\n%s"
 	encodedUser := base64.StdEncoding.EncodeToString([]byte(user))
-	return fmt.Sprintf(format, encodedUser, keyLine(key), lineLifeSeconds, withLF(powerShellScript))
+	return fmt.Sprintf(format, encodedUser, keyLine(key), lineLifeSeconds, powerShellScript)
 }
-
-// withLF undoes a checkout's CRLF, which sh would not survive.
-func withLF(script string) string { return strings.ReplaceAll(script, "\r\n", "\n") }
 
 func awaitCommand(ctx context.Context, client *ssm.Client, input *ssm.GetCommandInvocationInput) error {
 	delays := pace.Exponential{First: firstPollDelay, Max: maxPollDelay, Factor: 1.5}

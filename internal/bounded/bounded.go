@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ErrTooLarge is wrapped by the error for input that is over its limit.
@@ -24,6 +27,16 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	return ReadAll(file, path, limit)
 }
 
+// ReadText is ReadFile for text. It returns UTF-8, and heeds the byte-order marks that Notepad and PowerShell write.
+func ReadText(path string, limit int64) ([]byte, error) {
+	content, err := ReadFile(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return text, err
+}
+
 // ReadAll is io.ReadAll for a stream of at most limit bytes. Its error calls a longer one by name.
 func ReadAll(from io.Reader, name string, limit int64) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(from, limit+1))
@@ -31,6 +44,14 @@ func ReadAll(from io.Reader, name string, limit int64) ([]byte, error) {
 		return nil, tooLarge(name, limit)
 	}
 	return content, err
+}
+
+// CheckSize is for input whose size is known before it is read, or that is not read whole.
+func CheckSize(name string, size, limit int64) error {
+	if size > limit {
+		return tooLarge(name, limit)
+	}
+	return nil
 }
 
 func tooLarge(name string, limit int64) error {

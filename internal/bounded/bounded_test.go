@@ -37,3 +37,22 @@ func TestAnEndlessStreamIsRefused(t *testing.T) {
 		t.Errorf("read %d bytes, %v", len(content), err)
 	}
 }
+
+func TestTextIsTheSameHoweverAnEditorSavesIt(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "text")
+	for saved, want := range map[string]string{
+		"aé":                    "aé",
+		"a\xe9":                 "a\xe9",
+		"\ufeffaé":              "aé",
+		"\xff\xfea\x00\xe9\x00": "aé",
+		"\xfe\xff\x00a\x00\xe9": "aé",
+		"":                      "",
+	} {
+		if err := os.WriteFile(path, []byte(saved), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := ReadText(path, 100); err != nil || string(got) != want {
+			t.Errorf("%q: got %q, %v", saved, got, err)
+		}
+	}
+}

@@ -4,6 +4,7 @@ package login
 import (
 	"context"
 	"sync"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -11,6 +12,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 )
+
+// LongestLogin is how long after its key exchange ssh may still need its key file.
+const LongestLogin = time.Minute
 
 // Access is the way in to targets. It is safe for concurrent use, and logins that use
 // one Access share their pushes. It remembers each key, so it is for one command or request.

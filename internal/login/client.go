@@ -7,11 +7,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
+
+// handshakeTimeout allows for a busy host, and is within the time that sshd allows.
+const handshakeTimeout = time.Minute
 
 // ErrDenied is wrapped by the error for a key that was delivered but not accepted.
 var ErrDenied = errors.New("the login was denied")

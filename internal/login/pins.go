@@ -18,6 +18,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
+// consoleTimeout allows for the throttling of many first logins at once.
+const consoleTimeout = 20 * time.Second
+
 // Pins are the host keys in a state folder. A pin is named [PREFIX]ID[:PORT].
 type Pins struct {
 	Dir    statedir.Dir

@@ -7,6 +7,17 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
+const (
+	// freshFor leaves half of a pushed key's minute for the login itself.
+	freshFor = 30 * time.Second
+	// pushTimeout is within the two minutes that sshd allows a login.
+	pushTimeout = 90 * time.Second
+	// pushLockTimeout keeps another process that is stuck, or stopped, from using up pushTimeout.
+	pushLockTimeout = 15 * time.Second
+	// pushRecordLife is when the record of a push is swept away. It has long been useless by then.
+	pushRecordLife = time.Hour
+)
+
 // A push is the delivery of one key for one user of one instance.
 type push struct {
 	name   string

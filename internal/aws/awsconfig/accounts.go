@@ -12,6 +12,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
+// unusedRoleLife is as long as a role's credentials last, so nothing of use is forgotten after it.
+const unusedRoleLife = time.Hour
+
 // Accounts is a Source that loads each configuration once, so that all who use a scope
 // share its credentials and connections. It is safe for concurrent use.
 type Accounts struct {

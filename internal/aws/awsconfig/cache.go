@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
@@ -75,7 +76,7 @@ func (c *credentials) fetch(ctx context.Context, from source) (aws.Credentials, 
 	fits := func(stored cachedCredentials) bool {
 		meanwhile := stored.Fetched.After(began) && !stored.Fetched.After(time.Now())
 		sameOwner := c.naming.name == "" || c.naming.name == stored.SessionName
-		return stored.Source == digest && sameOwner && (from.sharing == untilExpiry || meanwhile || c.options.Follower)
+		return stored.Source == digest && sameOwner && (from.sharing == untilExpiry || meanwhile || c.options.ReuseCredentials)
 	}
 	if cached, ok := c.fromCache(name, fits); ok {
 		return cached, nil
@@ -136,7 +137,7 @@ func (c *credentials) fromCLICache(from source) (aws.Credentials, bool) {
 		if json.Unmarshal(content, &stored) != nil || stored.AssumedRoleUser.ARN != role.String() {
 			continue
 		}
-		expires, _ := parseTime(stored.Credentials.Expiration)
+		expires, _ := ssologin.ParseTime(stored.Credentials.Expiration)
 		found := aws.Credentials{
 			AccessKeyID: stored.Credentials.AccessKeyID, SecretAccessKey: stored.Credentials.SecretAccessKey,
 			SessionToken: stored.Credentials.SessionToken, CanExpire: true, Expires: expires,

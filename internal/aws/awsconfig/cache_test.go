@@ -47,7 +47,7 @@ func TestThoseWhoWaitForAHelperShareItsAnswer(t *testing.T) {
 		all.Go(func() { isCalled(t, config, "ann") })
 	}
 	all.Wait()
-	isCalled(t, w.load(Options{Follower: true}), "ann")
+	isCalled(t, w.load(Options{ReuseCredentials: true}), "ann")
 	if runs, _ := os.ReadFile(w.Home() + "/runs"); len(runs) != 1 {
 		t.Errorf("the helper ran %d times", len(runs))
 	}

@@ -20,6 +20,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
+// expiryMargin lets a login that begins with some credentials end with them.
+const expiryMargin = time.Minute
+
 // credentials wraps a source. It shares temporary credentials between processes, and
 // looks for the source afresh for each renewal, since other tools rewrite the AWS files.
 type credentials struct {

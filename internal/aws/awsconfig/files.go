@@ -1,6 +1,7 @@
 package awsconfig
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"os/user"
@@ -9,6 +10,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
 // files are the AWS config and credentials files, read by the AWS CLI's rules. The
@@ -18,6 +21,10 @@ type files struct {
 
 	config, credentials   map[string]settings // the profiles in each file
 	ssoSessions, services map[string]settings
+
+	// faults has, by profile name, a mistake that would otherwise lead silently to other credentials.
+	// misnamed counts only if no other section defines the profile.
+	faults, misnamed map[string]error
 }
 
 // profile is one name's settings in both files.
@@ -36,6 +43,8 @@ func readFiles() (*files, error) {
 		credentials:     map[string]settings{},
 		ssoSessions:     map[string]settings{},
 		services:        map[string]settings{},
+		faults:          map[string]error{},
+		misnamed:        map[string]error{},
 	}
 	inConfig, err := readSections(f.configPath)
 	if err != nil {
@@ -47,57 +56,58 @@ func readFiles() (*files, error) {
 	}
 	for _, s := range inCredentials {
 		f.credentials[s.header] = s.settings
+		f.noteFaults(s.header, s.header, s, f.credentialsPath)
 	}
 	for _, s := range inConfig {
 		f.addToConfig(s)
 	}
-	f.addLooselyNamed(inConfig, inCredentials)
 	return f, nil
 }
 
-func (f *files) addToConfig(s section) {
+func (f *files) addToConfig(s *section) {
+	var name string
 	words, ok := splitWords(s.header)
 	switch {
 	case s.header == "default":
-		f.config["default"] = s.settings
+		name = "default"
 	case !ok || len(words) != 2:
 	case strings.HasPrefix(s.header, "profile"):
-		f.config[words[1]] = s.settings
+		name = words[1]
 	case strings.HasPrefix(s.header, "sso-session"):
 		f.ssoSessions[words[1]] = s.settings
+		return
 	case strings.HasPrefix(s.header, "services"):
 		f.services[words[1]] = s.settings
+		return
+	}
+	if name != "" {
+		f.config[name] = s.settings
+	}
+	f.noteFaults(name, strings.TrimPrefix(strings.TrimSpace(s.header), "profile "), s, f.configPath)
+}
+
+// noteFaults takes the name under which the AWS CLI finds a section, or "", and the name that its author likely meant.
+func (f *files) noteFaults(name, meant string, s *section, path string) {
+	if meant = strings.TrimSpace(meant); meant != name {
+		f.misnamed[meant] = &hint.Error{
+			Problem: fmt.Sprintf("%s, line %d: [%s] does not define the AWS profile %q", path, s.line, s.header, meant),
+			Hint:    "Write [default] or [profile 'NAME'] in the config file, and [NAME] in the credentials file.",
+		}
+	}
+	if s.misindented > 0 {
+		f.faults[name] = &hint.Error{
+			Problem: fmt.Sprintf("%s, line %d: an indented line is part of the value above it", path, s.misindented),
+			Hint:    "Indent it as far as the line above.",
+		}
 	}
 }
 
-// addLooselyNamed adds sections such as [ default ] and [profile Dev Team], which
-// only the SDKs find, under names that mean nothing else.
-func (f *files) addLooselyNamed(inConfig, inCredentials []section) {
-	config := map[string]settings{}
-	credentials := map[string]settings{}
-	for _, s := range inConfig {
-		kind, name, _ := strings.Cut(strings.TrimSpace(s.header), " ")
-		name = strings.TrimSpace(name)
-		switch {
-		case kind == "default" && name == "" && !f.has(kind):
-			config[kind] = s.settings
-		case kind == "profile" && !f.has(name):
-			config[name] = s.settings
-		case kind == "sso-session" && f.ssoSessions[name] == nil:
-			f.ssoSessions[name] = s.settings
-		}
+// check returns the mistake in a profile's sections, if there is one.
+func (f *files) check(name string) error {
+	if f.has(name) {
+		return f.faults[name]
 	}
-	for _, s := range inCredentials {
-		if name := strings.TrimSpace(s.header); !f.has(name) {
-			credentials[name] = s.settings
-		}
-	}
-	for name, found := range config {
-		f.config[name] = found
-	}
-	for name, found := range credentials {
-		f.credentials[name] = found
-	}
+	return f.misnamed[name]
 }
 
 func (f *files) has(name string) bool { return f.config[name] != nil || f.credentials[name] != nil }

@@ -1,7 +1,6 @@
 package awsconfig
 
 import (
-	"bytes"
 	"errors"
 	"io/fs"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
@@ -28,46 +26,45 @@ type settings map[string]string
 type section struct {
 	header   string
 	settings settings
+	line     int // of the header
+	// misindented is the first line that is indented under a key with a one-line value, or 0.
+	misindented int
 }
 
-// readSections takes a file that is missing or unreadable for empty, as the AWS CLI does.
-func readSections(path string) ([]section, error) {
+// oneLineKeys are those whose value the AWS CLI fails on if an indented line continues it.
+var oneLineKeys = []string{
+	"aws_access_key_id", "aws_secret_access_key", "role_arn", "source_profile", "region", "output",
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// readSections treats a missing or unreadable file as empty, as the AWS CLI does.
+func readSections(path string) ([]*section, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil, nil
 	}
-	content, err := bounded.ReadFile(path, maxFileSize)
+	content, err := bounded.ReadText(path, maxFileSize)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return parseSections(decodeText(content)), nil
-}
-
-// decodeText allows for the byte-order marks that Notepad and PowerShell write.
-func decodeText(content []byte) string {
-	wide, isWide := bytes.CutPrefix(content, []byte{0xff, 0xfe})
-	if !isWide {
-		return strings.TrimPrefix(string(content), "\ufeff")
-	}
-	units := make([]uint16, len(wide)/2)
-	for i := range units {
-		units[i] = uint16(wide[2*i]) | uint16(wide[2*i+1])<<8
-	}
-	return string(utf16.Decode(units))
+	return parseSections(string(content)), nil
 }
 
 // parseSections follows Python's configparser, which the AWS CLI uses. Where that
 // refuses a file, this skips stray lines and lets the later of two duplicates win.
-func parseSections(text string) []section {
-	var sections []section
-	byHeader := map[string]settings{"DEFAULT": {}}
-	var current settings
+func parseSections(text string) []*section {
+	var sections []*section
+	byHeader := map[string]*section{"DEFAULT": {settings: settings{}}}
+	var current *section
 	var key string
 	var value strings.Builder
 	keyIndent := 0
-	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+	number := 0
+	for line := range strings.Lines(lineEnds.Replace(text)) {
+		number++
 		content := strings.TrimSpace(line)
 		indent := len(line) - len(strings.TrimLeftFunc(line, unicode.IsSpace))
 		headerEnd := strings.LastIndex(content, "]")
@@ -75,13 +72,16 @@ func parseSections(text string) []section {
 		switch {
 		case content == "" || content[0] == '#' || content[0] == ';':
 		case key != "" && indent > keyIndent:
+			if current.misindented == 0 && value.Len() > 0 && value.String()[0] != '\n' && slices.Contains(oneLineKeys, key) {
+				current.misindented = number
+			}
 			value.WriteString("\n" + content)
-			current[key] = value.String()
+			current.settings[key] = value.String()
 		case content[0] == '[' && headerEnd > 1:
 			header := content[1:headerEnd]
 			if byHeader[header] == nil {
-				byHeader[header] = settings{}
-				sections = append(sections, section{header, byHeader[header]})
+				byHeader[header] = &section{header: header, settings: settings{}, line: number}
+				sections = append(sections, byHeader[header])
 			}
 			current = byHeader[header]
 			key = ""
@@ -90,41 +90,13 @@ func parseSections(text string) []section {
 			keyIndent = indent
 			value.Reset()
 			value.WriteString(strings.TrimSpace(content[separator+1:]))
-			current[key] = value.String()
+			current.settings[key] = value.String()
 		}
 	}
-	for i := range sections {
-		sections[i].settings = merge(byHeader["DEFAULT"], sections[i].settings)
-		sections[i].settings.liftIndented()
+	for _, s := range sections {
+		s.settings = merge(byHeader["DEFAULT"].settings, s.settings)
 	}
 	return sections
-}
-
-var indentedSetting = regexp.MustCompile(`^(\w+)\s*=\s*(.*)$`)
-
-// liftIndented recovers keys that were indented by mistake, and so became part of
-// the value above them. The AWS CLI chokes on such a value where it uses it.
-func (s settings) liftIndented() {
-	for _, key := range slices.Sorted(maps.Keys(s)) {
-		first, rest, continued := strings.Cut(s[key], "\n")
-		if !continued || first == "" || key == "credential_process" || !usedByTheCLI(key) {
-			continue
-		}
-		s[key] = first
-		for line := range strings.SplitSeq(rest, "\n") {
-			if match := indentedSetting.FindStringSubmatch(line); match != nil {
-				s[strings.ToLower(match[1])] = match[2]
-			}
-		}
-	}
-}
-
-func usedByTheCLI(key string) bool {
-	switch key {
-	case "aws_access_key_id", "aws_secret_access_key", "role_arn", "source_profile", "region", "output":
-		return true
-	}
-	return false
 }
 
 func merge(under, over settings) settings {

@@ -3,6 +3,8 @@ package awsconfig
 import (
 	"encoding/binary"
 	"maps"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -17,7 +19,7 @@ func FuzzParseSections(f *testing.F) {
 	f.Add("[DEFAULT]\na=1\n[profile x]\ns3 =\n  endpoint_url = 'u'\n; note\n[profile x]\nA = 2")
 	f.Add("stray\n[ a]b ]\nrole_arn = r\n\tsource_profile = p\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		sections := parseSections(text)
+		sections := contentOf(parseSections(text))
 		headers := map[string]bool{}
 		for _, s := range sections {
 			if headers[s.header] || !strings.Contains(text, "["+s.header+"]") {
@@ -39,9 +41,13 @@ func FuzzParseSections(f *testing.F) {
 		if utf8.ValidString(text) {
 			saved["UTF-16"], _ = binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+text)))
 		}
+		path := filepath.Join(t.TempDir(), "config")
 		for name, content := range saved {
-			if got := parseSections(decodeText(content)); !reflect.DeepEqual(got, sections) {
-				t.Fatalf("with %s it is %q, not %q", name, got, sections)
+			must(t, os.WriteFile(path, content, 0o600))
+			read, err := readSections(path)
+			must(t, err)
+			if got := contentOf(read); !reflect.DeepEqual(got, sections) {
+				t.Fatalf("with %s it is %v, not %v", name, got, sections)
 			}
 		}
 
@@ -50,7 +56,15 @@ func FuzzParseSections(f *testing.F) {
 		}
 		first := parseSections("[mine]\nregion = here\n[theirs]\n" + text)[0]
 		if first.header != "mine" || !maps.Equal(first.settings, settings{"region": "here"}) {
-			t.Fatalf("the profile before it became %q", first)
+			t.Fatalf("the profile before it became %v", first)
 		}
 	})
+}
+
+// contentOf leaves out the line numbers.
+func contentOf(sections []*section) (content []section) {
+	for _, s := range sections {
+		content = append(content, section{header: s.header, settings: s.settings})
+	}
+	return content
 }

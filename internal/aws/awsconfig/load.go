@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -28,12 +29,12 @@ type Options struct {
 	// name. It lets a process carry on an SSM session that another has started.
 	SessionName string
 
-	// Follower is for a process that assists one which has just got credentials, so
+	// ReuseCredentials is for a process that assists one which has just got credentials, so
 	// that a credential_process's latest answer is the right one.
-	Follower bool
+	ReuseCredentials bool
 
-	// Unattended keeps a credential_process from the terminal, where it could ask questions.
-	Unattended bool
+	// DetachHelper, if set, keeps a credential_process from the terminal, where it could ask questions.
+	DetachHelper func(*exec.Cmd)
 
 	// AskMFA gets a code from the user. If it is nil, nobody can be asked.
 	AskMFA func(ctx context.Context, serial string) (string, error)
@@ -101,6 +102,9 @@ func load(options Options) (aws.Config, error) {
 func readProfile(options Options) (*files, profile, error) {
 	f, err := readFiles()
 	if err != nil {
+		return nil, profile{}, err
+	}
+	if err := f.check(options.ProfileName()); err != nil {
 		return nil, profile{}, err
 	}
 	if name := options.selectedProfile(); name != "" && !f.has(name) {

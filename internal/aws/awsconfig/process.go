@@ -16,14 +16,22 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
+const (
+	// fetchTimeout leaves time to find a phone and type a code.
+	fetchTimeout = 5 * time.Minute
+	// helperLinger bounds the wait for output that a helper's own child holds open.
+	helperLinger = 2 * time.Second
+)
+
 // helper is a credential_process setting.
 type helper struct {
-	line       string
-	unattended bool
+	line   string
+	detach func(*exec.Cmd) // may be nil
 }
 
 func (h helper) Retrieve(ctx context.Context) (aws.Credentials, error) {
@@ -47,10 +55,10 @@ func (h helper) Retrieve(ctx context.Context) (aws.Credentials, error) {
 		}
 		cmd.Stdout = stdout
 		cmd.WaitDelay = helperLinger
-		if h.unattended {
+		if h.detach != nil {
 			cmd.Stdin = nil
 			cmd.Stderr = nil
-			cmd.SysProcAttr = Detached()
+			h.detach(cmd)
 		}
 		return cmd, nil
 	})
@@ -127,16 +135,6 @@ func readLeniently(output []byte) (aws.Credentials, bool) {
 		Source:          processcreds.ProviderName,
 	}
 	// Credentials whose expiry is unreadable are renewed when AWS rejects them.
-	fetched.Expires, fetched.CanExpire = parseTime(printed.Expiration)
+	fetched.Expires, fetched.CanExpire = ssologin.ParseTime(printed.Expiration)
 	return fetched, fetched.HasKeys()
-}
-
-func parseTime(text string) (time.Time, bool) {
-	text = strings.NewReplacer(" UTC", "Z", "UTC", "Z", " +", "+", " -", "-", " ", "T").Replace(text)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
-		if parsed, err := time.Parse(layout, text); err == nil {
-			return parsed, true
-		}
-	}
-	return time.Time{}, false
 }

@@ -2,7 +2,6 @@ package awsconfig
 
 import (
 	"slices"
-	"strings"
 )
 
 // A ProfileSummary is what the AWS files say of a profile, leaving the environment aside.
@@ -25,9 +24,6 @@ func Profiles() ([]ProfileSummary, error) {
 func (f *files) summaries() []ProfileSummary {
 	var summaries []ProfileSummary
 	for _, name := range f.profileNames() {
-		if unquoted := strings.Trim(name, `"'`); unquoted != name && f.has(unquoted) {
-			continue // It is the SDKs' reading of a header that the AWS CLI unquotes.
-		}
 		p := f.profile(name)
 		sources := []string{"role_arn", "sso_account_id", "aws_access_key_id", "login_session", "credential_process"}
 		summaries = append(summaries, ProfileSummary{

@@ -17,6 +17,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
+// roleDuration is the AWS CLI's default; the SDK's is 15 minutes.
+const roleDuration = time.Hour
+
 func (p profile) assumesRole() bool {
 	return p.word("role_arn") != "" && p.settings["web_identity_token_file"] == ""
 }

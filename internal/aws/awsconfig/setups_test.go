@@ -73,9 +73,13 @@ var syntaxSetups = []setup{
 	{name: "a repeated section", credentials: "[default]\n{bob}\n[default]\n{ann}", want: "ann", lenient: true},
 	{name: "quotes and comments around values", config: "[default]\n{role} # prod\nsource_profile = \"ann\" ; me",
 		credentials: annAndBob, want: "role by ann", lenient: true},
-	{name: "an unquoted space", config: "[profile Dev Team]\n{ann}", profile: "Dev Team", want: "ann", lenient: true},
+	{name: "an unquoted space", config: "[profile Dev Team]\n{ann}", profile: "Dev Team",
+		refusal: "config, line 1: [profile Dev Team] does not define"},
+	{name: "spaces around default", credentials: "# keys\n[ default ]\n{ann}", refusal: "credentials, line 2"},
 	{name: "one key indented", config: "[default]\n{role}\n  source_profile = ann", credentials: annAndBob,
-		want: "role by ann", lenient: true},
+		refusal: "config, line 3: an indented line"},
+	{name: "a key indented in another profile", config: "[default]\n{ann}\n[profile b]\nregion = x\n  output = json",
+		want: "ann"},
 }
 
 var precedenceSetups = []setup{

@@ -77,7 +77,7 @@ func (r *resolver) own(p profile, withEnvironment bool) (source, error) {
 	case p.settings["credential_process"] != "":
 		line := p.settings["credential_process"]
 		return source{
-			provider:    helper{line, r.options.Unattended},
+			provider:    helper{line, r.options.DetachHelper},
 			description: "the credential_process of profile " + p.name,
 			identity:    []string{line},
 			sharing:     whileWaiting,

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -16,6 +17,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
+
+// signInTimeout is more than a question and an approval can take, so it ends only a wait for a stopped process.
+const signInTimeout = 15 * time.Minute
 
 func (r *resolver) singleSignOn(p profile) (source, error) {
 	all, session, err := r.files.ssoSettings(p, "sso_account_id", "sso_role_name")
@@ -93,7 +97,7 @@ func findPortal(options Options, session string) (ssologin.Portal, error) {
 	}
 	base, usesSSO := f.ssoBase(selected)
 	if session == "" && !usesSSO {
-		profiles, sessions := f.oneProfileForEachPortal(), f.ssoSessionNames()
+		profiles, sessions := f.oneProfileForEachPortal(), slices.Sorted(maps.Keys(f.ssoSessions))
 		switch {
 		case options.selectedProfile() != "" || len(profiles) > 1 || len(profiles) == 0 && len(sessions) != 1:
 			return ssologin.Portal{}, notSSO(selected.name, base, profiles, sessions)
@@ -122,7 +126,7 @@ func (f *files) ssoSession(name string) (settings, error) {
 	if found == nil {
 		return nil, &hint.Error{
 			Problem: fmt.Sprintf("there is no sso-session %q", name),
-			Hint: hint.DidYouMean(hint.Nearest(name, f.ssoSessionNames())) +
+			Hint: hint.DidYouMean(hint.Nearest(name, slices.Sorted(maps.Keys(f.ssoSessions)))) +
 				"Check --sso-session against the [sso-session NAME] sections of ~/.aws/config.",
 		}
 	}
@@ -140,14 +144,7 @@ func SSOSessions() ([]string, error) {
 	if err != nil {
 		return nil, explainLoad(err)
 	}
-	return f.ssoSessionNames(), nil
-}
-
-func (f *files) ssoSessionNames() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.ssoSessions)), func(name string) bool {
-		unquoted := strings.Trim(name, `"'`)
-		return unquoted != name && f.ssoSessions[unquoted] != nil // It is the SDKs' reading of a quoted header.
-	})
+	return slices.Sorted(maps.Keys(f.ssoSessions)), nil
 }
 
 // ssoBase follows source_profile, as baseOf does, to the profile that signs in.

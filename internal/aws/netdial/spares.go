@@ -10,6 +10,10 @@ import (
 	"time"
 )
 
+// spareLife covers a lookup and StartSession on a slow link. It is short, so that a server
+// is unlikely to give up on a silent connection just as we begin to use it.
+const spareLife = 5 * time.Second
+
 // spares are connections that were opened before they were needed. Nothing but the handshakes
 // is sent on one until it is taken, and nobody waits for one that is not taken.
 type spares struct {

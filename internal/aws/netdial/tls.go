@@ -15,6 +15,17 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
+const (
+	// responseTimeout allows for an API call that is slow, but not for one that is lost.
+	responseTimeout = 15 * time.Second
+	// stallTimeout is a head start, not a limit: a slow handshake can still win.
+	stallTimeout = 1500 * time.Millisecond
+	// stallMemory covers a working day, after which the machine may be on another network.
+	stallMemory = 12 * time.Hour
+	// idleTimeout is below the 45 s at which some middleboxes forget a connection.
+	idleTimeout = 20 * time.Second
+)
+
 // PostQuantum says whether TLS offers a post-quantum key exchange. Its key share
 // makes the ClientHello span two TCP segments, which some firewalls that filter on
 // the server name drop without a word.

@@ -9,11 +9,19 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"time"
 
 	socks "golang.org/x/net/proxy"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
+)
+
+const (
+	// connectTimeout and handshakeTimeout each allow for three resends by TCP, and still
+	// report a firewall that drops packets before the user gives up.
+	connectTimeout   = 8 * time.Second
+	handshakeTimeout = 8 * time.Second
 )
 
 // dialThroughProxy connects to address as HTTPS_PROXY and NO_PROXY direct.

@@ -12,6 +12,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc/types"
 )
 
+const (
+	// defaultPollInterval and slowDownStep are RFC 8628's.
+	defaultPollInterval = 5 * time.Second
+	slowDownStep        = 5 * time.Second
+)
+
 // errClientForgotten means that a new registration may help, and that no page has been shown.
 var errClientForgotten = errors.New("the client's registration is no longer valid")
 

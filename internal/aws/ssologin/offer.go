@@ -8,6 +8,15 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
+const (
+	// approvalTimeout is how long AWS's device codes last, and how long the AWS CLI waits for a browser.
+	approvalTimeout = 10 * time.Minute
+	// tokenCheck is how soon an offer notices a sign-in that was made elsewhere.
+	tokenCheck = time.Second
+	// waitNotice is long enough for whoever holds the offer's lock to have named its terminal.
+	waitNotice = time.Second
+)
+
 // ErrDeclined says that the user, asked by this process or another, did not sign in.
 var ErrDeclined = errors.New("the offer to sign in was not taken")
 

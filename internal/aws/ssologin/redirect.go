@@ -13,12 +13,16 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
+
+// browserRequestTimeout frees the connections that a browser opens in advance and never uses.
+const browserRequestTimeout = 30 * time.Second
 
 // The redirect goes where the AWS CLI's does, which AWS is known to allow.
 const (

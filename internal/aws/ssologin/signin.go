@@ -16,6 +16,9 @@ import (
 )
 
 const (
+	// registrationMargin spares a new login a client that soon expires, which would end its renewals.
+	registrationMargin = 7 * 24 * time.Hour
+
 	codeGrant    = "authorization_code"
 	deviceGrant  = "urn:ietf:params:oauth:grant-type:device_code"
 	refreshGrant = "refresh_token"

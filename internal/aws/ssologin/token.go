@@ -17,6 +17,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
+// renewalMargin allows for a slow call and a clock that is a little off.
+const renewalMargin = time.Minute
+
 // maxTokenSize is for a file that takes a few KiB.
 const maxTokenSize = 1 << 20
 
@@ -40,9 +43,12 @@ func (t timestamp) MarshalText() ([]byte, error) {
 }
 
 func (t *timestamp) UnmarshalText(text []byte) error {
-	parsed, err := time.Parse(time.RFC3339, strings.Replace(string(text), "UTC", "Z", 1))
+	parsed, ok := ParseTime(string(text))
+	if !ok {
+		return errors.New("a time cannot be read")
+	}
 	*t = timestamp(parsed)
-	return err
+	return nil
 }
 
 func (t timestamp) remaining() time.Duration { return time.Until(time.Time(t)) }
@@ -177,4 +183,15 @@ func (p Portal) renew(ctx context.Context, stored token, rejected string) (token
 		return current, nil
 	}
 	return token{}, p.expired(stored)
+}
+
+// ParseTime reads a time as the AWS CLI writes it now, as its early versions did, or as date(1) and Python print it.
+func ParseTime(text string) (time.Time, bool) {
+	text = strings.NewReplacer(" UTC", "Z", "UTC", "Z", " +", "+", " -", "-", " ", "T").Replace(text)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if parsed, err := time.Parse(layout, text); err == nil {
+			return parsed, true
+		}
+	}
+	return time.Time{}, false
 }

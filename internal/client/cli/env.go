@@ -4,6 +4,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"strings"
 	"sync"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/signin"
@@ -74,15 +76,19 @@ func NewWith(credentials Credentials, out report.Output, options settings.Option
 		quiet := Credentials{SessionID: credentials.SessionID, Reuse: credentials.Reuse, Unattended: true}
 		return NewWith(quiet, out, options)
 	})
+	var detachHelper func(*exec.Cmd)
+	if credentials.Unattended {
+		detachHelper = process.DetachFromTerminal
+	}
 	var loginNotice sync.Once
 	env.Accounts = awsconfig.NewAccounts(awsconfig.Options{
-		PostQuantum: options.PostQuantum,
-		State:       env.State,
-		SessionName: awsconfig.OwnerOf(credentials.SessionID),
-		Follower:    credentials.Reuse,
-		Unattended:  credentials.Unattended,
-		AskMFA:      credentials.AskMFA,
-		OfferSignIn: credentials.OfferSignIn,
+		PostQuantum:      options.PostQuantum,
+		State:            env.State,
+		SessionName:      awsconfig.OwnerOf(credentials.SessionID),
+		ReuseCredentials: credentials.Reuse,
+		DetachHelper:     detachHelper,
+		AskMFA:           credentials.AskMFA,
+		OfferSignIn:      credentials.OfferSignIn,
 		OnLoginNeeded: func(err *hint.Error) {
 			// A resume goes on trying, so the session survives if the user acts in time.
 			loginNotice.Do(func() {

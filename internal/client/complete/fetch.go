@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsconfig"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/process"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -79,7 +79,7 @@ func startFetch(env *cli.Env, scopes []target.Scope) (<-chan reply, error) {
 		return nil, err
 	}
 	fetch := exec.Command(program, FetchCommand, "--post-quantum="+string(env.Options.PostQuantum))
-	fetch.SysProcAttr = awsconfig.Detached()
+	process.DetachFromTerminal(fetch)
 	fetch.Stdin = bytes.NewReader(request)
 	output, err := fetch.StdoutPipe()
 	if err != nil {

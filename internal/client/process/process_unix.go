@@ -25,3 +25,6 @@ func HandOverToSelf() {}
 
 // detach keeps the terminal's Ctrl-C and hang-up from reaching a child.
 func detach(command *exec.Cmd) { command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
+
+// DetachFromTerminal starts a child that cannot open our terminal.
+func DetachFromTerminal(command *exec.Cmd) { detach(command) }

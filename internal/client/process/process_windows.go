@@ -74,3 +74,8 @@ func startTime(id int) string {
 	}
 	return fmt.Sprint(created.Nanoseconds())
 }
+
+// DetachFromTerminal starts a child that cannot open our console.
+func DetachFromTerminal(command *exec.Cmd) {
+	command.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS}
+}

@@ -2,7 +2,6 @@
 package keys
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 
@@ -37,11 +36,10 @@ const MaxFileSize = 64 << 10
 // ReadPublic reads a public key file, or the public half of a private key
 // file, for which it needs no passphrase.
 func ReadPublic(path string) (ssh.PublicKey, error) {
-	content, err := bounded.ReadFile(path, MaxFileSize)
+	content, err := bounded.ReadText(path, MaxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
 	if key, _, _, _, err := ssh.ParseAuthorizedKey(content); err == nil {
 		return key, nil
 	}

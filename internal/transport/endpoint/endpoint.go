@@ -21,6 +21,13 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/boot"
 )
 
+const (
+	// greetingTimeout is how long a dial waits to learn whether the endpoint has reached sshd.
+	greetingTimeout = 30 * time.Second
+	// otherGreetingTimeout is shorter, because the server on another port may wait for its client to speak.
+	otherGreetingTimeout = 3 * time.Second
+)
+
 // MaxTunnels is the most that one command opens at once. An endpoint takes 20, from all its users together.
 const MaxTunnels = 16
 

@@ -19,6 +19,13 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 )
 
+const (
+	// maxLifetime is the longest that AWS keeps a tunnel.
+	maxLifetime = time.Hour
+	// lifetimeMargin allows for a service that rounds the lifetime down, or whose clock runs fast.
+	lifetimeMargin = 30 * time.Second
+)
+
 // ErrNotRunning is wrapped by the error for an instance that is stopped, or on its way up or down.
 var ErrNotRunning = fmt.Errorf("it is not running, so %w", errMayBeBooting)
 

@@ -12,6 +12,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
+// lifetimeMemory is how long a raised cap can go unnoticed.
+const lifetimeMemory = time.Hour
+
 // An IAM policy can cap a tunnel's lifetime. A request above the cap is denied, and nothing tells what the
 // cap is. So a denied request is repeated with each shorter one of the round figures that people choose.
 // Going downwards opens just one tunnel, and also meets a policy that demands one figure exactly.

@@ -19,6 +19,16 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
+const (
+	// signatureLife is the AWS CLI's. The signature is needed only for the upgrade.
+	signatureLife = time.Minute
+	// openTimeout bounds one upgrade, with its TCP and TLS handshakes.
+	openTimeout = 30 * time.Second
+	// openAttempts and firstRetryDelay, which doubles, give a full endpoint a few seconds to free a place.
+	openAttempts    = 4
+	firstRetryDelay = 400 * time.Millisecond
+)
+
 // open asks again while the endpoint is busy.
 func open(ctx context.Context, config aws.Config, wanted tunnel) (*stream, error) {
 	delay := firstRetryDelay

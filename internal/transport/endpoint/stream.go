@@ -17,6 +17,13 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 )
 
+const (
+	// pongTimeout is when an endpoint that has answered no ping is taken never to do so.
+	pongTimeout = 10 * time.Second
+	// closeTimeout bounds the delivery of what is still on its way at Close.
+	closeTimeout = 15 * time.Second
+)
+
 // maxFrame is a whole TLS record, and far below the 65,000 bytes that the AWS CLI sends.
 const maxFrame = 16 << 10
 
