@@ -16,7 +16,7 @@ import (
 // LongestLogin is how long after its key exchange ssh may still need its key file.
 const LongestLogin = time.Minute
 
-// Access is the way in to targets. It is safe for concurrent use, and logins that use
+// Access opens tunnels to targets, and logs in. It is safe for concurrent use, and logins that use
 // one Access share their pushes. It remembers each key, so it is for one command or request.
 type Access struct {
 	Transport transport.Transport
@@ -85,7 +85,7 @@ func (a *Access) Push(ctx context.Context, r Request) error {
 		defer beside.Wait()
 		beside.Go(func() { _ = a.Push(ctx, Request{To: r.To, User: r.User, Key: r.StandIn()}) }) // Key may yet do.
 	}
-	// One way's push says nothing of another's, since the host may ignore it.
+	// The delivery method is part of the name, since the host may ignore one of them.
 	name := statedir.Name(r.To.ID, r.User, string(key.Marshal()), string(a.Pusher.Delivery()))
 	fresh := &push{name: name, turn: make(chan struct{}, 1)}
 	if r.Signer == nil {

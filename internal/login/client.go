@@ -29,7 +29,7 @@ type Client struct {
 	Tunnel   *Tunnel
 }
 
-// Serve returns the library's client, which declines all that the server opens unasked.
+// Serve returns the library's client, which rejects the server's channels and requests.
 func (c *Client) Serve() *ssh.Client { return ssh.NewClient(c.Conn, c.Channels, c.Requests) }
 
 // LogIn logs in with the request's Signer. If it fails, it aborts the tunnel.

@@ -72,7 +72,7 @@ func (p AWSPusher) Push(ctx context.Context, to target.Target, user string, key 
 	return ExplainUnreachable(explainKeySize(key, err))
 }
 
-// wayFor heeds a machine's tag for auto alone, so that a tag cannot bring in Run Command unasked.
+// wayFor follows a machine's tag only for auto, so that a tag cannot turn on Run Command by itself.
 func (p AWSPusher) wayFor(facts target.Facts) (keys.Delivery, error) {
 	tagged := keys.Delivery(facts.Tags[target.KeyDeliveryTag])
 	if p.Way != keys.Auto || tagged == "" {
@@ -94,7 +94,7 @@ func (p AWSPusher) wayFor(facts target.Facts) (keys.Delivery, error) {
 	}
 }
 
-// explainKeySize adds to a refusal, rather than refusing first, in case AWS comes to take more sizes.
+// explainKeySize explains AWS's error. The size is not checked first, in case AWS comes to accept more sizes.
 func explainKeySize(key ssh.PublicKey, err error) error {
 	parsed, ok := key.(ssh.CryptoPublicKey)
 	if !ok || awsapi.ErrorCode(err) != "InvalidArgsException" {

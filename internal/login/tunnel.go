@@ -71,7 +71,7 @@ func (a *Access) Tunnel(ctx context.Context, r Request) (*Tunnel, error) {
 		t.hostKeys = startTask(func() error { return a.HostKeys(r.To, r.Port)(t.life, &t.config) })
 	}
 
-	// The dial's error says the most, so neither of those cuts it short.
+	// The dial's error is the most useful, so neither of those cancels the dial.
 	way := a.Transport
 	if r.Transport != nil {
 		way = r.Transport
@@ -92,7 +92,7 @@ func (a *Access) Tunnel(ctx context.Context, r Request) (*Tunnel, error) {
 
 // AwaitKey returns once the server knows the key, and will for long enough to log in.
 // A slow dial or a prompt may have outlasted the first push. A failure is final, also
-// one for want of time, so that no key arrives after the caller has said that none did.
+// a timeout, so that no key arrives after the caller has said that none did.
 func (t *Tunnel) AwaitKey(ctx context.Context) error {
 	err := t.firstPush.wait(ctx)
 	t.pushMu.Lock()

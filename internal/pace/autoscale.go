@@ -4,9 +4,9 @@ const (
 	// CrawlSpeed is in bytes a second, and above the 10 KB/s at which the agent resends lost frames.
 	CrawlSpeed = 32 << 10
 
-	// keptSpeed is the share of the best speed of one session that each must keep for more to pay.
+	// keptSpeed is the fraction of the best per-session speed below which more sessions will not help.
 	keptSpeed = 0.6
-	// risingSpeed marks an upload that is still speeding up. Judged then, it would get too many sessions.
+	// risingSpeed marks an upload that is still speeding up. Measured then, it would get too many sessions.
 	risingSpeed = 1.2
 	// enoughSpeed ends the growth: the window that the sessions share, which bounds our memory,
 	// could not keep more of them busy.
@@ -15,7 +15,7 @@ const (
 	factor = 4
 )
 
-// An Autoscaler decides when more parallel sessions would pay for one transfer. Each costs a StartSession call,
+// An Autoscaler decides when more parallel sessions would speed up one transfer. Each costs a StartSession call,
 // a CloudTrail event and a process on the instance. Its zero value is ready to use.
 type Autoscaler struct{ bestSpeed float64 }
 

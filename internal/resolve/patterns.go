@@ -86,7 +86,7 @@ func parseTags(name string) []tag {
 const tagValueFilter = "tag-value"
 
 // tagFilters cannot use tag:KEY, whose key must be in the right case. Keys and values are
-// filtered apart instead. Whether EC2 joins repeated filters by "and" or by "or", or heeds only
+// filtered apart instead. Whether EC2 joins repeated filters by "and" or by "or", or applies only
 // one, every match gets through.
 func tagFilters(tags []tag) []ec2types.Filter {
 	limit := filterBudget / (2 * len(tags))

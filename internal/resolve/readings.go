@@ -20,7 +20,7 @@ import (
 type reading struct {
 	query  target.Query
 	source Source
-	// mayBeDenied marks the Name tag that looks like a container, whose users need no access to EC2.
+	// mayBeDenied ignores a denial when an ecs: name is tried as a Name tag. ECS users need no access to EC2.
 	mayBeDenied bool
 
 	matches []target.Target

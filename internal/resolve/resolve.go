@@ -30,7 +30,7 @@ type Catalog interface {
 	List(ctx context.Context, scope target.Scope) ([]target.Target, error)
 	// Running returns the running targets in a scope that pass a filter, and perhaps some more.
 	Running(ctx context.Context, scope target.Scope, filter Filter) ([]target.Target, error)
-	// Online returns those of the ids in a scope whose agent has lately reported.
+	// Online returns those of the ids in a scope whose agent is online.
 	Online(ctx context.Context, scope target.Scope, ids []string) ([]string, error)
 }
 
@@ -82,7 +82,7 @@ func (r Resolver) Find(ctx context.Context, query target.Query) (target.Target, 
 	return candidates[0], nil
 }
 
-// Candidates returns the targets to try, the best first. There is just one, unless any will do.
+// Candidates returns the targets to try, the best first. There are several only with any.
 func (r Resolver) Candidates(ctx context.Context, query target.Query) ([]target.Target, error) {
 	matches, query, err := r.read(ctx, query)
 	if err != nil {
@@ -98,7 +98,7 @@ func (r Resolver) Candidates(ctx context.Context, query target.Query) ([]target.
 	return nil, &AmbiguousError{Name: query.Name, Matches: matches}
 }
 
-// FindAll returns every match, running or not. Where any will do, that is the best one alone.
+// FindAll returns every match, running or not. With any, it returns only the best.
 func (r Resolver) FindAll(ctx context.Context, query target.Query) ([]target.Target, error) {
 	query.Nodes = target.NodesAlways
 	matches, query, err := r.read(ctx, query)
@@ -109,11 +109,11 @@ func (r Resolver) FindAll(ctx context.Context, query target.Query) ([]target.Tar
 	return matches[:min(1, len(matches))], err
 }
 
-// A Selection is the machines that a command for many is to work on.
+// A Selection is the machines for a command that runs on several, such as exec.
 type Selection struct {
-	// Machines has the candidates for each, the best first. There are several only where any will do.
+	// Machines has the candidates for each, the best first. There are several only with any.
 	Machines [][]target.Target
-	// Stopped are the namesakes that were passed over.
+	// Stopped are the machines of that name that were skipped.
 	Stopped []target.Target
 	// Reading is the one that matched.
 	Reading target.Query
@@ -159,8 +159,8 @@ func (r Resolver) Select(ctx context.Context, query target.Query) (Selection, er
 	return selection, nil
 }
 
-// OnlineFirst orders targets by the state of their agents, and then by id, so that a copy and
-// the login after it tend to reach the same machine. The state may be stale, so no target is dropped.
+// OnlineFirst orders targets by the state of their agents, and then by id, so that a cp and
+// the next login tend to reach the same machine. The state may be stale, so no target is dropped.
 func (r Resolver) OnlineFirst(ctx context.Context, matches []target.Target) ([]target.Target, error) {
 	if len(matches) < 2 {
 		return matches, nil

@@ -155,7 +155,7 @@ func (d directory) searchNodes(ctx context.Context, name string) ([]target.Targe
 	}), err
 }
 
-// nodesByTags heeds case, since Systems Manager filters on tags but does not return them.
+// nodesByTags is case-sensitive, since Systems Manager filters on tags but does not return them.
 func (d directory) nodesByTags(ctx context.Context, name string) ([]target.Target, error) {
 	for _, tags := range tagReadings(name) {
 		var filters []nodeCondition

@@ -1,4 +1,4 @@
-// Package target has the nouns for things to reach, and the one parser of their names.
+// Package target has the types for instances, nodes and containers, and the parser of their names.
 // It does no I/O.
 package target
 

@@ -104,7 +104,7 @@ func notAWS(problem string) error {
 	return &hint.Error{Problem: problem, Hint: fix, Err: errNotAWS}
 }
 
-// errNotAWS gives the error a cause, which tells a failed call from a name that was refused before any call.
+// errNotAWS gives the error a cause. A hint.Error without one means that a name was rejected before any call.
 var errNotAWS = errors.New("the reply is not AWS's")
 
 func readReply(body io.ReadCloser) ([]byte, error) {

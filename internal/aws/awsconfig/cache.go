@@ -24,7 +24,7 @@ type sharing int
 const (
 	notShared sharing = iota
 	// whileWaiting is for a helper, which may pick its account by anything, such as a
-	// file. Its answer goes only to those who, in the same surroundings, were waiting for it.
+	// file. Its answer goes only to those who were waiting for it, in the same folder and environment.
 	whileWaiting
 	// untilExpiry is for sources whose settings fix the account.
 	untilExpiry
@@ -76,7 +76,8 @@ func (c *credentials) fetch(ctx context.Context, from source) (aws.Credentials, 
 	fits := func(stored cachedCredentials) bool {
 		meanwhile := stored.Fetched.After(began) && !stored.Fetched.After(time.Now())
 		sameOwner := c.naming.name == "" || c.naming.name == stored.SessionName
-		return stored.Source == digest && sameOwner && (from.sharing == untilExpiry || meanwhile || c.options.ReuseCredentials)
+		shared := from.sharing == untilExpiry || meanwhile || c.options.ReuseCredentials
+		return stored.Source == digest && sameOwner && shared
 	}
 	if cached, ok := c.fromCache(name, fits); ok {
 		return cached, nil

@@ -29,8 +29,8 @@ type Options struct {
 	// name. It lets a process carry on an SSM session that another has started.
 	SessionName string
 
-	// ReuseCredentials is for a process that assists one which has just got credentials, so
-	// that a credential_process's latest answer is the right one.
+	// ReuseCredentials accepts a credential_process's latest cached answer. It is for a process
+	// that serves the same ssh as the one that got that answer.
 	ReuseCredentials bool
 
 	// DetachHelper, if set, keeps a credential_process from the terminal, where it could ask questions.

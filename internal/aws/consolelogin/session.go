@@ -63,7 +63,7 @@ func withoutExpiry(credentials aws.Credentials) aws.Credentials {
 	return credentials
 }
 
-// renew allows that a refresh token works only once. So one process spends it, and only
+// renew assumes that a refresh token works only once. So one process spends it, and only
 // if its successor can be stored.
 func (s Session) renew(ctx context.Context) (token, error) {
 	if err := statedir.CheckWritable(s.Folder); err != nil {
@@ -123,7 +123,7 @@ func refused(err error) bool {
 	return !awsapi.IsThrottled(err) && refusal.ErrorCode() != "TooManyRequestsError"
 }
 
-// explain returns the first failure that says more than that a region does not know the session.
+// explain returns the first error other than "this region does not know the session".
 func explain(failures []error, regions []string) error {
 	for _, err := range failures {
 		if !refused(err) {

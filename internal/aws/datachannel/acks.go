@@ -1,19 +1,19 @@
 package datachannel
 
-// receipts holds the acknowledgements that we owe, and the latest that we sent.
-type receipts struct {
+// ackQueue holds the acknowledgements to send, and the latest that were sent.
+type ackQueue struct {
 	owed   []receipt
 	recent []receipt // at most ackHistory
 }
 
-func (r *receipts) add(received receipt) {
+func (r *ackQueue) add(received receipt) {
 	// Past the cap the writer is stuck. The agent will resend what we leave out.
 	if len(r.owed) < maxHeldFrames {
 		r.owed = append(r.owed, received)
 	}
 }
 
-func (r *receipts) take() (receipt, bool) {
+func (r *ackQueue) take() (receipt, bool) {
 	if len(r.owed) == 0 {
 		return receipt{}, false
 	}
@@ -26,9 +26,9 @@ func (r *receipts) take() (receipt, bool) {
 	return next, true
 }
 
-// repeat owes the last n acknowledgements again. They may have been lost, and an
+// repeat queues the last n acknowledgements again. They may have been lost, and an
 // agent that the service has paused stays silent until some frame reaches it.
-func (r *receipts) repeat(n int) {
+func (r *ackQueue) repeat(n int) {
 	if len(r.recent) == 0 && len(r.owed) == 0 {
 		r.add(receipt{seq: -1}) // wakes the agent without vouching for any frame
 		return

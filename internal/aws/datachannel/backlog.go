@@ -8,7 +8,7 @@ import (
 // backlog is a queue of payloads. It packs them into blocks, so that the memory
 // it needs does not grow with their number.
 type backlog struct {
-	store  *store
+	spool  *spool
 	head   []byte // the rest of the block that is being read
 	blocks []block
 	tail   []byte // the block that is being filled
@@ -30,7 +30,7 @@ func (b *backlog) push(t payloadType, payload []byte) error {
 	if len(b.tail) < blockSize {
 		return nil
 	}
-	receipt, err := b.store.put(bytes.Clone(b.tail)) // the copy has no spare capacity to go uncounted
+	receipt, err := b.spool.put(bytes.Clone(b.tail)) // the copy has no spare capacity to go uncounted
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (b *backlog) pop() (segment, error) {
 		b.tail = nil
 	default:
 		var err error
-		if b.head, err = b.store.take(b.blocks[0].stored); err != nil {
+		if b.head, err = b.spool.take(b.blocks[0].stored); err != nil {
 			return segment{}, err
 		}
 		b.blocks[0] = block{}

@@ -42,7 +42,7 @@ func (c *Conn) shutDown() error {
 			c.fail(net.ErrClosed)
 		}
 	}()
-	told := c.sayFarewellLocked()
+	told := c.sendTerminateFlagLocked()
 	c.endLocked(net.ErrClosed)
 	c.mu.Unlock()
 
@@ -88,23 +88,23 @@ func (c *Conn) lingerLocked() {
 	}
 }
 
-// sayFarewellLocked asks the agent to end the session, and reports whether the session
+// sendTerminateFlagLocked asks the agent to end the session, and reports whether the session
 // is known to be ending.
-func (c *Conn) sayFarewellLocked() bool {
-	farewell := c.err == nil && c.portSession && c.agent.AgentNewerThan(terminateFlagAfter)
-	if farewell {
+func (c *Conn) sendTerminateFlagLocked() bool {
+	sendFlag := c.err == nil && c.portSession && c.agent.AgentNewerThan(terminateFlagAfter)
+	if sendFlag {
 		c.out.abandon()
 		c.out.control(payloadFlag, flagPayload(flagTerminate))
 		c.wakeWriter()
 	}
 	// What is left to send may also be the refusal of a handshake.
 	var giveUp pace.Deadline
-	giveUp.Set(time.Now().Add(farewellTimeout), c.broadcast)
+	giveUp.Set(time.Now().Add(terminateFlagTimeout), c.broadcast)
 	defer giveUp.Clear()
 	for !c.out.idle() && c.err == nil && !giveUp.Passed() {
 		c.changed.Wait()
 	}
-	if farewell && c.out.idle() {
+	if sendFlag && c.out.idle() {
 		return true
 	}
 	return c.closedByAWS || errors.Is(c.err, ErrSessionGone)
@@ -137,34 +137,34 @@ func (c *Conn) fail(err error) {
 }
 
 // endedByAWS ends the stream of a session that is over. The pace of an upload may be why.
-func (c *Conn) endedByAWS(verdict error) {
+func (c *Conn) endedByAWS(endErr error) {
 	c.mu.Lock()
 	unexpected := c.err == nil && !c.closing
 	uploading := c.out.undelivered > baseFrameSize && c.out.delivered < provenUpload
 	fast := unexpected && uploading && c.out.pacer.wasFast(time.Now())
 	undelivered := c.out.undelivered
 	// SSH hangs up on a frame that the agent has delivered twice, and AWS then gives no reason.
-	_, hasReason := errors.AsType[*ClosedError](verdict)
+	_, hasReason := errors.AsType[*ClosedError](endErr)
 	doubled := fast && !hasReason && time.Since(c.out.repeatAckedAt) < settleTicks*tick
 	c.mu.Unlock()
 	switch {
 	case doubled:
-		verdict = incomplete(errDoubled)
+		endErr = incomplete(errDoubled)
 	case fast:
-		if errors.Is(verdict, io.EOF) {
-			verdict = incomplete(errUndelivered(undelivered))
+		if errors.Is(endErr, io.EOF) {
+			endErr = incomplete(errUndelivered(undelivered))
 		}
-		verdict = &FastUploadError{Err: verdict}
+		endErr = &FastUploadError{Err: endErr}
 		c.config.OnFrameEvent(FastUploadEnded) // first, since a reader that has the error may exit at once
 	}
-	c.fail(verdict)
+	c.fail(endErr)
 }
 
 var errDoubled = errors.New("the session ended just after data had to be resent, " +
 	"probably because the agent's connection to AWS broke and it delivered a frame twice")
 
-// verdictLocked says what a channel_closed frame means to the reader.
-func (c *Conn) verdictLocked(reason string, now time.Time) error {
+// closeErrorLocked returns the error that Read is to give after a channel_closed frame.
+func (c *Conn) closeErrorLocked(reason string, now time.Time) error {
 	// Typing ahead of a shell's exit is no loss, and a forward's connections have ends of their own.
 	oneStream := c.portSession && !c.agent.Forwarding
 	var loss error
@@ -178,7 +178,7 @@ func (c *Conn) verdictLocked(reason string, now time.Time) error {
 	case c.lateness.mayLackTail(now):
 		loss = errors.New("the session ended while the agent was behind with its data")
 	case c.out.paused && c.dataArrived && now.Sub(c.pausedAt) >= tick, now.Sub(c.returnedAt) < settleTicks*tick,
-		c.out.askedInVain(now):
+		c.out.inertOverdue(now):
 		// A pause at the very end may be only the agent hanging up.
 		loss = errors.New("the session ended while the agent was away")
 	case oneStream && !c.dataArrived && c.out.delivered == 0 && reason == "":

@@ -40,7 +40,7 @@ type Conn struct {
 	// mu guards all that follows.
 	in            inbox
 	unread        []byte // the rest of the frame last taken from in
-	receipts      receipts
+	ackQueue      ackQueue
 	out           outbox
 	catchUp       catchUp
 	command       commandOutput
@@ -73,7 +73,7 @@ func Dial(ctx context.Context, ticket Ticket, config Config) (*Conn, error) {
 	c := newConn(config.withDefaults())
 	c.allowance = config.Allowance
 	c.out.allowance = c.allowance
-	c.in.store.allowance = c.allowance
+	c.in.spool.allowance = c.allowance
 	ws, err := c.openFirst(ctx, ticket)
 	if err != nil {
 		c.stop()
@@ -105,7 +105,7 @@ func newConn(config Config) *Conn {
 		clientID:     uuid.New(),
 		stopped:      make(chan struct{}),
 		writerWakeup: make(chan struct{}, 1),
-		in:           newInbox(newStore()),
+		in:           newInbox(newSpool()),
 		out:          newOutbox(),
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
@@ -192,7 +192,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 }
 
 // Sync waits until the stream is known to be whole: the agent has acknowledged all that was
-// written before, or else a frame sent to ask, and no frame is missing. It sits out a resume,
+// written before, or else a frame sent to ask, and no frame is missing. It waits through a resume,
 // up to the write deadline. After it, silence means that the peer has sent nothing, not that
 // our connection or the agent's is down. It does not show that the peer has read anything.
 func (c *Conn) Sync() error {

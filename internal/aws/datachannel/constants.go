@@ -52,6 +52,6 @@ const (
 	// Each that we fail to repeat costs the agent 100 ms.
 	ackHistory = 256
 
-	// minWindow keeps the official pace up through a passing delay of a quarter of a second.
+	// minWindow keeps the official pace up through a transient delay of a quarter of a second.
 	minWindow = 256 << 10
 )

@@ -120,7 +120,7 @@ func parseFrame(message []byte) (frame, error) {
 	copy(f.id[8:], message[offsetID:])
 	copy(f.id[:8], message[offsetID+8:])
 	f.payloadType = payloadType(binary.BigEndian.Uint32(message[offsetPayloadType:]))
-	// AWS's code never reads the payload length, so nothing keeps it honest.
+	// AWS's code never reads the payload length, so it may be wrong.
 	f.payload = message[headerLength+4:]
 
 	if f.kind == kindOutput || f.kind == kindInput {

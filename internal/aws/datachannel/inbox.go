@@ -7,7 +7,7 @@ import (
 
 // inbox puts the agent's frames in order. It has no lock or clock of its own.
 type inbox struct {
-	store    *store
+	spool    *spool
 	early    map[int64]earlyFrame // those behind a missing one
 	inOrder  backlog
 	taken    int64 // frames below this have been handed on
@@ -21,8 +21,8 @@ type earlyFrame struct {
 
 var errInboxFull = fmt.Errorf("more than %d frames arrived while an earlier frame was missing", maxHeldFrames)
 
-func newInbox(s *store) inbox {
-	return inbox{store: s, inOrder: backlog{store: s}}
+func newInbox(s *spool) inbox {
+	return inbox{spool: s, inOrder: backlog{spool: s}}
 }
 
 // has reports whether a frame has arrived before.
@@ -51,7 +51,7 @@ func (in *inbox) addEarly(f *frame) error {
 	if len(in.early) >= maxHeldFrames {
 		return errInboxFull
 	}
-	receipt, err := in.store.put(bytes.Clone(f.payload))
+	receipt, err := in.spool.put(bytes.Clone(f.payload))
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (in *inbox) addEarly(f *frame) error {
 func (in *inbox) closeGap() error {
 	for in.has(in.complete) {
 		next := in.early[in.complete]
-		payload, err := in.store.take(next.stored)
+		payload, err := in.spool.take(next.stored)
 		if err != nil {
 			return err
 		}
@@ -98,7 +98,7 @@ func (in *inbox) hasGap() bool { return len(in.early) > 0 }
 
 // close gives back the memory and the files.
 func (in *inbox) close() {
-	in.store.close()
+	in.spool.close()
 	in.early = nil
 	in.inOrder = backlog{}
 	in.taken = in.complete

@@ -39,7 +39,7 @@ func fill(t *testing.T, in *inbox) error {
 func TestInboxKeepsWhatPilesUpBehindAGapInAnUnlinkedFile(t *testing.T) {
 	temp := t.TempDir()
 	t.Setenv("TMPDIR", temp)
-	s := &store{memory: &budget{limit: maxProcessMemory}, spool: &budget{limit: maxProcessSpool}, limit: maxStreamSpool}
+	s := &spool{memory: &budget{limit: maxProcessMemory}, disk: &budget{limit: maxProcessSpool}, limit: maxStreamSpool}
 	in := newInbox(s)
 	const frames = 3 * maxStreamMemory / 1024
 	for seq := int64(frames - 1); seq >= 0; seq-- {
@@ -53,13 +53,13 @@ func TestInboxKeepsWhatPilesUpBehindAGapInAnUnlinkedFile(t *testing.T) {
 	for range frames {
 		takeNumbered(t, &in)
 	}
-	if len(s.files) != 0 || s.memory.used.Load() != 0 || s.spool.used.Load() != 0 {
+	if len(s.files) != 0 || s.memory.used.Load() != 0 || s.disk.used.Load() != 0 {
 		t.Errorf("an empty inbox still holds something: %+v", s)
 	}
 }
 
 func TestAReaderThatNeverCatchesUpDoesNotFillTheDisk(t *testing.T) {
-	in := newInbox(&store{memory: &budget{}, spool: &budget{limit: 2 * spoolFileSize}, limit: 2 << 20})
+	in := newInbox(&spool{memory: &budget{}, disk: &budget{limit: 2 * spoolFileSize}, limit: 2 << 20})
 	defer in.close()
 	for seq := range int64(3 * spoolFileSize / 1024) {
 		if err := in.add(numbered(seq)); err != nil {
@@ -73,9 +73,9 @@ func TestAReaderThatNeverCatchesUpDoesNotFillTheDisk(t *testing.T) {
 
 func TestStreamsShareTheLimitsOfTheProcess(t *testing.T) {
 	memory := &budget{limit: 1 << 20}
-	spool := &budget{limit: 3 << 20}
-	first := newInbox(&store{memory: memory, spool: spool, limit: 2 << 20})
-	second := newInbox(&store{memory: memory, spool: spool, limit: 2 << 20})
+	disk := &budget{limit: 3 << 20}
+	first := newInbox(&spool{memory: memory, disk: disk, limit: 2 << 20})
+	second := newInbox(&spool{memory: memory, disk: disk, limit: 2 << 20})
 	if err := fill(t, &first); !errors.Is(err, ErrUnread) || !strings.Contains(err.Error(), "2 MiB for one session") {
 		t.Error(err)
 	}
@@ -83,7 +83,7 @@ func TestStreamsShareTheLimitsOfTheProcess(t *testing.T) {
 		t.Error(err)
 	}
 
-	keepingUp := newInbox(&store{memory: memory, spool: spool})
+	keepingUp := newInbox(&spool{memory: memory, disk: disk})
 	for seq := range int64(100) {
 		if err := keepingUp.add(numbered(seq)); err != nil {
 			t.Fatalf("a stream that is read suffers for the others: %v", err)
@@ -94,14 +94,14 @@ func TestStreamsShareTheLimitsOfTheProcess(t *testing.T) {
 		takeNumbered(t, &second)
 	}
 	first.close()
-	if second.taken < 900 || memory.used.Load() != 0 || spool.used.Load() != 0 {
-		t.Errorf("%d frames were kept; %d and %d bytes are in use", second.taken, memory.used.Load(), spool.used.Load())
+	if second.taken < 900 || memory.used.Load() != 0 || disk.used.Load() != 0 {
+		t.Errorf("%d frames were kept; %d and %d bytes are in use", second.taken, memory.used.Load(), disk.used.Load())
 	}
 }
 
 func TestInboxFailsWithoutAFolderForTemporaryFiles(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
-	in := newInbox(newStore())
+	in := newInbox(newSpool())
 	defer in.close()
 	if err := fill(t, &in); !errors.Is(err, ErrUnread) || !errors.Is(err, os.ErrNotExist) {
 		t.Error(err)
@@ -109,7 +109,7 @@ func TestInboxFailsWithoutAFolderForTemporaryFiles(t *testing.T) {
 }
 
 func TestInboxFailsRatherThanDrops(t *testing.T) {
-	in := newInbox(newStore())
+	in := newInbox(newSpool())
 	defer in.close()
 	for seq := range int64(maxHeldFrames) {
 		if err := in.add(&frame{seq: seq + 1}); err != nil {

@@ -28,10 +28,10 @@ func (s *socket) watch(resumed bool) {
 			s.silence = deadTicks - deadTicksAwoken
 		}
 		if resumed && !s.heardAgent && ticks < settleTicks {
-			s.receipts.repeat(1) // the service may not have been ready to pass on the first
+			s.ackQueue.repeat(1) // the service may not have been ready to pass on the first
 		}
 		dead := s.countSilenceLocked()
-		if s.pingDue || len(s.receipts.owed) > 0 || len(s.out.queue) > 0 {
+		if s.pingDue || len(s.ackQueue.owed) > 0 || len(s.out.queue) > 0 {
 			s.wakeWriter()
 		}
 		s.mu.Unlock()

@@ -110,8 +110,8 @@ func (o *outbox) settled() int64 {
 func (o *outbox) awaitingAck() bool { return len(o.flight) > 0 }
 func (o *outbox) idle() bool        { return len(o.flight) == 0 && len(o.queue) == 0 }
 
-// askedInVain reports whether a frame without data has waited too long for an agent that is there.
-func (o *outbox) askedInVain(now time.Time) bool {
+// inertOverdue reports whether a frame without data is overdue, though the agent is connected.
+func (o *outbox) inertOverdue(now time.Time) bool {
 	return len(o.flight) > 0 && o.flight[0].payloadType == payloadSize && now.Sub(o.flight[0].created) >= settleTicks*tick
 }
 

@@ -68,7 +68,7 @@ func TestSequencingDeliversEveryByteOnceAndInOrder(t *testing.T) {
 		frames := drawLink[*frame](t, "frames")
 		acks := drawLink[int64](t, "acks")
 		out := newOutbox()
-		in := newInbox(newStore())
+		in := newInbox(newSpool())
 		out.probe.size = rapid.SampledFrom([]int{baseFrameSize, 4096, maxFrameSize}).Draw(t, "frame size")
 
 		var got []byte

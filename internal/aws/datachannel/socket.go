@@ -37,7 +37,7 @@ func (c *Conn) serve(ws *websocket.Conn, resumed bool) *socket {
 	if resumed {
 		c.mu.Lock()
 		c.out.resendAll(time.Now())
-		c.receipts.repeat(ackHistory)
+		c.ackQueue.repeat(ackHistory)
 		c.catchUp.resumed(time.Now())
 		c.command.interrupted(time.Now())
 		s.pingDue = true // its answer shows that the websocket works, even if the agent is quiet
@@ -135,7 +135,7 @@ func (s *socket) readLoop() error {
 	}
 }
 
-// receive returns the verdict on the stream, if the frame ends it.
+// receive returns the stream's final error, if the frame ends it.
 func (s *socket) receive(f *frame, now time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -165,7 +165,7 @@ func (s *socket) receive(f *frame, now time.Time) error {
 		}
 	case kindClosed:
 		s.closedByAWS = true
-		return s.verdictLocked(closeReason(f.payload), now)
+		return s.closeErrorLocked(closeReason(f.payload), now)
 	}
 	s.changed.Broadcast()
 	s.wakeWriter()
@@ -182,7 +182,7 @@ func (s *socket) endPauseLocked(now time.Time) {
 	}
 	s.out.resendAll(now)
 	if s.in.complete > 0 {
-		s.receipts.repeat(ackHistory)
+		s.ackQueue.repeat(ackHistory)
 	}
 }
 
@@ -192,7 +192,7 @@ func (s *socket) receiveOutputLocked(f *frame, now time.Time) {
 		s.lateness.newFrame(f.created, now)
 	} else if s.lateness.duplicate(f.seq, f.created, now) && now.Sub(s.repeatedAt) >= tick {
 		// Otherwise the agent spends the little time that it has on frames that are here.
-		s.receipts.repeat(ackHistory)
+		s.ackQueue.repeat(ackHistory)
 		s.repeatedAt = now
 	}
 	if err := s.in.add(f); err != nil {
@@ -200,7 +200,7 @@ func (s *socket) receiveOutputLocked(f *frame, now time.Time) {
 		return
 	}
 	// Duplicates too: the agent resends nothing else until this one is answered.
-	s.receipts.add(receipt{f.seq, f.id})
+	s.ackQueue.add(receipt{f.seq, f.id})
 	s.catchUp.frameArrived(f.created, now)
 	if f.payloadType == payloadData {
 		s.dataArrived = true
@@ -262,7 +262,7 @@ func (s *socket) nextMessage(buffer []byte) (messageType int, message []byte, wa
 		s.pingDue = false
 		return websocket.PingMessage, append(buffer, "keepalive"...), wake
 	}
-	if owed, ok := s.receipts.take(); ok {
+	if owed, ok := s.ackQueue.take(); ok {
 		ack := owed.frame(now)
 		return websocket.BinaryMessage, ack.appendTo(buffer), wake
 	}

@@ -29,19 +29,19 @@ var (
 	processSpool  = &budget{limit: maxProcessSpool}
 )
 
-// store keeps what has arrived and has not been read: in memory while there is
+// spool keeps what has arrived and has not been read: in memory while there is
 // room, then in temporary files.
-type store struct {
-	memory, spool *budget
-	limit         int64     // on the bytes in files that are still to be taken
-	allowance     Allowance // if it is not nil, it takes the place of spool
+type spool struct {
+	memory, disk *budget
+	limit        int64     // on the bytes in files that are still to be taken
+	allowance    Allowance // if it is not nil, it takes the place of disk
 
 	inMemory, inFiles int64
 	files             map[*spoolFile]struct{}
 	filling           *spoolFile
 }
 
-// stored is the receipt for bytes in a store.
+// stored locates bytes in a spool.
 type stored struct {
 	bytes  []byte
 	file   *spoolFile // nil if the bytes are in memory
@@ -49,12 +49,12 @@ type stored struct {
 	size   int64
 }
 
-func newStore() *store {
-	return &store{memory: processMemory, spool: processSpool, limit: maxStreamSpool}
+func newSpool() *spool {
+	return &spool{memory: processMemory, disk: processSpool, limit: maxStreamSpool}
 }
 
 // put takes p over.
-func (s *store) put(p []byte) (stored, error) {
+func (s *spool) put(p []byte) (stored, error) {
 	size := int64(len(p))
 	if size == 0 || s.inMemory+size <= maxStreamMemory && s.memory.reserve(size) {
 		s.inMemory += size
@@ -75,25 +75,25 @@ func (s *store) put(p []byte) (stored, error) {
 	return receipt, nil
 }
 
-func (s *store) reserveSpool(size int64) error {
+func (s *spool) reserveSpool(size int64) error {
 	if s.allowance != nil {
 		return s.allowance.ReserveSpool(size)
 	}
-	if !s.spool.reserve(size) {
-		return fmt.Errorf("over the limit of %d MiB for all sessions", s.spool.limit>>20)
+	if !s.disk.reserve(size) {
+		return fmt.Errorf("over the limit of %d MiB for all sessions", s.disk.limit>>20)
 	}
 	return nil
 }
 
-func (s *store) releaseSpool(size int64) {
+func (s *spool) releaseSpool(size int64) {
 	if s.allowance != nil {
 		s.allowance.ReleaseSpool(size)
 		return
 	}
-	s.spool.release(size)
+	s.disk.release(size)
 }
 
-func (s *store) write(p []byte) (stored, error) {
+func (s *spool) write(p []byte) (stored, error) {
 	// Space comes back a file at a time, so a reader that never catches up needs several.
 	if s.filling == nil || s.filling.end >= spoolFileSize {
 		file, err := bounded.NewTempFile()
@@ -111,12 +111,12 @@ func (s *store) write(p []byte) (stored, error) {
 		return stored{}, err
 	}
 	s.filling.end += receipt.size
-	s.filling.receipts++
+	s.filling.ackQueue++
 	return receipt, nil
 }
 
 // take returns the bytes for a receipt, once.
-func (s *store) take(receipt stored) ([]byte, error) {
+func (s *spool) take(receipt stored) ([]byte, error) {
 	file := receipt.file
 	if file == nil {
 		s.inMemory -= receipt.size
@@ -128,14 +128,14 @@ func (s *store) take(receipt stored) ([]byte, error) {
 		return nil, fmt.Errorf("cannot read data back from a temporary file: %w", err)
 	}
 	s.inFiles -= receipt.size
-	file.receipts--
-	if file.receipts == 0 {
+	file.ackQueue--
+	if file.ackQueue == 0 {
 		s.discard(file)
 	}
 	return p, nil
 }
 
-func (s *store) discard(file *spoolFile) {
+func (s *spool) discard(file *spoolFile) {
 	file.Discard()
 	s.releaseSpool(file.end)
 	delete(s.files, file)
@@ -145,7 +145,7 @@ func (s *store) discard(file *spoolFile) {
 }
 
 // close makes every receipt void.
-func (s *store) close() {
+func (s *spool) close() {
 	for file := range s.files {
 		s.discard(file)
 	}
@@ -157,5 +157,5 @@ func (s *store) close() {
 type spoolFile struct {
 	*bounded.TempFile
 	end      int64
-	receipts int
+	ackQueue int
 }

@@ -71,7 +71,7 @@ const (
 const (
 	// lateMargin is just under the 2 s for which the agent resends before it gives up.
 	lateMargin = 1500 * time.Millisecond
-	// lateMemory is a silence that an agent with frames left to resend would not keep.
+	// lateMemory is longer than an agent with frames to resend would stay silent.
 	lateMemory = 10 * time.Second
 	// promptAck is a round trip too short to hide much of lateMargin.
 	promptAck = 250 * time.Millisecond
@@ -93,7 +93,7 @@ const (
 	// attemptTimeout keeps an attempt on a dead network from delaying one on the next.
 	attemptTimeout = 10 * time.Second
 
-	// Retries begin quickly, for a passing fault. Their limit is low, so that a stream
+	// Retries begin quickly, for a transient fault. Their limit is low, so that a stream
 	// is back soon after its network is.
 	firstRetryDelay = 200 * time.Millisecond
 	maxRetryDelay   = 3 * time.Second
@@ -107,10 +107,10 @@ const (
 	// closeLinger is how long Close waits without progress. It spans two of the slowest resends.
 	closeLinger = 2 * time.Second
 
-	// farewellTimeout and terminateTimeout run side by side, and are short because they
+	// terminateFlagTimeout and terminateTimeout run side by side, and are short because they
 	// delay a program's exit. The second may have to cover a new TLS connection.
-	farewellTimeout  = 500 * time.Millisecond
-	terminateTimeout = 1200 * time.Millisecond
+	terminateFlagTimeout = 500 * time.Millisecond
+	terminateTimeout     = 1200 * time.Millisecond
 
 	// closeMessageTimeout is tiny, since the websocket's close message is only a courtesy.
 	closeMessageTimeout = 20 * time.Millisecond

@@ -52,7 +52,7 @@ func (s *spares) add(address string) {
 	go s.keep(ctx, next)
 }
 
-// keep opens a spare, and looks after it until it is taken or is of no more use.
+// keep opens a spare, and holds it until it is taken or expires.
 func (s *spares) keep(ctx context.Context, kept *spare) {
 	defer kept.abandon()
 	conn, err := s.open(ctx, kept.address)
@@ -73,7 +73,7 @@ func (s *spares) keep(ctx context.Context, kept *spare) {
 }
 
 // staysOpen reports whether conn is still open and silent when claimed ends, if that is within
-// spareLife. A server that speaks before it is asked is saying goodbye.
+// spareLife. Data from the server before any request means that it is closing the connection.
 func staysOpen(claimed context.Context, conn net.Conn) bool {
 	ended := make(chan error, 1)
 	go func() {

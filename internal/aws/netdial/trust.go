@@ -112,7 +112,7 @@ func (t trust) withSkipped(err error) error {
 	return fmt.Errorf("%w; an entry of that file was left out: %w", err, t.skipped)
 }
 
-// explain adds, to a failed verification, which settings it was made under.
+// explain adds the source of the trusted CAs to a verification error.
 func (t trust) explain(host string, err error) error {
 	if t.origin == "" {
 		return err

@@ -22,7 +22,7 @@ var ErrDeclined = errors.New("the offer to sign in was not taken")
 
 // An Offer to sign in is made once, however many processes and profiles need the login.
 type Offer struct {
-	// Since is when the command began. If an offer has come to nothing since, none is made.
+	// Since is when the command began. If an offer has failed since, no other is made.
 	Since time.Time
 	// Terminal tells this process's terminal from others.
 	Terminal int

@@ -59,7 +59,7 @@ func (p Portal) cannotStore(err error) error {
 	}
 }
 
-// refusalCode returns the error code if the service has turned a request down for good,
+// refusalCode returns the error code if the service has rejected a request permanently,
 // and is empty for a failure that may pass.
 func refusalCode(err error) string {
 	refusal, ok := errors.AsType[smithy.APIError](err)

@@ -120,7 +120,7 @@ func (p Portal) Status() (Status, error) {
 // ExpiredError says that only a new sign-in can help.
 type ExpiredError struct {
 	Portal Portal
-	// stale is a digest of the token that was found wanting, by which a newer one is known.
+	// stale is a digest of the expired token, which tells it from a newer one.
 	stale string
 }
 
@@ -149,7 +149,7 @@ func (p Portal) accessToken(ctx context.Context, rejected string) (string, error
 	return renewed.AccessToken, err
 }
 
-// renew allows that a refresh token may work only once. So one process spends it, and only
+// renew assumes that a refresh token works only once. So one process spends it, and only
 // if its successor can be stored.
 func (p Portal) renew(ctx context.Context, stored token, rejected string) (token, error) {
 	if !stored.renewable() {

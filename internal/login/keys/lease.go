@@ -122,7 +122,7 @@ func (l *Lease) retireIfLast() error {
 	}
 	defer func() { _ = l.inUse.Close() }()
 
-	// Let go before waiting: whoever holds the mutex may then be the one to retire the key.
+	// Unlock before waiting: whoever holds the mutex may then be the one to retire the key.
 	if err := l.inUse.Unlock(); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package fairqueue shares a rate among users, so that one who asks for much delays another by one turn.
+// Package fairqueue shares a rate among users, so that a busy user delays another by at most one turn.
 package fairqueue
 
 import (
@@ -19,25 +19,25 @@ type Queue struct {
 	mu      sync.Mutex // guards the rest
 	limiter *rate.Limiter
 	timer   *time.Timer
-	lines   map[string]*line
-	// The retries go first, then the newcomers, who have had no turn lately, and then the regulars.
-	retries   line
-	newcomers []*line
-	regulars  []*line
+	queues  map[string]*userQueue
+	// Retries go first, then newcomers, who have had no recent turn, and then the other users.
+	retries   userQueue
+	newcomers []*userQueue
+	others    []*userQueue
 }
 
-// A line is one user's requests, oldest first. Each is closed when its turn comes.
-type line struct {
+// A userQueue is one user's requests, oldest first. Each channel is closed when its turn comes.
+type userQueue struct {
 	user    string
 	waiting []chan struct{}
 }
 
 // NewQueue returns a queue with no limit on its rate.
 func NewQueue() *Queue {
-	return &Queue{limiter: rate.NewLimiter(rate.Inf, 1), lines: map[string]*line{}}
+	return &Queue{limiter: rate.NewLimiter(rate.Inf, 1), queues: map[string]*userQueue{}}
 }
 
-// SetRate sets the turns in a second, and how many may be saved up.
+// SetRate sets the turns per second, and the burst.
 func (q *Queue) SetRate(perSecond rate.Limit, burst int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -51,15 +51,15 @@ func (q *Queue) SetRate(perSecond rate.Limit, burst int) {
 
 // Await returns when it is the user's turn, or with the cause of ctx.
 func (q *Queue) Await(ctx context.Context, user string) error {
-	return q.awaitIn(ctx, func() *line { return q.lineLocked(user) })
+	return q.awaitIn(ctx, func() *userQueue { return q.queueLocked(user) })
 }
 
 // AwaitRetry is for a request that was throttled in its turn. It goes ahead of all others.
 func (q *Queue) AwaitRetry(ctx context.Context) error {
-	return q.awaitIn(ctx, func() *line { return &q.retries })
+	return q.awaitIn(ctx, func() *userQueue { return &q.retries })
 }
 
-func (q *Queue) awaitIn(ctx context.Context, chooseLocked func() *line) error {
+func (q *Queue) awaitIn(ctx context.Context, chooseLocked func() *userQueue) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -82,12 +82,12 @@ func (q *Queue) awaitIn(ctx context.Context, chooseLocked func() *line) error {
 	return context.Cause(ctx)
 }
 
-func (q *Queue) lineLocked(user string) *line {
-	if q.lines[user] == nil {
-		q.lines[user] = &line{user: user}
-		q.newcomers = append(q.newcomers, q.lines[user])
+func (q *Queue) queueLocked(user string) *userQueue {
+	if q.queues[user] == nil {
+		q.queues[user] = &userQueue{user: user}
+		q.newcomers = append(q.newcomers, q.queues[user])
 	}
-	return q.lines[user]
+	return q.queues[user]
 }
 
 func (q *Queue) dispatch() {
@@ -103,8 +103,8 @@ func (q *Queue) dispatchLocked() {
 	}
 	for {
 		q.newcomers = q.skipEmptyLocked(q.newcomers)
-		q.regulars = q.skipEmptyLocked(q.regulars)
-		if len(q.retries.waiting)+len(q.newcomers)+len(q.regulars) == 0 {
+		q.others = q.skipEmptyLocked(q.others)
+		if len(q.retries.waiting)+len(q.newcomers)+len(q.others) == 0 {
 			return
 		}
 		if !q.limiter.Allow() {
@@ -119,26 +119,26 @@ func (q *Queue) dispatchLocked() {
 }
 
 // skipEmptyLocked forgets the users at the front who want nothing more.
-func (q *Queue) skipEmptyLocked(lines []*line) []*line {
-	for len(lines) > 0 && len(lines[0].waiting) == 0 {
-		delete(q.lines, lines[0].user)
-		lines = lines[1:]
+func (q *Queue) skipEmptyLocked(queues []*userQueue) []*userQueue {
+	for len(queues) > 0 && len(queues[0].waiting) == 0 {
+		delete(q.queues, queues[0].user)
+		queues = queues[1:]
 	}
-	return lines
+	return queues
 }
 
-// rotateLocked returns the line whose turn it is, and sends it to the back. It stays there even if
+// rotateLocked returns the queue whose turn it is, and sends it to the back. It stays there even if
 // it is now empty, so that a user cannot be a newcomer again before the others have had a turn.
-func (q *Queue) rotateLocked() *line {
+func (q *Queue) rotateLocked() *userQueue {
 	if len(q.retries.waiting) > 0 {
 		return &q.retries
 	}
-	from := &q.regulars
+	from := &q.others
 	if len(q.newcomers) > 0 {
 		from = &q.newcomers
 	}
 	next := (*from)[0]
 	*from = (*from)[1:]
-	q.regulars = append(q.regulars, next)
+	q.others = append(q.others, next)
 	return next
 }

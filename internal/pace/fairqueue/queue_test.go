@@ -30,8 +30,8 @@ func TestUsersTakeTurnsAndAreThenForgotten(t *testing.T) {
 			t.Errorf("the order was %s", &order)
 		}
 		synctest.Wait()
-		if len(queue.lines) != 0 {
-			t.Errorf("%d users are remembered", len(queue.lines))
+		if len(queue.queues) != 0 {
+			t.Errorf("%d users are remembered", len(queue.queues))
 		}
 	})
 }

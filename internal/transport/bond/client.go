@@ -41,8 +41,8 @@ func (d Dialer) Open(ctx context.Context, first Link) (*Conn, error) {
 	}
 
 	c := newConn(func() int { return cmp.Or(d.Window, maxWindow) }, true, d.ResumeTimeout)
-	c.keeper = newKeeper(c, d, greeting)
-	c.keeper.sayHello(link, false)
+	c.pool = newPool(c, d, greeting)
+	c.pool.sayHello(link, false)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.workers.Go(c.keepTime)

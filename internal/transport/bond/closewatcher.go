@@ -13,13 +13,13 @@ var ErrSessionClosed = errors.New("AWS closed one of the bond's sessions")
 // a client with keep-alives replace a session whose agent died.
 const orphanLife = time.Minute
 
-// A warden is the part of the daemon that ends a bond when the service closes one of its sessions, as it
+// A closeWatcher is the part of the daemon that ends a bond when the service closes one of its sessions, as it
 // does for an administrator and at the account's time limits. Its Conn's lock guards it.
 //
 // Neither end can tell that alone. The client also sees a session close when the daemon drops a lane, and
 // the daemon also sees a lane close when the client drops it or the agent dies. So the client reports each
 // session that it saw closed, on every lane, and the bond ends unless the daemon had dropped that lane.
-type warden struct {
+type closeWatcher struct {
 	conn    *Conn
 	version byte
 	// hungUp names the latest lanes that were closed from the far side.
@@ -29,7 +29,7 @@ type warden struct {
 }
 
 // lostLocked is called while the lane is still attached.
-func (w *warden) lostLocked(l *lane, link *link, cause error) {
+func (w *closeWatcher) lostLocked(l *lane, link *link, cause error) {
 	if errors.Is(cause, errGarbled) {
 		return
 	}
@@ -45,7 +45,7 @@ func (w *warden) lostLocked(l *lane, link *link, cause error) {
 }
 
 // reportedLocked takes a closed frame, which may come before or after the end of the lane that it names.
-func (w *warden) reportedLocked(name secret) {
+func (w *closeWatcher) reportedLocked(name secret) {
 	wasKept := slices.Contains(w.hungUp, name)
 	for _, link := range w.conn.links {
 		wasKept = wasKept || link.name == name

@@ -19,19 +19,19 @@ type Conn struct {
 	resumeTimeout time.Duration
 
 	// life ends with the bond, and its cause is why.
-	life    context.Context
-	endLife context.CancelCauseFunc
-	workers sync.WaitGroup
-	stirred chan struct{} // wakes the goroutine that ticks
+	life       context.Context
+	endLife    context.CancelCauseFunc
+	workers    sync.WaitGroup
+	tickWanted chan struct{} // wakes the goroutine that ticks
 
-	mu      sync.Mutex // guards the rest, and is the lock of the links' conditions too
-	changed sync.Cond
-	machine *machine
-	links   map[*lane]*link
-	keeper  *keeper // nil at the daemon
-	warden  *warden // nil at the client, and at a daemon whose bonds outlive their sessions
-	// farewell is the text of the reset that each lane is to end with. It may be nil.
-	farewell []byte
+	mu           sync.Mutex // guards the rest, and is the lock of the links' conditions too
+	changed      sync.Cond
+	machine      *machine
+	links        map[*lane]*link
+	pool         *pool         // nil at the daemon
+	closeWatcher *closeWatcher // nil at the client, and at a daemon whose bonds outlive their sessions
+	// resetText is the text of the reset that each lane is to end with. It may be nil.
+	resetText []byte
 
 	readDeadline, writeDeadline pace.Deadline
 }
@@ -39,7 +39,7 @@ type Conn struct {
 func newConn(window func() int, isClient bool, resumeTimeout time.Duration) *Conn {
 	c := &Conn{
 		resumeTimeout: resumeTimeout,
-		stirred:       make(chan struct{}, 1),
+		tickWanted:    make(chan struct{}, 1),
 		machine:       newMachine(window, isClient, time.Now()),
 		links:         map[*lane]*link{},
 	}
@@ -57,7 +57,7 @@ func (c *Conn) updateLocked() {
 		}
 	}
 	c.changed.Broadcast()
-	c.stir()
+	c.wantTick()
 }
 
 // endLocked ends the bond, unless it has ended. Each lane then closes, after saying why if asked to.
@@ -67,10 +67,10 @@ func (c *Conn) endLocked(cause error, tellPeer bool) {
 	}
 	c.endLife(cause)
 	if tellPeer {
-		c.farewell = []byte(cause.Error())
+		c.resetText = []byte(cause.Error())
 	}
 	for _, link := range c.links {
-		_ = link.SetWriteDeadline(time.Now().Add(farewellTime))
+		_ = link.SetWriteDeadline(time.Now().Add(resetTimeout))
 		link.wake.Signal()
 	}
 	c.changed.Broadcast()
@@ -164,7 +164,7 @@ func (c *Conn) Sync() error {
 }
 
 var (
-	// errClosed is our own doing. It is not net.ErrClosed, which the failure of a lane may wrap.
+	// errClosed means that this end closed. It is not net.ErrClosed, which the failure of a lane may wrap.
 	errClosed      = errors.New("the connection was closed")
 	errUndelivered = errors.New("the bond ended before all that was written had been delivered")
 )

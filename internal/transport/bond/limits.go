@@ -13,7 +13,7 @@ const (
 	maxChunks = 4096
 	// chunkOverhead makes many small chunks fill a lane's window too.
 	chunkOverhead = 64
-	// maxUnsent is small, since whatever waits here stands before the next keystroke's echo.
+	// maxUnsent is small, since whatever is queued here delays the next keystroke's echo.
 	maxUnsent = 64 << 10
 
 	// minLaneWindow keeps one chunk on its way while the one before is acknowledged.
@@ -30,8 +30,8 @@ const (
 	// maxLanesPerBond leaves room for lanes that the client has given up on without our knowing.
 	maxLanesPerBond = 2 * MaxLanes
 	maxLanesInAll   = 1024
-	// maxStrangers is for connections that have not said hello.
-	maxStrangers = 128
+	// maxPending is for connections that have not said hello.
+	maxPending = 128
 	// sharedWindow is divided among the bonds.
 	sharedWindow = 8 * maxWindow
 	// socketBuffer keeps the kernel from queueing megabytes of sshd's output before an echo.

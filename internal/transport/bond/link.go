@@ -36,8 +36,8 @@ func (c *Conn) attachLocked(link *link) {
 	link.wake.L = &c.mu
 	l := c.machine.attach(time.Now())
 	c.links[l] = link
-	if c.warden != nil {
-		c.warden.orphaned = time.Time{}
+	if c.closeWatcher != nil {
+		c.closeWatcher.orphaned = time.Time{}
 	}
 	c.workers.Go(func() { c.readLane(l, link) })
 	c.workers.Go(func() { c.writeLane(l, link) })
@@ -55,18 +55,18 @@ func (c *Conn) dropLocked(l *lane) {
 	c.updateLocked()
 }
 
-// lose drops a lane that has failed, unless that is our own doing.
+// lose drops a lane that has failed, unless this end closed it.
 func (c *Conn) lose(l *lane, link *link, cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if link.dropped || c.life.Err() != nil {
 		return
 	}
-	if c.keeper != nil {
-		c.keeper.lostLocked(l, link, cause)
+	if c.pool != nil {
+		c.pool.lostLocked(l, link, cause)
 	}
-	if c.warden != nil {
-		c.warden.lostLocked(l, link, cause)
+	if c.closeWatcher != nil {
+		c.closeWatcher.lostLocked(l, link, cause)
 	}
 	c.dropLocked(l)
 }
@@ -87,13 +87,13 @@ func (c *Conn) handle(l *lane, link *link, f frame) {
 	defer c.mu.Unlock()
 	switch {
 	case link.dropped || c.life.Err() != nil:
-	case f.kind == kindClosed && c.keeper == nil:
-		if c.warden != nil {
-			c.warden.reportedLocked(f.secret)
+	case f.kind == kindClosed && c.pool == nil:
+		if c.closeWatcher != nil {
+			c.closeWatcher.reportedLocked(f.secret)
 		}
-	case f.kind == kindReset && c.keeper != nil && c.keeper.closedErr != nil &&
+	case f.kind == kindReset && c.pool != nil && c.pool.closedErr != nil &&
 		string(f.data) == ErrSessionClosed.Error():
-		c.endLocked(c.keeper.closedErr, false) // It has AWS's reason.
+		c.endLocked(c.pool.closedErr, false) // It has AWS's reason.
 	case f.kind == kindReset:
 		c.endLocked(fmt.Errorf("the other end of the bond says: %.200s", safetext.Printable(string(f.data))), false)
 	default:
@@ -104,7 +104,7 @@ func (c *Conn) handle(l *lane, link *link, f frame) {
 	}
 }
 
-// writeLane leaves a failure to the reader, which may yet have the other end's last words to read.
+// writeLane leaves a failure to the reader, which may yet have the other end's reset to read.
 // If the link is broken in our direction alone, the lane stalls.
 func (c *Conn) writeLane(l *lane, link *link) {
 	if link.onClose != nil {
@@ -136,11 +136,11 @@ func (c *Conn) awaitOutput(l *lane, link *link, isWanted bool) (frames []frame, 
 		switch {
 		case link.dropped:
 			return nil, true
-		case c.life.Err() != nil && c.farewell == nil:
+		case c.life.Err() != nil && c.resetText == nil:
 			return nil, true
 		case c.life.Err() != nil:
-			// The last acknowledgement spares the other end from doubting what it has sent.
-			return []frame{c.machine.acknowledgement(l), {kind: kindReset, data: c.farewell}}, true
+			// The last acknowledgement tells the other end that its data has arrived.
+			return []frame{c.machine.acknowledgement(l), {kind: kindReset, data: c.resetText}}, true
 		case isWanted && len(link.reports) > 0:
 			frames, link.reports = link.reports, nil
 			return frames, false

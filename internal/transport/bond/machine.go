@@ -18,8 +18,8 @@ type machine struct {
 	// pings is for the client, which must notice a lane that has stalled on the way to it.
 	pings bool
 
-	patience   time.Duration
-	falseAlarm time.Time // when a stalled lane last came back
+	stallTimeout time.Duration
+	falseAlarm   time.Time // when a stalled lane last came back
 
 	backlogged     time.Time // when we last had more to send than the lanes would take
 	peerBacklogged time.Time
@@ -29,12 +29,12 @@ type machine struct {
 
 func newMachine(window func() int, pings bool, now time.Time) *machine {
 	return &machine{
-		out:      sender{limit: firstWindow},
-		in:       newReceiver(),
-		window:   window,
-		pings:    pings,
-		patience: firstPatience,
-		active:   now,
+		out:          sender{limit: firstWindow},
+		in:           newReceiver(),
+		window:       window,
+		pings:        pings,
+		stallTimeout: firstStallTimeout,
+		active:       now,
 	}
 }
 
@@ -92,21 +92,21 @@ func (m *machine) revive(l *lane, now time.Time) {
 		return
 	}
 	l.stalled = time.Time{}
-	if now.Sub(m.falseAlarm) > m.patience {
-		m.patience = min(2*m.patience, maxPatience)
+	if now.Sub(m.falseAlarm) > m.stallTimeout {
+		m.stallTimeout = min(2*m.stallTimeout, maxStallTimeout)
 		m.falseAlarm = now
 	}
 }
 
 // tick sets aside the lanes that have stalled.
 func (m *machine) tick(now time.Time) {
-	if now.Sub(m.falseAlarm) > patienceLife {
-		m.patience = firstPatience
+	if now.Sub(m.falseAlarm) > stallTimeoutLife {
+		m.stallTimeout = firstStallTimeout
 	}
 	for _, l := range m.lanes {
 		switch {
 		case l.isStalled():
-		case len(l.flights) > 0 && now.Sub(l.progressed) > max(m.patience, 4*l.leastRTT):
+		case len(l.flights) > 0 && now.Sub(l.progressed) > max(m.stallTimeout, 4*l.leastRTT):
 			l.stalled = now
 			m.out.resend(l.flights)
 			m.acknowledgeOnAll()

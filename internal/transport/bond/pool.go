@@ -8,8 +8,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
-// A keeper decides how many lanes a client has, and opens them. Its Conn's lock guards it.
-type keeper struct {
+// A pool decides how many lanes a client has, and opens them. Its Conn's lock guards it.
+type pool struct {
 	conn    *Conn
 	dialer  Dialer
 	version byte
@@ -28,7 +28,7 @@ type keeper struct {
 	retryAt    time.Time
 	lastErr    error
 
-	judge pace.Autoscaler
+	autoscaler pace.Autoscaler
 	// moved is the machine's count at each tick of a backlog on one set of lanes.
 	moved []uint64
 	// before is how things stood before the last growth, until that has been judged.
@@ -41,9 +41,9 @@ type standing struct {
 	speed float64
 }
 
-func newKeeper(conn *Conn, dialer Dialer, first greeting) *keeper {
+func newPool(conn *Conn, dialer Dialer, first greeting) *pool {
 	dialer.MaxLanes = min(max(dialer.MaxLanes, 1), MaxLanes)
-	return &keeper{
+	return &pool{
 		conn:       conn,
 		dialer:     dialer,
 		version:    min(first.newest, newestVersion),
@@ -53,197 +53,197 @@ func newKeeper(conn *Conn, dialer Dialer, first greeting) *keeper {
 	}
 }
 
-func (k *keeper) sayHello(link *link, joins bool) {
+func (p *pool) sayHello(link *link, joins bool) {
 	link.first = link.encoder.append(nil, frame{
 		kind:          kindHello,
-		version:       k.version,
+		version:       p.version,
 		joins:         joins,
-		secret:        k.secret,
-		resumeTimeout: k.dialer.ResumeTimeout,
+		secret:        p.secret,
+		resumeTimeout: p.dialer.ResumeTimeout,
 	})
 	// Any lane that took a report before may have lost it.
-	for _, name := range k.closed {
+	for _, name := range p.closed {
 		link.reports = append(link.reports, frame{kind: kindClosed, secret: name})
 	}
 }
 
-func (k *keeper) needsTicksLocked() bool {
-	m := k.conn.machine
-	return k.want > 1 || len(m.lanes) > 1 || len(k.moved) > 0 || m.working() == 0
+func (p *pool) needsTicksLocked() bool {
+	m := p.conn.machine
+	return p.want > 1 || len(m.lanes) > 1 || len(p.moved) > 0 || m.working() == 0
 }
 
-func (k *keeper) lostLocked(l *lane, link *link, cause error) {
+func (p *pool) lostLocked(l *lane, link *link, cause error) {
 	now := time.Now()
-	k.lastErr = cause
+	p.lastErr = cause
 	if errors.Is(cause, ErrSessionClosed) {
-		k.closedLocked(l, link.name, cause)
+		p.closedLocked(l, link.name, cause)
 	}
 	if now.Sub(l.opened) < provenAfter && l.heard.IsZero() && l.acked == 0 {
-		k.failedLocked(now)
+		p.failedLocked(now)
 	} else {
-		k.failures = 0
+		p.failures = 0
 	}
 }
 
-// closedLocked leaves the end of the bond to the daemon's [warden], if the daemon can have one.
-func (k *keeper) closedLocked(l *lane, name secret, cause error) {
-	if k.version < closedVersion {
+// closedLocked leaves the end of the bond to the daemon's [closeWatcher], if the daemon can have one.
+func (p *pool) closedLocked(l *lane, name secret, cause error) {
+	if p.version < closedVersion {
 		if !l.isStalled() { // The daemon closes a stalled lane itself.
-			k.conn.endLocked(cause, true)
+			p.conn.endLocked(cause, true)
 		}
 		return
 	}
-	k.closed, k.closedErr = appendLatest(k.closed, name), cause
-	for _, link := range k.conn.links {
+	p.closed, p.closedErr = appendLatest(p.closed, name), cause
+	for _, link := range p.conn.links {
 		link.reports = append(link.reports, frame{kind: kindClosed, secret: name})
 		link.wake.Signal()
 	}
 }
 
 // failedLocked counts the failures of one round of dials as one.
-func (k *keeper) failedLocked(now time.Time) {
-	if now.Before(k.retryAt) {
+func (p *pool) failedLocked(now time.Time) {
+	if now.Before(p.retryAt) {
 		return
 	}
-	k.failures++
-	k.dialWindow = 1
-	delay := pace.Exponential{First: firstRetryDelay, Max: maxRetryDelay}.Delay(k.failures)
-	k.retryAt = now.Add(pace.Jitter(delay/2, delay))
+	p.failures++
+	p.dialWindow = 1
+	delay := pace.Exponential{First: firstRetryDelay, Max: maxRetryDelay}.Delay(p.failures)
+	p.retryAt = now.Add(pace.Jitter(delay/2, delay))
 }
 
-func (k *keeper) tickLocked(now time.Time) {
-	m := k.conn.machine
-	k.dropSpareLocked(now)
-	k.judgeLocked(now)
+func (p *pool) tickLocked(now time.Time) {
+	m := p.conn.machine
+	p.dropSpareLocked(now)
+	p.autoscaleLocked(now)
 	// Once the daemon has ended its input, it closes the lanes.
-	if m.in.ended && m.out.isDelivered() || now.Before(k.retryAt) {
+	if m.in.ended && m.out.isDelivered() || now.Before(p.retryAt) {
 		return
 	}
-	for m.working()+k.dialing < k.want {
-		if k.dialing >= k.dialWindow || !k.makeRoomLocked(now) {
+	for m.working()+p.dialing < p.want {
+		if p.dialing >= p.dialWindow || !p.makeRoomLocked(now) {
 			return
 		}
-		optional := m.working()+k.dialing > 0
-		k.dialing++
-		k.conn.workers.Go(func() { k.dial(optional) })
+		optional := m.working()+p.dialing > 0
+		p.dialing++
+		p.conn.workers.Go(func() { p.dial(optional) })
 	}
 }
 
 // dropSpareLocked drops the lanes that have fallen idle, and those that others have replaced.
-func (k *keeper) dropSpareLocked(now time.Time) {
-	m := k.conn.machine
+func (p *pool) dropSpareLocked(now time.Time) {
+	m := p.conn.machine
 	if now.Sub(m.active) >= unusedLife {
-		k.want = 1
-		k.judge = pace.Autoscaler{}
+		p.want = 1
+		p.autoscaler = pace.Autoscaler{}
 	}
 	for _, l := range slices.Backward(slices.Clone(m.lanes)) {
 		switch {
 		case l.isStalled():
 			// With nothing better, a session that may yet resume is worth keeping.
 			if m.working() > 0 && now.Sub(l.stalled) >= stalledLife {
-				k.conn.dropLocked(l)
+				p.conn.dropLocked(l)
 			}
-		case m.working() > k.want:
-			k.conn.dropLocked(l)
+		case m.working() > p.want:
+			p.conn.dropLocked(l)
 		case m.working() > 1 && now.Sub(l.used) >= unusedLife:
-			k.conn.dropLocked(l)
-			k.want = m.working()
+			p.conn.dropLocked(l)
+			p.want = m.working()
 		}
 	}
 }
 
 // makeRoomLocked keeps the sessions within their limit, by dropping a stalled one if need be.
-func (k *keeper) makeRoomLocked(now time.Time) bool {
-	m := k.conn.machine
-	if len(m.lanes)+k.dialing < k.dialer.MaxLanes {
+func (p *pool) makeRoomLocked(now time.Time) bool {
+	m := p.conn.machine
+	if len(m.lanes)+p.dialing < p.dialer.MaxLanes {
 		return true
 	}
 	oldest := slices.IndexFunc(m.lanes, (*lane).isStalled)
-	if oldest < 0 || k.dialer.MaxLanes == 1 && now.Sub(m.lanes[oldest].stalled) < stalledLife {
+	if oldest < 0 || p.dialer.MaxLanes == 1 && now.Sub(m.lanes[oldest].stalled) < stalledLife {
 		return false
 	}
-	k.conn.dropLocked(m.lanes[oldest])
+	p.conn.dropLocked(m.lanes[oldest])
 	return true
 }
 
-// judgeLocked adds lanes under a backlog, and takes them away again if they brought nothing.
-func (k *keeper) judgeLocked(now time.Time) {
-	m := k.conn.machine
-	if !m.hasBacklog(now) || m.working() != k.want || k.dialer.MaxLanes == 1 {
-		k.moved = nil
+// autoscaleLocked adds lanes under a backlog, and takes them away again if they brought nothing.
+func (p *pool) autoscaleLocked(now time.Time) {
+	m := p.conn.machine
+	if !m.hasBacklog(now) || m.working() != p.want || p.dialer.MaxLanes == 1 {
+		p.moved = nil
 		return
 	}
-	k.moved = append(k.moved[max(0, len(k.moved)-firstGrowthTicks):], m.moved())
-	ticks := len(k.moved) - 1
-	if ticks < measureTicks || k.want == 1 && ticks < firstGrowthTicks {
+	p.moved = append(p.moved[max(0, len(p.moved)-firstGrowthTicks):], m.moved())
+	ticks := len(p.moved) - 1
+	if ticks < measureTicks || p.want == 1 && ticks < firstGrowthTicks {
 		return
 	}
-	k.failures = 0
-	speed := k.speed(ticks)
-	if k.before.lanes > 0 && ticks == firstGrowthTicks {
+	p.failures = 0
+	speed := p.speed(ticks)
+	if p.before.lanes > 0 && ticks == firstGrowthTicks {
 		const leastGain = 1.2
-		if speed < leastGain*k.before.speed {
-			k.want = k.before.lanes
-			k.growAfter = now.Add(regrowAfter)
+		if speed < leastGain*p.before.speed {
+			p.want = p.before.lanes
+			p.growAfter = now.Add(regrowAfter)
 		}
-		k.before = standing{}
+		p.before = standing{}
 	}
-	if now.Before(k.growAfter) {
+	if now.Before(p.growAfter) {
 		return
 	}
-	lanes := float64(k.want)
-	if more := min(k.judge.Sessions(k.want, speed/lanes, k.speed(2)/lanes), k.dialer.MaxLanes); more > k.want {
-		k.before = standing{k.want, speed}
-		k.want = more
+	lanes := float64(p.want)
+	if more := min(p.autoscaler.Sessions(p.want, speed/lanes, p.speed(2)/lanes), p.dialer.MaxLanes); more > p.want {
+		p.before = standing{p.want, speed}
+		p.want = more
 	}
 }
 
 // speed is in bytes a second, over the latest ticks.
-func (k *keeper) speed(ticks int) float64 {
-	last := len(k.moved) - 1
-	return float64(k.moved[last]-k.moved[last-ticks]) / (time.Duration(ticks) * tick).Seconds()
+func (p *pool) speed(ticks int) float64 {
+	last := len(p.moved) - 1
+	return float64(p.moved[last]-p.moved[last-ticks]) / (time.Duration(ticks) * tick).Seconds()
 }
 
-func (k *keeper) dial(optional bool) {
-	c := k.conn
+func (p *pool) dial(optional bool) {
+	c := p.conn
 	var joining *link
-	opened, err := k.dialer.Dial(c.life, optional)
+	opened, err := p.dialer.Dial(c.life, optional)
 	if err == nil {
 		joining, _, err = greet(c.life, opened)
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	k.dialing--
+	p.dialing--
 	switch {
 	case err != nil:
-		k.refusedLocked(err)
+		p.refusedLocked(err)
 	case c.life.Err() != nil:
 		c.workers.Go(func() { discard(opened) })
 	default:
-		k.dialWindow = min(k.dialWindow+1, MaxLanes)
+		p.dialWindow = min(p.dialWindow+1, MaxLanes)
 		if optional {
-			k.failures = 0
+			p.failures = 0
 		}
-		k.sayHello(joining, true)
+		p.sayHello(joining, true)
 		c.attachLocked(joining)
 	}
 }
 
-// finalAfter failures make sure, since a session that ends by chance can look like a refusal.
+// finalAfter is how many failures confirm a refusal, since a session that ends by chance can look like a refusal.
 const finalAfter = 3
 
-func (k *keeper) refusedLocked(err error) {
-	c := k.conn
-	k.lastErr = err
-	k.failedLocked(time.Now())
+func (p *pool) refusedLocked(err error) {
+	c := p.conn
+	p.lastErr = err
+	p.failedLocked(time.Now())
 	switch {
-	case k.failures < finalAfter || !k.dialer.IsFinal(err):
-	case len(c.machine.lanes) == 0 && k.dialing == 0:
+	case p.failures < finalAfter || !p.dialer.IsFinal(err):
+	case len(c.machine.lanes) == 0 && p.dialing == 0:
 		c.endLocked(err, false)
 	default:
-		k.want = max(1, c.machine.working())
-		k.growAfter = time.Now().Add(regrowAfter)
+		p.want = max(1, c.machine.working())
+		p.growAfter = time.Now().Add(regrowAfter)
 	}
 	c.updateLocked()
 }

@@ -30,8 +30,8 @@ type Server struct {
 
 	mu sync.Mutex // guards the rest
 	// bonds are found by a digest, so that the time of a lookup says nothing of a secret.
-	bonds     map[[sha256.Size]byte]*Conn
-	strangers []net.Conn // that have not said hello, from the oldest
+	bonds   map[[sha256.Size]byte]*Conn
+	pending []net.Conn // that have not said hello, from the oldest
 }
 
 // A Destination is a connection with half-close.
@@ -72,33 +72,34 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		s.addStranger(socket)
+		s.addPending(socket)
 		connections.Go(func() { s.serve(ctx, socket) })
 	}
 }
 
-// addStranger makes room by closing the oldest, so that silent peers cannot lock a client out.
-func (s *Server) addStranger(socket net.Conn) {
+// addPending makes room by closing the oldest connection that has not said hello,
+// so that silent peers cannot lock a client out.
+func (s *Server) addPending(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.strangers) == maxStrangers {
-		_ = s.strangers[0].Close()
-		s.strangers = s.strangers[1:]
+	if len(s.pending) == maxPending {
+		_ = s.pending[0].Close()
+		s.pending = s.pending[1:]
 	}
-	s.strangers = append(s.strangers, socket)
+	s.pending = append(s.pending, socket)
 }
 
-func (s *Server) removeStranger(socket net.Conn) {
+func (s *Server) removePending(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.strangers = slices.DeleteFunc(s.strangers, func(other net.Conn) bool { return other == socket })
+	s.pending = slices.DeleteFunc(s.pending, func(other net.Conn) bool { return other == socket })
 }
 
 func (s *Server) serve(ctx context.Context, socket net.Conn) {
 	offer := greeting{oldest: oldestVersion, newest: newestVersion, port: s.Port, full: s.isFull()}
 	_, _ = rand.Read(offer.secret[:])
 	link, hello, err := awaitHello(ctx, socket, offer)
-	s.removeStranger(socket)
+	s.removePending(socket)
 	if err != nil {
 		_ = socket.Close()
 		return
@@ -116,7 +117,7 @@ func (s *Server) serve(ctx context.Context, socket net.Conn) {
 		created, err = s.create(hello, link)
 	}
 	if err != nil {
-		_ = socket.SetWriteDeadline(time.Now().Add(farewellTime))
+		_ = socket.SetWriteDeadline(time.Now().Add(resetTimeout))
 		_, _ = socket.Write(link.encoder.append(nil, frame{kind: kindReset, data: []byte(err.Error())}))
 		_ = socket.Close()
 		return
@@ -162,7 +163,7 @@ func (s *Server) create(hello frame, first *link) (*Conn, error) {
 	}
 	c := newConn(s.window, false, min(hello.resumeTimeout, maxResumeTimeout))
 	if !s.OutliveSessions {
-		c.warden = &warden{conn: c, version: hello.version}
+		c.closeWatcher = &closeWatcher{conn: c, version: hello.version}
 	}
 	if s.bonds == nil {
 		s.bonds = map[[sha256.Size]byte]*Conn{}

@@ -46,12 +46,12 @@ func (p *peer) lastWords() string {
 func TestAWrongSecretOrVersionIsRefused(t *testing.T) {
 	inWorld(t, echo, func(t *testing.T, w *world) {
 		c := w.open(1)
-		wrong := c.keeper.secret
+		wrong := c.pool.secret
 		wrong[15] ^= 1
 		for want, hello := range map[string]frame{
 			"no such bond":   {kind: kindHello, version: newestVersion, joins: true, secret: wrong},
-			"not the secret": {kind: kindHello, version: newestVersion, secret: c.keeper.secret},
-			"version 3":      {kind: kindHello, version: 3, joins: true, secret: c.keeper.secret},
+			"not the secret": {kind: kindHello, version: newestVersion, secret: c.pool.secret},
+			"version 3":      {kind: kindHello, version: 3, joins: true, secret: c.pool.secret},
 		} {
 			wantText(t, w.peer().send(hello).lastWords(), want)
 		}
@@ -65,11 +65,11 @@ func TestAWrongSecretOrVersionIsRefused(t *testing.T) {
 func TestSilentPeersAreCappedAndLockNobodyOut(t *testing.T) {
 	inWorld(t, echo, func(t *testing.T, w *world) {
 		var silent []*peer
-		for range 3 * maxStrangers {
+		for range 3 * maxPending {
 			silent = append(silent, w.peer())
 		}
 		began := time.Now()
-		silent[2*maxStrangers-1].lastWords()
+		silent[2*maxPending-1].lastWords()
 		if time.Since(began) != 0 {
 			t.Error("a peer beyond the cap was kept")
 		}

@@ -8,9 +8,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
-func (c *Conn) stir() {
+func (c *Conn) wantTick() {
 	select {
-	case c.stirred <- struct{}{}:
+	case c.tickWanted <- struct{}{}:
 	default:
 	}
 }
@@ -21,7 +21,7 @@ func (c *Conn) keepTime() {
 	defer expiry.Clear()
 	for {
 		select {
-		case <-c.stirred:
+		case <-c.tickWanted:
 		case <-c.life.Done():
 			return
 		}
@@ -30,26 +30,26 @@ func (c *Conn) keepTime() {
 		case <-c.life.Done():
 			return
 		}
-		expiry.Set(c.tick(), c.stir)
+		expiry.Set(c.tick(), c.wantTick)
 	}
 }
 
-// tick leaves the bond stirred if it needs another. It returns when the bond will end for want of
+// tick asks for another tick if one is needed. It returns when the bond will end for lack of
 // a lane, or zero.
 func (c *Conn) tick() (expiry time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
 	c.machine.tick(now)
-	if c.keeper != nil {
-		c.keeper.tickLocked(now)
+	if c.pool != nil {
+		c.pool.tickLocked(now)
 	} else {
 		c.dropStalledLocked(now)
 	}
 	c.updateLocked()
-	if !c.machine.needsTicks() && (c.keeper == nil || !c.keeper.needsTicksLocked()) {
+	if !c.machine.needsTicks() && (c.pool == nil || !c.pool.needsTicksLocked()) {
 		select {
-		case <-c.stirred:
+		case <-c.tickWanted:
 		default:
 		}
 	}
@@ -58,7 +58,7 @@ func (c *Conn) tick() (expiry time.Time) {
 		return time.Time{}
 	}
 	expiry = c.machine.cutOff.Add(c.resumeTimeout)
-	if w := c.warden; w != nil && !w.orphaned.IsZero() && w.orphaned.Add(orphanLife).Before(expiry) {
+	if w := c.closeWatcher; w != nil && !w.orphaned.IsZero() && w.orphaned.Add(orphanLife).Before(expiry) {
 		expiry = w.orphaned.Add(orphanLife)
 	}
 	if !now.Before(expiry) {
@@ -69,10 +69,10 @@ func (c *Conn) tick() (expiry time.Time) {
 
 func (c *Conn) errExpiredLocked() error {
 	err := fmt.Errorf("the bond had no working session for %v", c.resumeTimeout)
-	if c.keeper == nil || c.keeper.lastErr == nil {
+	if c.pool == nil || c.pool.lastErr == nil {
 		return err
 	}
-	return fmt.Errorf("%w: %w", err, c.keeper.lastErr)
+	return fmt.Errorf("%w: %w", err, c.pool.lastErr)
 }
 
 // dropStalledLocked is for the daemon. A client that has had nothing on a lane cannot know that it

@@ -7,12 +7,12 @@ const (
 	// tick is how often a bond with anything under way is looked at. An idle one has no timer.
 	tick = 100 * time.Millisecond
 
-	// firstPatience is how long a lane may acknowledge nothing before its chunks go by another.
-	firstPatience = time.Second
-	// maxPatience is where that ends up on a link so slow that stalls prove to be false alarms.
-	maxPatience = 8 * time.Second
-	// patienceLife is how long after such an alarm the patience stays raised.
-	patienceLife = time.Minute
+	// firstStallTimeout is how long a lane may acknowledge nothing before its chunks go by another.
+	firstStallTimeout = time.Second
+	// maxStallTimeout is its limit, on a link so slow that stalls prove to be false alarms.
+	maxStallTimeout = 8 * time.Second
+	// stallTimeoutLife is how long after such an alarm the timeout stays raised.
+	stallTimeoutLife = time.Minute
 
 	// stalledLife is how long a stalled lane is kept, in case it catches up. It outlasts the 5 s in
 	// which a session finds out that AWS refuses large frames.
@@ -24,8 +24,8 @@ const (
 
 	// closeLinger is how long Close waits for the next sign of progress.
 	closeLinger = 2 * time.Second
-	// farewellTime is how long the frame that ends a bond may take to leave.
-	farewellTime = 500 * time.Millisecond
+	// resetTimeout is how long the frame that ends a bond may take to leave.
+	resetTimeout = 500 * time.Millisecond
 	// maxStatedTimeout fits a hello's field.
 	maxStatedTimeout = 24 * time.Hour
 )
@@ -50,7 +50,7 @@ const (
 	maxRetryDelay   = 5 * time.Second
 	// provenAfter is how long a lane must last for its end not to count as such a failure.
 	provenAfter = 5 * time.Second
-	// regrowAfter is how long a bond keeps its size once more lanes were refused, or did not pay.
+	// regrowAfter is how long a bond keeps its size once more lanes were refused, or did not help.
 	regrowAfter = 30 * time.Second
 )
 

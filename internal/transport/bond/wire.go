@@ -10,7 +10,7 @@
 // frames before it on its lane, so a whole frame that is lost or doubled fails it too. The greeting
 // and the first byte of a hello are the same in every version.
 //
-// Version 2 adds the closed frame, which warden.go explains. A client speaks the newest version that
+// Version 2 adds the closed frame, which closewatcher.go explains. A client speaks the newest version that
 // the daemon offers.
 package bond
 

@@ -27,7 +27,7 @@ const (
 	// DefaultPort is where ssm-bondd listens unless it is told otherwise. Only root can take it.
 	DefaultPort = 922
 
-	// absenceLife is how long an instance that has no daemon is spared a second session for each login.
+	// absenceLife is how long an instance that has no daemon is cached as such, which saves a session at each login.
 	absenceLife = time.Hour
 	// defaultResumeTimeout is that of a plain session.
 	defaultResumeTimeout = 10 * time.Minute
@@ -83,7 +83,7 @@ type UnusableError struct{ Reason string }
 
 func (e *UnusableError) Error() string { return e.Reason }
 
-// Bond is Dial with no fallback. It looks afresh, and remembers what it finds.
+// Bond is Dial with no fallback. It ignores the cache of absent daemons, and updates it.
 func (t Transport) Bond(ctx context.Context, to target.Target, port int) (transport.Stream, error) {
 	lanes := t.Plain
 	lanes.Settings.FrameSize = cmp.Or(lanes.Settings.FrameSize, largestFrame)
@@ -107,7 +107,7 @@ func (t Transport) Bond(ctx context.Context, to target.Target, port int) (transp
 	return nil, err
 }
 
-// isAbsent also takes in a session document that does not allow the daemon's port.
+// isAbsent is also true for a session document that does not allow the daemon's port.
 func isAbsent(err error) bool {
 	if code := awsapi.ErrorCode(err); code != "" {
 		return code == "InvalidParameters" || code == "ValidationException"

@@ -41,7 +41,7 @@ var errDenied error = &smithy.GenericAPIError{Code: "AccessDeniedException"}
 const deniedHint = "Ask for the IAM action ec2-instance-connect:OpenTunnel, with a maxTunnelDuration of 60 or more; " +
 	"deploy/iam has the policies. Check too this machine's clock, and that no proxy blocks websockets."
 
-// AWS documents none of its refusals, so these go by their words.
+// AWS documents none of its refusals, so these match their text.
 var (
 	blamesSignature = regexp.MustCompile(`(?i)InvalidSignature|signature (expired|we calc)|security token`)
 	blamesPolicy    = regexp.MustCompile(`(?i)denied|not authorized|duration`)
@@ -58,7 +58,7 @@ type tunnel struct {
 	secrets  []string
 }
 
-// quote makes others' words safe to show. They may repeat the signed request, in whole or in part.
+// quote makes the server's text safe to show. It may repeat the signed request, in whole or in part.
 func (t tunnel) quote(text string) string {
 	for _, secret := range t.secrets {
 		if secret != "" {
@@ -131,7 +131,7 @@ func (t tunnel) explainEnd(err error, passed traffic) error {
 	} else if isClose {
 		reason = strings.TrimSpace(fmt.Sprintf("the endpoint closed it with code %d %s", closed.Code, t.quote(closed.Text)))
 	}
-	isClean := isOrderly && !passed.sendFailed && !namesTrouble(closed.Text)
+	isClean := isOrderly && !passed.sendFailed && !mentionsFailure(closed.Text)
 
 	switch {
 	case t.age() >= t.lifetime-min(lifetimeMargin, t.lifetime/10):
@@ -172,7 +172,7 @@ func (t tunnel) explainLimit() error {
 	}
 }
 
-// namesTrouble goes by the words of a close frame, which has no type to go by.
-func namesTrouble(reason string) bool {
+// mentionsFailure matches a close frame's text, since its code does not say.
+func mentionsFailure(reason string) bool {
 	return regexp.MustCompile(`(?i)duration|expir|limit|exceed|time|idle|unable|error|fail|reset`).MatchString(reason)
 }

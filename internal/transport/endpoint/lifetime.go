@@ -23,7 +23,7 @@ var lifetimes = []time.Duration{
 	20 * time.Minute, 15 * time.Minute, 10 * time.Minute, 5 * time.Minute, 2 * time.Minute, time.Minute,
 }
 
-// allowedLifetime is the stored outcome of a search. It spares later dials the denials, which CloudTrail records.
+// allowedLifetime is the stored outcome of a search. It saves later dials from denials, which CloudTrail records.
 type allowedLifetime struct {
 	Lifetime time.Duration `json:"lifetime"`
 	Found    time.Time     `json:"found"`

@@ -15,10 +15,11 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/wsdial"
 )
 
 const (
-	// pongTimeout is when an endpoint that has answered no ping is taken never to do so.
+	// pongTimeout is how long to wait for a first pong before assuming that the endpoint sends none.
 	pongTimeout = 10 * time.Second
 	// closeTimeout bounds the delivery of what is still on its way at Close.
 	closeTimeout = 15 * time.Second
@@ -197,7 +198,7 @@ func (s *stream) explainWrite(err error) error {
 	return fmt.Errorf("the tunnel through %s has ended; %w", s.route.EndpointID, datachannel.ErrIncomplete)
 }
 
-// Sync waits until the endpoint has answered a ping that followed the data. Nothing tells of the last hop.
+// Sync waits until the endpoint has answered a ping that followed the data. It cannot confirm the last hop.
 func (s *stream) Sync() error {
 	s.syncMu.Lock()
 	defer s.syncMu.Unlock()
@@ -250,19 +251,6 @@ func (s *stream) Abort() {
 	_ = s.outgoing.Close()
 }
 
-// cut closes the socket beneath any TLS, whose own Close can block for seconds.
-func (s *stream) cut() {
-	conn := s.ws.NetConn()
-	for {
-		wrapper, ok := conn.(interface{ NetConn() net.Conn })
-		if !ok {
-			_ = conn.Close()
-			return
-		}
-		conn = wrapper.NetConn()
-	}
-}
-
 // ID is the endpoint's, since AWS gives a tunnel none.
 func (s *stream) ID() string { return s.route.EndpointID }
 
@@ -277,3 +265,6 @@ func (s *stream) SetDeadline(t time.Time) error {
 func (s *stream) SetReadDeadline(t time.Time) error { return s.incoming.SetReadDeadline(t) }
 
 func (s *stream) SetWriteDeadline(t time.Time) error { return s.outgoing.SetWriteDeadline(t) }
+
+// cut closes the socket without waiting for TLS.
+func (s *stream) cut() { wsdial.Abort(s.ws.NetConn()) }

@@ -108,7 +108,7 @@ func presigned(u *url.URL) bool {
 	return false
 }
 
-// resume makes one attempt; the stream sets the pace of the next.
+// resume makes one attempt. The stream retries it.
 func (s *session) resume(ctx context.Context) (datachannel.Ticket, error) {
 	s.dropIdleConnections()
 	resumed, err := s.client.ResumeSession(ctx, &sdk.ResumeSessionInput{SessionId: &s.id}, withoutRetries)
