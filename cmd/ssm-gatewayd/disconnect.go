@@ -86,8 +86,8 @@ func disconnect(ctx context.Context, cfg *config.Config, objects store.Store, us
 		SignIns:     signIns,
 		Connections: tally.Connections,
 		Replicas:    tally.Confirmed,
-		Unconfirmed: append(append([]string{}, tally.Waiting...), tally.Silent...),
-		Silent:      tally.Unheard,
+		Unconfirmed: append(append([]string{}, tally.Waiting...), tally.DownWithUser...),
+		Silent:      tally.DownWithoutUser,
 		StillListed: isListed && (len(entry.Keys) > 0 || len(cfg.UserCAs) > 0),
 	}, errors.Join(voidErr, err)
 }

@@ -42,7 +42,7 @@ func newMigrateCommand(file *configFile) *cobra.Command {
 }
 
 func runMigration(cmd *cobra.Command, from store.Folder, to store.Store) error {
-	strangers, err := migrate.Strangers(from)
+	uncopied, err := migrate.Uncopied(from)
 	if err != nil {
 		return err
 	}
@@ -55,8 +55,8 @@ func runMigration(cmd *cobra.Command, from store.Folder, to store.Store) error {
 	})
 	summary := fmt.Sprintf("%d copied and verified, %d copied before, %d superseded, %d refused.\n",
 		counts[migrate.Copied], counts[migrate.CopiedBefore], counts[migrate.Superseded], counts[migrate.Refused])
-	if len(strangers) > 0 {
-		summary += "No part of a store, and so not copied: " + strings.Join(strangers, ", ") + "\n"
+	if len(uncopied) > 0 {
+		summary += "No part of a store, and so not copied: " + strings.Join(uncopied, ", ") + "\n"
 	}
 	_, printErr := fmt.Fprint(cmd.OutOrStdout(), summary)
 	switch {

@@ -23,7 +23,7 @@ var (
 		{"USER", func(s history.Summary) string { return s.User }},
 		{"STARTED", func(s history.Summary) string { return s.Started.Format(time.RFC3339) }},
 		{"FOR", lasted},
-		{"INSTANCES", visits},
+		{"INSTANCES", instances},
 		{"SOURCE", func(s history.Summary) string { return s.Source }},
 	}
 	openColumns = slices.Concat(sharedColumns, []column{
@@ -39,15 +39,15 @@ func lasted(s history.Summary) string {
 	return cmp.Or(s.Ended, time.Now()).Sub(s.Started).Round(time.Second).String()
 }
 
-func visits(s history.Summary) string {
+func instances(s history.Summary) string {
 	var names []string
-	for _, visit := range s.Instances {
-		name := visit.ID
-		if visit.Name != "" {
-			name = fmt.Sprintf("%s (%s)", visit.Name, visit.ID)
+	for _, instance := range s.Instances {
+		name := instance.ID
+		if instance.Name != "" {
+			name = fmt.Sprintf("%s (%s)", instance.Name, instance.ID)
 		}
-		if visit.OSUser != "" {
-			name = visit.OSUser + "@" + name
+		if instance.OSUser != "" {
+			name = instance.OSUser + "@" + name
 		}
 		names = append(names, name)
 	}

@@ -69,6 +69,7 @@ type calls struct {
 	pushes     []pushed
 	streams    []*fakeStream
 	reasons    []string
+	roles      []string // of each session that was asked for
 	commands   []string
 	keepAlives int
 }
@@ -205,6 +206,7 @@ func (f *fakeAWS) Push(_ context.Context, to target.Target, osUser string, key s
 }
 
 func (f *fakeAWS) Dial(ctx context.Context, to target.Target, port int) (transport.Stream, error) {
+	f.record(func(c *calls) { c.roles = append(c.roles, to.Scope.Role) })
 	select {
 	case <-time.After(f.dialDelay):
 	case <-ctx.Done():
@@ -234,7 +236,8 @@ func (f *fakeAWS) Dial(ctx context.Context, to target.Target, port int) (transpo
 }
 
 // Forward always fails, because a forwarding session needs a real data channel.
-func (f *fakeAWS) Forward(context.Context, target.Target, ssm.Forwarding) (*forward.Tunnel, string, error) {
+func (f *fakeAWS) Forward(_ context.Context, via target.Target, _ ssm.Forwarding) (*forward.Tunnel, string, error) {
+	f.record(func(c *calls) { c.roles = append(c.roles, via.Scope.Role) })
 	return nil, "", errors.New("the agent is too old")
 }
 

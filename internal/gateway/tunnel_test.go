@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -115,6 +116,25 @@ func TestABrokenStdioForwardEndsItsConnection(t *testing.T) {
 			must(t, f.aws.calls().streams[0].far.Reset())
 			equal(t, "connected", isConnected(client), survives)
 			contains(t, f.events(audit.Close)[0].Reason, "reset")
+		})
+	}
+}
+
+func TestTheOrderOfTunnelRulesDoesNotChooseTheRole(t *testing.T) {
+	const rule = `
+  - name: %s
+    users: [bob]
+    role: arn:aws:iam::111122223333:role/%[1]s
+    targets: {tags: {Name: "web-*"}}
+    tunnel: {ports: [22, 7], push_key_for: [ec2-user], remote_hosts: ["db.internal:5432"]}`
+	for _, names := range [][2]string{{"first", "second"}, {"second", "first"}} {
+		run(t, "rules:"+fmt.Sprintf(rule, names[0])+fmt.Sprintf(rule, names[1]), func(t *testing.T, f *fixture) {
+			client := f.connect("bob", f.bob)
+			f.tunnel(client, "web-1:22")
+			f.tunnel(client, "web-1:7")
+			_, _ = client.Dial("tcp", "db.internal:5432")
+			const role = "arn:aws:iam::111122223333:role/first"
+			equal(t, fmt.Sprint("roles for ", names), fmt.Sprint(f.aws.calls().roles), fmt.Sprint([]string{role, role, role}))
 		})
 	}
 }

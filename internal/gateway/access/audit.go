@@ -96,7 +96,7 @@ func (c *Connection) CloseChannel(about Request, outcome Outcome) {
 	cause := c.Cause()
 	switch {
 	case cause != nil && !errors.Is(cause, ErrClientLeft):
-		// Any failure, or any exit at the end of the input, followed from the end of the connection.
+		// The end of the connection is the real cause of any error or exit here.
 		event.Reason = cause.Error()
 	case outcome.Err != nil:
 		event.Reason = awsapi.Explain(outcome.Err).Problem
@@ -163,7 +163,7 @@ func (c *Connection) writeDenial(about Request, denied denial) {
 }
 
 // failLookup audits a failure that comes before any rule has allowed an instance. The
-// error for the client leaves AWS's words out, because they might reveal an instance.
+// error for the client leaves AWS's message out, because it might reveal an instance.
 func (c *Connection) failLookup(about Request, summary string, err error) error {
 	if !c.Ended() {
 		c.writeFailure(about, summary+": "+awsapi.Explain(err).Problem)
@@ -178,7 +178,7 @@ func (c *Connection) Fail(about Request, summary string, err error) error {
 	reason := summary + ": " + explained.Problem
 	c.writeFailure(about, reason)
 	if awsapi.IsDenied(explained) {
-		// AWS's words would show the gateway's own role.
+		// AWS's message would show the gateway's own role.
 		return c.referToLog(summary)
 	}
 	return c.referToLog(reason)

@@ -38,7 +38,7 @@ func (p Principal) Event(kind audit.Kind, connectionID string) audit.Event {
 // NewID returns a name for a connection, which the audit log, the history and SSM's sessions all show.
 func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 
-// A Connection is one principal's stay on the gateway. It is safe for concurrent use.
+// A Connection is one principal's authenticated connection, through any front end. It is safe for concurrent use.
 type Connection struct {
 	Principal
 	ID string

@@ -61,22 +61,24 @@ func (c *Connection) findAny(ctx context.Context, about Request, rules policy.Ru
 	return matches, nil
 }
 
-// A notConnectedError is a failure after which another match may work.
-type notConnectedError struct{ error }
+// An unreachableError is a failure after which another match may work.
+type unreachableError struct{ error }
 
-func (notConnectedError) Is(other error) bool { return other == transport.ErrUnreachable }
+func (unreachableError) Is(other error) bool { return other == transport.ErrUnreachable }
 
 // failToReach is Fail for an attempt of tryEach.
 func (c *Connection) failToReach(about Request, summary string, err error) error {
 	failure := c.Fail(about, summary, err)
 	if transport.IsUnreachable(err) {
-		return notConnectedError{failure}
+		return unreachableError{failure}
 	}
 	return failure
 }
 
 // tryEach goes on to the next match only if an instance cannot be reached.
-func (c *Connection) tryEach(ctx context.Context, about Request, matches []reach.Match, attempt func(reach.Match) error) error {
+func (c *Connection) tryEach(
+	ctx context.Context, about Request, matches []reach.Match, attempt func(reach.Match) error,
+) error {
 	first := true // The lookup has waited for the first one.
 	_, err := transport.TryEach(matches, func(next reach.Match) error {
 		if !first {

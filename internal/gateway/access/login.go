@@ -72,9 +72,6 @@ func (t loginTarget) terms(cfg *config.Config) policy.Terms {
 	}
 }
 
-// Unrecorded is the condition of a session that has no recording.
-func (l *Login) Unrecorded(cfg *config.Config) bool { return !l.terms(cfg).Record }
-
 // Forwarding returns the condition of some kinds of forwarding.
 func (l *Login) Forwarding(kinds policy.Forwards) Condition {
 	return func(cfg *config.Config) bool { return l.terms(cfg).Include(kinds) }

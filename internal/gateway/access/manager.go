@@ -76,14 +76,14 @@ func (m *Manager) remove(c *Connection) {
 	delete(m.connections, c)
 }
 
-// disconnectMemory outlasts any handshake that was under way when its user was disconnected.
-const disconnectMemory = time.Hour
+// disconnectTTL is how long a disconnection is remembered. It outlasts any handshake that was under way.
+const disconnectTTL = time.Hour
 
 // Disconnect ends a user's connections, and returns how many there were.
 func (m *Manager) Disconnect(user string) (count int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	maps.DeleteFunc(m.disconnected, func(_ string, at time.Time) bool { return time.Since(at) > disconnectMemory })
+	maps.DeleteFunc(m.disconnected, func(_ string, at time.Time) bool { return time.Since(at) > disconnectTTL })
 	m.disconnected[user] = time.Now()
 	for c := range m.connections {
 		if c.User == user && !c.Ended() {
@@ -134,7 +134,7 @@ func (m *Manager) WatchExpiries(ctx context.Context) {
 	}
 }
 
-// HasShrunk reports whether fewer than half of the most connections remain. If so, it starts a new peak.
+// HasShrunk reports whether the connections have fallen below half of their peak. If so, it starts a new peak.
 func (m *Manager) HasShrunk() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -8,10 +8,18 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
 )
 
 var errCannotRecord = errors.New("the gateway cannot write the recording")
+
+// Unrecorded returns the condition on which a session may run without a recording.
+func (s Session) Unrecorded(hasTerminal bool) Condition {
+	// sshd starts sftp through the user's shell, so with a terminal it could be anything.
+	plainSFTP := s.Kind == "subsystem" && s.Command == "sftp" && !hasTerminal
+	return func(cfg *config.Config) bool { return plainSFTP || !s.Login.terms(cfg).Record }
+}
 
 // A Recorder records one session, if it is started. It fails closed: if the recording cannot be
 // written, it ends the connection.

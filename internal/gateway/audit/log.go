@@ -23,8 +23,8 @@ var ErrStuck = fmt.Errorf("a write has not finished within %v", writeTimeout)
 type Log struct {
 	path string
 
-	// turn is a lock on file and torn, for which a writer can stop waiting.
-	turn chan struct{}
+	// lock guards file and torn. It is a channel so that a wait for it can time out.
+	lock chan struct{}
 	file io.WriteCloser
 	torn bool // the file ends in mid-line
 
@@ -35,7 +35,7 @@ type Log struct {
 
 // Open opens a file for appending. "-" is stdout.
 func Open(path string) (*Log, error) {
-	l := &Log{path: path, turn: make(chan struct{}, 1)}
+	l := &Log{path: path, lock: make(chan struct{}, 1)}
 	if path == stdoutPath {
 		l.file = os.Stdout
 		// The standard output may be a file that an earlier run appended to.
@@ -61,20 +61,20 @@ func endsInMidLine(file *os.File) bool {
 	return err == nil && last[0] != '\n'
 }
 
-// inTurn runs work alone. No write to a file can be interrupted, so work that takes too long is
+// locked runs work under the lock. No write to a file can be interrupted, so work that takes too long is
 // left to finish in the background.
-func (l *Log) inTurn(work func() error) error {
+func (l *Log) locked(work func() error) error {
 	timeout := time.NewTimer(writeTimeout)
 	defer timeout.Stop()
 	select {
-	case l.turn <- struct{}{}:
+	case l.lock <- struct{}{}:
 	case <-timeout.C:
 		return ErrStuck
 	}
 	done := make(chan error, 1)
 	go func() {
 		err := work()
-		<-l.turn
+		<-l.lock
 		done <- err
 	}()
 	select {
@@ -93,7 +93,7 @@ func (l *Log) Reopen() error {
 	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
 		return err
 	}
-	return l.inTurn(func() error {
+	return l.locked(func() error {
 		file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 		if err != nil {
 			return err
@@ -128,7 +128,7 @@ func (l *Log) append(event Event) error {
 		return err
 	}
 	line = append(line, '\n')
-	return l.inTurn(func() error {
+	return l.locked(func() error {
 		if l.torn {
 			// A partial line must not spoil the next one.
 			line = append([]byte{'\n'}, line...)
@@ -172,7 +172,7 @@ func (l *Log) Close() error {
 	if l.path == stdoutPath {
 		return nil
 	}
-	return l.inTurn(func() error {
+	return l.locked(func() error {
 		if file, ok := l.file.(*os.File); ok {
 			// Not every kind of file can be synced.
 			_ = file.Sync()

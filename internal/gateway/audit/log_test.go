@@ -34,7 +34,7 @@ func TestALineAfterARestartStandsAlone(t *testing.T) {
 func TestAnUnreadLogFailsAndThenTellsOfTheGap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		log := &Log{path: stdoutPath, turn: make(chan struct{}, 1), file: writer}
+		log := &Log{path: stdoutPath, lock: make(chan struct{}, 1), file: writer}
 		for range 2 {
 			if err := log.Write(Event{Kind: Login}); !errors.Is(err, ErrStuck) {
 				t.Fatalf("got %v", err)

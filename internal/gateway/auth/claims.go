@@ -87,7 +87,7 @@ func (f *Flow) complete(ctx context.Context, token *oauth2.Token, stated claims)
 	if len(missing) == 0 || f.provider.UserInfoEndpoint() == "" {
 		return nil
 	}
-	// To go on without the groups could shed a rule that demands a recording. The library's error is left out,
+	// To go on without the groups could bypass a rule that demands a recording. The library's error is left out,
 	// because it quotes the answer.
 	info, err := f.provider.UserInfo(ctx, oauth2.StaticTokenSource(token))
 	var more claims

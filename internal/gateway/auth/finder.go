@@ -23,7 +23,7 @@ const (
 // ErrNotSignedIn reports a key that has no sign-in, not even an expired one.
 var ErrNotSignedIn = errors.New("the key is not signed in")
 
-// A Finder looks sign-ins up. Within an allowance it asks the store each time. Beyond that it answers
+// A Finder looks sign-ins up. Within a rate limit it asks the store each time. Beyond that it answers
 // from a recent listing, so that a flood of unknown keys neither reaches the store nor locks anyone out.
 type Finder struct {
 	objects store.Store
@@ -61,8 +61,11 @@ func (f *Finder) Find(key ssh.PublicKey) (policy.SignIn, error) {
 	return read()
 }
 
-// Forget drops all that the Finder remembers, so that a change to the store counts at once.
+// Forget drops the cached listing, so that a change to the store counts at once.
 func (f *Finder) Forget() { f.recent.Store(nil) }
+
+// findTimeout leaves a client the time to go on to a listed key when the store hangs.
+const findTimeout = 5 * time.Second
 
 func (f *Finder) read(object string) (policy.SignIn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), findTimeout)
@@ -73,6 +76,9 @@ func (f *Finder) read(object string) (policy.SignIn, error) {
 	}
 	return stored.SignIn, err
 }
+
+// snapshotLife is well within the ten seconds in which a voided sign-in must stop working.
+const snapshotLife = 3 * time.Second
 
 func (f *Finder) snapshot() *snapshot {
 	for {

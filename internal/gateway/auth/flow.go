@@ -20,7 +20,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 )
 
-// A Refusal is a sign-in that went as designed and ended in a no. The person may read it. Any
+// A Refusal is a sign-in that was declined, as opposed to one that failed. The person may read it. Any
 // other error is a fault at the provider or in the configuration.
 type Refusal string
 
@@ -176,6 +176,9 @@ func (f *Flow) Wait(ctx context.Context) (policy.SignIn, error) {
 	signIn.Until = signIn.Since.Add(time.Duration(f.settings.ValidFor))
 	return signIn, nil
 }
+
+// maxWait is how long a person has to enter the code, if the provider would allow longer.
+const maxWait = 10 * time.Minute
 
 // maxPollFaults lets a sign-in outlast a lost request or a short outage.
 const maxPollFaults = 4

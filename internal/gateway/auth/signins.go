@@ -26,7 +26,7 @@ const (
 	allPrefix = "signins/"
 	// keysPrefix has a record for each key that is signed in.
 	keysPrefix = allPrefix + "keys/"
-	// namesPrefix has each name's latest sign-in, which reserves the name for one of the provider's accounts.
+	// namesPrefix has each name's latest sign-in, which reserves the name for one of the provider's subjects.
 	namesPrefix = allPrefix + "names/"
 )
 
@@ -67,7 +67,7 @@ func SaveSignIn(
 		return err
 	}
 	// Both objects are read before either is written, so that a refusal stores nothing.
-	try := func() error {
+	return store.Retry(func() error {
 		ofKey, keyRevision, err := loadIfAny(ctx, objects, objectOfKey(key))
 		if err != nil {
 			return err
@@ -89,18 +89,8 @@ func SaveSignIn(
 			return err
 		}
 		return objects.Swap(ctx, objectOfKey(key), content, keyRevision)
-	}
-	for range maxSwaps {
-		err = try()
-		if !errors.Is(err, store.ErrChanged) {
-			break
-		}
-	}
-	return err
+	})
 }
-
-// maxSwaps allows for a person who signs several keys in at once.
-const maxSwaps = 5
 
 // ErrDamaged reports a record that the store returned, but that makes no sense.
 var ErrDamaged = errors.New("a sign-in cannot be read")
@@ -135,6 +125,9 @@ func VoidWhere(ctx context.Context, objects store.Store, matches func(policy.Sig
 	return err
 }
 
+// keepExpired outlasts a weekend, so that on Monday a person is still told why their key fails.
+const keepExpired = 72 * time.Hour
+
 // Sweep deletes the sign-ins that expired a while ago.
 func Sweep(ctx context.Context, objects store.Store) error {
 	return VoidWhere(ctx, objects, func(signIn policy.SignIn) bool { return time.Since(signIn.Until) > keepExpired })
@@ -155,19 +148,19 @@ func deleteWhere(ctx context.Context, objects store.Store, matches func(policy.S
 	group.SetLimit(parallelReads)
 	for _, entry := range entries {
 		group.Go(func() error {
-			stored, revision, err := loadIfAny(ctx, objects, entry.Key)
-			if err != nil || revision == store.Absent || !matches(stored.SignIn) {
+			return store.Retry(func() error {
+				stored, revision, err := loadIfAny(ctx, objects, entry.Key)
+				if err != nil || revision == store.Absent || !matches(stored.SignIn) {
+					return err
+				}
+				err = objects.DeleteIf(ctx, entry.Key, revision)
+				if err == nil && strings.HasPrefix(entry.Key, keysPrefix) {
+					mu.Lock()
+					defer mu.Unlock()
+					deleted = append(deleted, stored.SignIn)
+				}
 				return err
-			}
-			if err := objects.Delete(ctx, entry.Key); err != nil {
-				return err
-			}
-			if strings.HasPrefix(entry.Key, keysPrefix) {
-				mu.Lock()
-				defer mu.Unlock()
-				deleted = append(deleted, stored.SignIn)
-			}
-			return nil
+			})
 		})
 	}
 	err = group.Wait()

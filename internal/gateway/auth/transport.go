@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
@@ -13,6 +14,9 @@ import (
 
 // maxAnswer holds a token with thousands of groups.
 const maxAnswer = 1 << 20
+
+// requestTimeout bounds one request, so that a provider that hangs is soon reported.
+const requestTimeout = 15 * time.Second
 
 func newClient(base http.RoundTripper, issuer string) *http.Client {
 	return &http.Client{

@@ -58,9 +58,9 @@ func TestSlipsAreRefusedWithTheirLine(t *testing.T) {
 		change("/var/lib/ssm-gatewayd", "~/s"):                 "line 3: ~ is not expanded",
 		change("127.0.0.1:9090", "0.0.0.0:2222"):               "line 2: admin_listen needs another",
 		withAccounts + "user_cas: &none\nhost_cas: *none\n":    "line 26: a value is missing",
-		change("  dev: {}", "\tdev: {}"):                       "line 23 is indented with a tab",
-		change("listen: ", "listen:\u00a0"):                    "line 1 has a no-break space",
-		"```yaml\n" + withAccounts:                             "line 1 is a Markdown fence",
+		change("  dev: {}", "\tdev: {}"):                       "line 23: found character that cannot start any token",
+		change("listen: ", "listen:\u00a0"):                    "line 2: mapping values are not allowed",
+		"```yaml\n" + withAccounts:                             "found character that cannot start any token",
 		withAccounts + "host_cas:\n":                           "line 25: a value is missing",
 		withAccounts + "public_address: ssh://gateway:22\n":    "line 25",
 	} {

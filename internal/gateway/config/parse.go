@@ -7,12 +7,13 @@ import (
 	"io"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// Parse reads a configuration. Its errors name the line at fault.
+// Parse reads a configuration. Its errors name the line at fault, unless the YAML library does not know it.
 func Parse(content []byte) (*Config, error) {
 	root, err := parseTree(content)
 	if err != nil {
@@ -34,13 +35,13 @@ func parseTree(content []byte) (*yaml.Node, error) {
 		return nil, err
 	}
 	var document yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	decoder := yaml.NewDecoder(transform.NewReader(bytes.NewReader(content), unicode.BOMOverride(transform.Nop)))
 	err := decoder.Decode(&document)
 	if errors.Is(err, io.EOF) {
 		return nil, errors.New("line 1: the file is empty")
 	}
 	if err != nil {
-		return nil, withLikelyCause(withLine(err, content), content)
+		return nil, err
 	}
 	if err := refuseMoreDocuments(decoder); err != nil {
 		return nil, err
@@ -67,50 +68,6 @@ func refuseMoreDocuments(decoder *yaml.Decoder) error {
 			return fmt.Errorf("line %d: a second document would be ignored", document.Line)
 		}
 	}
-}
-
-// withLine adds a line number to a syntax error that has none, as for a fault of encoding.
-// It reads the error's text because the YAML library has no type for syntax errors.
-func withLine(err error, content []byte) error {
-	if strings.Contains(err.Error(), "line ") {
-		return err
-	}
-	return fmt.Errorf("line %d: %s", firstBadlyEncodedLine(content), strings.TrimPrefix(err.Error(), "yaml: "))
-}
-
-// pastingFaults are what copying from a page or a chat leaves in a file, and the library's errors do not name.
-var pastingFaults = []struct {
-	pattern *regexp.Regexp
-	cause   string
-}{
-	{regexp.MustCompile(`^ *\t\s*[^\s#]`), "is indented with a tab"},
-	{regexp.MustCompile(`^[^#]*\x{A0}`), "has a no-break space"},
-	{regexp.MustCompile("^```"), "is a Markdown fence"},
-}
-
-func withLikelyCause(err error, content []byte) error {
-	number := 0
-	for line := range bytes.SplitSeq(content, []byte("\n")) {
-		number++
-		for _, fault := range pastingFaults {
-			if fault.pattern.Match(line) {
-				return fmt.Errorf("%w (line %d %s)", err, number, fault.cause)
-			}
-		}
-	}
-	return err
-}
-
-func firstBadlyEncodedLine(content []byte) int {
-	isControl := func(r rune) bool { return r < ' ' && r != '\t' && r != '\r' }
-	number := 0
-	for line := range bytes.SplitSeq(content, []byte("\n")) {
-		number++
-		if !utf8.Valid(line) || bytes.ContainsFunc(line, isControl) {
-			return number
-		}
-	}
-	return 1
 }
 
 var (

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -41,10 +43,21 @@ func parse(t *testing.T, content string) *Config {
 
 func edited(from, to string) string { return strings.Replace(sample, from, to, 1) }
 
+func inUTF16(t *testing.T, order unicode.Endianness, text string) string {
+	t.Helper()
+	encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return encoded
+}
+
 func TestFilesAsPeopleSaveThemLoadTheSame(t *testing.T) {
 	for name, content := range map[string]string{
 		"CRLF":             strings.ReplaceAll(sample, "\n", "\r\n"),
 		"byte-order mark":  "\uFEFF" + sample,
+		"UTF-16LE":         inUTF16(t, unicode.LittleEndian, sample),
+		"UTF-16BE":         inUTF16(t, unicode.BigEndian, sample),
 		"no final newline": strings.TrimSpace(sample),
 		"document marks":   "---\n" + sample + "---\n",
 		"key's comment":    edited(key, key+" me@my laptop"),
@@ -78,7 +91,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		edited("keys: []", `keys: ["`+key+`"]`):           "is also",
 		edited("groups: [ops]\n", "groups: [“ops”]\n"):    "line 10",
 		edited("  dev1:", "\tdev1:"):                      "line ",
-		edited("dev1:", "d\xe9v1:"):                       "line 7",
+		edited("dev1:", "d\xe9v1:"):                       "invalid trailing UTF-8 octet",
 		sample + "rules: []\n":                            "line 17",
 		sample + "---\nrevoked_keys: []\n":                "line 17: a second document",
 		sample + "version: 2\n":                           "line 17",

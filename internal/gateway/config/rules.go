@@ -22,7 +22,8 @@ func (c *Config) validateRules(list place) error {
 			return at.key("name").errorf("a rule needs a name of its own, of letters, digits and . _ @ + -")
 		}
 		taken[rule.Name] = true
-		if err := cmp.Or(validateSubjects(rule, at, c.isName), validateTargets(rule, at), validateGrants(rule, at)); err != nil {
+		err := cmp.Or(validateSubjects(rule, at, c.isName), validateTargets(rule, at), validateGrants(rule, at))
+		if err != nil {
 			return err
 		}
 		if err := cmp.Or(validateTransport(rule, at), c.placeRule(rule, at)); err != nil {

@@ -100,7 +100,7 @@ func TestACrashedReplicasConnectionsStayInTheHistory(t *testing.T) {
 		logIn(crashed, "b", "bob", "web")
 		logOut(crashed, "a")
 		must(t, crashed.Sync(t.Context()))
-		time.Sleep(buryAfter)
+		time.Sleep(deadAfter)
 		const want = "a:left b:" + reasonSilent
 		wantHistory(t, objects, Filter{}, want)
 
@@ -164,7 +164,7 @@ func TestNoSilentReplicaIsLeftOutOfATally(t *testing.T) {
 
 		tally, err := Count(t.Context(), objects, Order{ID: "1", User: "ann"})
 		must(t, err)
-		want := Tally{Silent: []string{hadHer.Name()}, Unheard: []string{gotHerLater.Name()}}
+		want := Tally{DownWithUser: []string{hadHer.Name()}, DownWithoutUser: []string{gotHerLater.Name()}}
 		if fmt.Sprint(tally) != fmt.Sprint(want) {
 			t.Errorf("got %+v, want %+v", tally, want)
 		}

@@ -47,27 +47,24 @@ func Orders(ctx context.Context, objects store.Store) ([]Order, error) {
 	return orders, err
 }
 
-// maxSwaps is far more than the operators who can be giving orders at one moment.
-const maxSwaps = 50
+// orderLife is how long an order waits for a replica that cannot reach the store.
+const orderLife = 7 * 24 * time.Hour
 
 // Give stores an order to disconnect a user.
 func Give(ctx context.Context, objects store.Store, user string) (Order, error) {
 	order := Order{ID: rand.Text(), User: user, Given: time.Now().UTC()}
-	for range maxSwaps {
+	return order, store.Retry(func() error {
 		orders, revision, err := loadOrders(ctx, objects)
 		if err != nil {
-			return order, err
+			return err
 		}
 		orders = slices.DeleteFunc(orders, func(old Order) bool { return time.Since(old.Given) > orderLife })
 		content, err := json.Marshal(orderList{formatVersion, append(orders, order)})
 		if err != nil {
-			return order, err
+			return err
 		}
-		if err := objects.Swap(ctx, ordersKey, content, revision); !errors.Is(err, store.ErrChanged) {
-			return order, err
-		}
-	}
-	return order, store.ErrChanged
+		return objects.Swap(ctx, ordersKey, content, revision)
+	})
 }
 
 // A Tally is how far an order has got.
@@ -75,8 +72,8 @@ type Tally struct {
 	Connections int      // that were ended
 	Confirmed   int      // replicas
 	Waiting     []string // replicas that are alive, and have not confirmed
-	Silent      []string // replicas that had connections of the user's when they last reported
-	Unheard     []string // the other silent replicas, which the user may have reached since
+	// These replicas have stopped reporting, with or without a connection of the user's in their last report.
+	DownWithUser, DownWithoutUser []string
 }
 
 // Count reads what the replicas say of an order.
@@ -92,9 +89,9 @@ func Count(ctx context.Context, objects store.Store, order Order) (Tally, error)
 		case !replica.IsSilent():
 			tally.Waiting = append(tally.Waiting, replica.Name)
 		case slices.ContainsFunc(replica.Open(), func(open Summary) bool { return open.User == order.User }):
-			tally.Silent = append(tally.Silent, replica.Name)
+			tally.DownWithUser = append(tally.DownWithUser, replica.Name)
 		default:
-			tally.Unheard = append(tally.Unheard, replica.Name)
+			tally.DownWithoutUser = append(tally.DownWithoutUser, replica.Name)
 		}
 	}
 	return tally, err
@@ -109,6 +106,12 @@ type Inbox struct {
 
 // NewInbox is for a replica that has just started.
 func NewInbox(objects store.Store) *Inbox { return &Inbox{objects: objects, started: time.Now()} }
+
+// callTimeout keeps one hung call from using up the time in which an order must take effect.
+const callTimeout = 3 * time.Second
+
+// clockSkew is how far the operator's clock may be from a replica's.
+const clockSkew = time.Minute
 
 // Take returns the orders that are new. Only the first read goes by the clock, to pass over
 // those from before the replica started.

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxBatch ended connections are written to the history without waiting.
+	// maxBatch is how many ended connections make a batch that is written at once.
 	maxBatch = 1000
 	// maxUnwritten bounds memory while the store is down. Beyond it, the oldest are dropped.
 	maxUnwritten = 20 * maxBatch
@@ -37,7 +37,7 @@ type Publisher struct {
 
 	published time.Time
 	batched   time.Time
-	buried    time.Time
+	archived  time.Time
 }
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9-]`)
@@ -65,6 +65,13 @@ func (p *Publisher) Confirm(order Order, connections int) {
 	p.changed = true
 }
 
+// PollInterval is how often a replica looks for orders, and publishes what has changed.
+const PollInterval = 2 * time.Second
+
+// batchInterval gathers ended connections into few objects, so that history is quick to read.
+// Until then they are in the replica's own record.
+const batchInterval = 5 * time.Minute
+
 // Sync writes whatever is due. What it cannot write is kept for the next call.
 func (p *Publisher) Sync(ctx context.Context) error {
 	p.mu.Lock()
@@ -77,11 +84,11 @@ func (p *Publisher) Sync(ctx context.Context) error {
 	if err := errors.Join(batchErr, p.publish(ctx)); err != nil {
 		return err
 	}
-	if time.Since(p.buried) < buryAfter {
+	if time.Since(p.archived) < deadAfter {
 		return nil
 	}
-	p.buried = time.Now()
-	return bury(ctx, p.objects)
+	p.archived = time.Now()
+	return archiveDead(ctx, p.objects)
 }
 
 // Close writes the rest, once every connection has ended.
@@ -139,6 +146,9 @@ func (p *Publisher) publish(ctx context.Context) error {
 	p.published = time.Now()
 	return nil
 }
+
+// heartbeat is how often a replica publishes when nothing has changed.
+const heartbeat = 20 * time.Second
 
 func (p *Publisher) snapshot() (record Replica, isDue bool) {
 	p.mu.Lock()

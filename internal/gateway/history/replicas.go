@@ -22,10 +22,13 @@ type Replica struct {
 	Version int       `json:"version"`
 	Name    string    `json:"name"`
 	Updated time.Time `json:"updated"`
-	// Connections are those that are open, and those that ended too lately to be in the history.
+	// Connections are those that are open, and those that ended too recently to be in the history.
 	Connections []Summary      `json:"connections"`
 	Confirmed   []Confirmation `json:"confirmed"`
 }
+
+// silentAfter is when a replica is taken to have died. It allows for two lost heartbeats.
+const silentAfter = 3*heartbeat + 10*time.Second
 
 // IsSilent reports whether the replica has died, or cannot reach the store.
 func (r Replica) IsSilent() bool { return time.Since(r.Updated) > silentAfter }
@@ -54,7 +57,7 @@ func (r Replica) summaries() (all []Summary) {
 	return all
 }
 
-// Replicas returns every replica that has not stopped in good order. It may return some along
+// Replicas returns every replica that has not stopped cleanly. It may return some along
 // with an error.
 func Replicas(ctx context.Context, objects store.Store) ([]Replica, error) {
 	entries, err := objects.List(ctx, replicasPrefix)
@@ -94,14 +97,17 @@ func read[T any](ctx context.Context, objects store.Store, entry store.Entry, re
 	return nil
 }
 
-// bury moves the connections of replicas that are long dead into the history. If two replicas do
+// deadAfter is when other replicas move a silent one's connections into the history.
+const deadAfter = time.Hour
+
+// archiveDead moves the connections of replicas that are long dead into the history. If two replicas do
 // so at once, or the dead one comes back, readers drop what is repeated.
-func bury(ctx context.Context, objects store.Store) error {
+func archiveDead(ctx context.Context, objects store.Store) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	replicas, err := Replicas(ctx, objects)
 	for _, replica := range replicas {
-		if time.Since(replica.Updated) < buryAfter {
+		if time.Since(replica.Updated) < deadAfter {
 			continue
 		}
 		if err := writeBatch(ctx, objects, replica.summaries()); err != nil {

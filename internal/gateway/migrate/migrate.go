@@ -99,8 +99,8 @@ func Run(ctx context.Context, from store.Folder, to store.Store, report func(Res
 	return recording.NewArchive(to, string(from), noSettings).Close(ctx)
 }
 
-// Strangers returns the names in a state folder that are no part of a store, and so are not copied.
-func Strangers(from store.Folder) ([]string, error) {
+// Uncopied returns the names in a state folder that are no part of a store, and so are not copied.
+func Uncopied(from store.Folder) ([]string, error) {
 	entries, err := os.ReadDir(string(from))
 	var names []string
 	for _, entry := range entries {

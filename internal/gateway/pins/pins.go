@@ -27,7 +27,7 @@ const (
 type Pins struct {
 	objects store.Store
 	// These are nil if the store is the state folder itself.
-	copies     store.Store // what the store last said, for when it is down
+	copies     store.Store // a cache, for when the store is down
 	unmigrated store.Store // the pins from before there was a bucket
 }
 
@@ -111,7 +111,7 @@ func (p *Pins) decodeOld(ctx context.Context, host string, content []byte) (pinf
 	return pin, err
 }
 
-// create returns the pin that stands, which another replica may just have made.
+// create returns the pin that is in the store afterwards, which another replica may just have made.
 func (p *Pins) create(ctx context.Context, pin pinfile.Pin) (pinfile.Pin, error) {
 	key := keyOf(pin.Host)
 	content, err := pin.Encode()

@@ -55,8 +55,8 @@ func (p *Policy) indexSpellings() {
 	}
 }
 
-// checkSpelling refuses a name that the file has only in another case. To take it for that person could
-// give it another's access, and to take it for someone else could shed their expiry or their recording.
+// checkSpelling refuses a name that the file has only in another case. Treating the two as one user could
+// grant someone else's access, and treating them as two could bypass an expiry or a recording.
 func (p *Policy) checkSpelling(user string) error {
 	spellings := p.spellings[strings.ToLower(user)]
 	if len(spellings) == 0 || slices.Contains(spellings, user) {

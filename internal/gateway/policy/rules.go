@@ -65,8 +65,12 @@ func (p *Policy) LoginRules(id Identity, osUser string) Rules {
 	})
 }
 
+// tunnelRules are sorted by name. The first that allows a tunnel gives its role and its transport, and that must
+// not depend on the order in the file.
 func (p *Policy) tunnelRules(id Identity) Rules {
-	return p.RulesFor(id).Where(func(r *Rule) bool { return r.Tunnel != nil && id.Permits("port-forwarding") })
+	rules := p.RulesFor(id).Where(func(r *Rule) bool { return r.Tunnel != nil && id.Permits("port-forwarding") })
+	slices.SortFunc(rules, func(a, b *Rule) int { return strings.Compare(a.Name, b.Name) })
+	return rules
 }
 
 // PortRules let the user tunnel to a port of some instance.
@@ -108,7 +112,7 @@ func (rules Rules) WithSSHPort(port int) Rules {
 	return rules.Where(func(r *Rule) bool { return r.SSHPort == value.Port(port) })
 }
 
-// ForLogin picks the rule that gives a login its port and the scope. Rules have no order, so
+// ForLogin picks the rule that gives a login its port and scope. Rules have no order, so
 // where they disagree, the choice must not depend on their places in the file.
 func (rules Rules) ForLogin() *Rule {
 	return slices.MinFunc(rules, func(a, b *Rule) int {
@@ -179,7 +183,7 @@ func (rules Rules) PushFor(port int, named string) (string, *Rule, error) {
 	allowing := map[string]*Rule{}
 	for _, rule := range rules.Where(func(r *Rule) bool { return r.IsSSHPort(value.Port(port)) }) {
 		for _, osUser := range rule.Tunnel.PushKeyFor {
-			allowing[osUser] = rule
+			allowing[osUser] = cmp.Or(allowing[osUser], rule)
 		}
 	}
 	osUsers := slices.Sorted(maps.Keys(allowing))

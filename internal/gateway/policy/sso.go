@@ -52,7 +52,7 @@ func (s *SSO) Provider() Provider {
 	return Provider{Issuer: s.Issuer, ClientID: s.ClientID, UserClaim: s.UserClaim}
 }
 
-// A SignIn is a provider's word on who someone is. It is stored, so its names must not change.
+// A SignIn is who a provider says that someone is. It is stored, so its names must not change.
 type SignIn struct {
 	Provider
 	Subject string    `json:"subject"` // the provider's own, lasting id for the person

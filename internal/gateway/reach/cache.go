@@ -76,7 +76,7 @@ func (c *cache) join(key cacheKey, fetch fetchFunc) *cacheEntry {
 	return c.entries[key]
 }
 
-// fill outlives whoever asked first, since others may be waiting.
+// fill does not use the first caller's context, since other callers may be waiting.
 func (c *cache) fill(key cacheKey, entry *cacheEntry, limiter *rate.Limiter, fetch fetchFunc) {
 	ctx, cancel := context.WithTimeout(context.Background(), listingTimeout)
 	defer cancel()

@@ -4,6 +4,11 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"go.uber.org/zap"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
 func TestNoTwoUsersShareARoleSession(t *testing.T) {
@@ -20,5 +25,17 @@ func TestNoTwoUsersShareARoleSession(t *testing.T) {
 			t.Errorf("%q became %q", user, name)
 		}
 		seen[name] = true
+	}
+}
+
+// The transport keeps a mark for each User, so that one user's lost upload slows nobody else's.
+func TestEachUsersSessionsHaveTheirOwnUploadMark(t *testing.T) {
+	cfg := &config.Config{StateDir: t.TempDir()}
+	cloud := NewCloud(cfg, zap.NewNop())
+	for _, user := range []string{"ann", "bob"} {
+		services := cloud.ServicesFor(cfg, user, "", nil)
+		if plain, lanes := services.Transport.(ssm.Transport).User, services.Sessions.User; plain != user || lanes != user {
+			t.Errorf("%s's sessions use the marks of %q and %q", user, plain, lanes)
+		}
 	}
 }

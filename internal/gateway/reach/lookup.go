@@ -87,7 +87,7 @@ func (l Lookup) Find(ctx context.Context, name string) ([]Match, error) {
 	for _, reading := range l.readings(target.TrimDomain(name)) {
 		survey := l.search(ctx, reading)
 		covered := l.covered(survey)
-		// An id is one machine wherever it is found. A name might have a second match where we cannot see.
+		// An id is one machine wherever it is found. A name might have a second match in a scope that failed.
 		settled := len(covered) > 0 && (reading.anyOne || target.IsID(reading.name))
 		for _, failure := range survey.Failures {
 			if !settled && l.Rules.In(failure.Scope).MayCover(reading.name) {

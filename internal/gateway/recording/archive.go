@@ -104,7 +104,7 @@ func createFile(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
-// A sessionFile keeps the archive's accounts of one recording.
+// A sessionFile counts one recording against the disk's reserve, and marks it as running.
 type sessionFile struct {
 	file    io.WriteCloser
 	archive *Archive

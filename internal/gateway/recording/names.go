@@ -13,8 +13,8 @@ import (
 //	recordings/ID/000002-last.cast.gz
 const Prefix = "recordings/"
 
-// wholePrefix covers the keys of all whole casts, since a date starts with that digit.
-const wholePrefix = Prefix + "2"
+// wholePrefix lists the whole casts, and no parts: a date starts with "20", and an id has no 0.
+const wholePrefix = Prefix + "20"
 
 // idAlphabet has the characters of a connection's id.
 const idAlphabet = "234567abcdefghijklmnopqrstuvwxyz"

@@ -7,8 +7,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 )
 
-// A reserve keeps the last of a disk from those who record the most, so that no one user can fill it
-// and lock the others out. A nil reserve keeps nothing.
+// A reserve denies the last free space of a disk to the users who record the most, so that no one user can
+// fill it and lock the others out. A nil reserve denies nothing.
 type reserve struct {
 	dir      string
 	settings func() config.Recordings

@@ -171,6 +171,9 @@ func (w *partWriter) Write(p []byte) (int, error) {
 	return n, errors.Join(err, w.err)
 }
 
+// maxPause is how long a running session waits for room in the spool. It outlasts a flush and a retry.
+const maxPause = 30 * time.Second
+
 // awaitRoom slows a session to the speed of the uploads, and gives up if they have stopped.
 func (w *partWriter) awaitRoom() error {
 	freed, err := w.spool.room(w.owner)

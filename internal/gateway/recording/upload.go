@@ -25,6 +25,13 @@ import (
 // uploaders is how many parts are sent at once. Each takes about two megabytes of memory.
 const uploaders = 8
 
+// flushInterval is how much of a running session is lost if its replica's disk is. Each flush of a
+// busy session costs a request to the store.
+const flushInterval = 10 * time.Second
+
+// retryDelay keeps a store that is down from being asked again at every session's end.
+const retryDelay = 2 * time.Second
+
 func (s *spool) run(ctx context.Context, report func(error)) {
 	flushes := time.NewTicker(flushInterval)
 	defer flushes.Stop()
@@ -58,8 +65,8 @@ func (s *spool) run(ctx context.Context, report func(error)) {
 	}
 }
 
-// flush ends the open parts. It spares a recording that has a part waiting already, so that
-// an outage does not chop it into thousands.
+// flush ends the open parts. It skips a recording that has a part in the queue already, so that
+// an outage does not split it into thousands of parts.
 func (s *spool) flush() {
 	s.mu.Lock()
 	writers := slices.Collect(maps.Keys(s.writers))
@@ -138,7 +145,7 @@ func putPart(ctx context.Context, to store.Store, p part, content []byte) error 
 	return to.Put(ctx, p.key(), bytes.NewReader(packed.Bytes()))
 }
 
-// adoptAbandoned takes over the parts of processes that have gone, which their locks tell.
+// adoptAbandoned takes over the parts of processes that have gone, as their free locks show.
 func (s *spool) adoptAbandoned() error {
 	folders, err := os.ReadDir(string(s.root))
 	if errors.Is(err, fs.ErrNotExist) {

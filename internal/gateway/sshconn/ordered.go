@@ -23,8 +23,8 @@ type orderedChannel struct {
 // Ordered returns a channel that is safe for concurrent writes.
 func Ordered(inner ssh.Channel) ssh.Channel {
 	c := &orderedChannel{Channel: inner}
-	c.stdout = &orderedStream{ReadWriter: inner, channel: c, turn: make(chan struct{}, 1)}
-	c.stderr = &orderedStream{ReadWriter: inner.Stderr(), channel: c, turn: make(chan struct{}, 1)}
+	c.stdout = &orderedStream{ReadWriter: inner, channel: c, lock: make(chan struct{}, 1)}
+	c.stderr = &orderedStream{ReadWriter: inner.Stderr(), channel: c, lock: make(chan struct{}, 1)}
 	return c
 }
 
@@ -69,8 +69,8 @@ func (c *orderedChannel) endWrite() {
 type orderedStream struct {
 	io.ReadWriter
 	channel *orderedChannel
-	// turn is full during a write. Unlike a mutex, it serves those who wait in the order that they came.
-	turn chan struct{}
+	// lock is full during a write. Unlike a mutex, it serves those who wait in the order that they came.
+	lock chan struct{}
 }
 
 func (s *orderedStream) Write(p []byte) (int, error) {
@@ -78,7 +78,7 @@ func (s *orderedStream) Write(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	defer s.channel.endWrite()
-	s.turn <- struct{}{}
-	defer func() { <-s.turn }()
+	s.lock <- struct{}{}
+	defer func() { <-s.lock }()
 	return s.ReadWriter.Write(p)
 }

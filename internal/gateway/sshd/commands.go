@@ -119,7 +119,9 @@ func (m *menu) runListing(session *sshconn.PendingSession, asked access.Channel,
 	return nil
 }
 
-func (m *menu) render(session *sshconn.PendingSession, wanted listingRequest, instances []listing.Instance) (string, error) {
+func (m *menu) render(
+	session *sshconn.PendingSession, wanted listingRequest, instances []listing.Instance,
+) (string, error) {
 	if wanted.asJSON {
 		return listing.JSON(instances)
 	}
@@ -154,8 +156,8 @@ func (m *menu) ownAddress(session *sshconn.PendingSession, stated value.Address)
 		Port: cmp.Or(stated.Port, public.Port, socket.Port),
 	}
 	if stated.Host == "" && public.Host == "" {
-		session.Warn(fmt.Sprintf("this takes the gateway to be %s, port %d. If you reach it otherwise, add --address HOST:PORT.",
-			address.Host, address.Port))
+		const format = "this takes the gateway to be %s, port %d. If you reach it otherwise, add --address HOST:PORT."
+		session.Warn(fmt.Sprintf(format, address.Host, address.Port))
 	}
 	return address
 }

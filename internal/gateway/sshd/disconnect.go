@@ -25,7 +25,7 @@ type disconnectNotices struct {
 	mu   sync.Mutex // guards open
 	open map[*disconnectNotice]struct{}
 
-	anySaid atomic.Bool
+	anySent atomic.Bool
 }
 
 // A disconnectNotice is the last line of one session.
@@ -35,11 +35,11 @@ type disconnectNotice struct {
 	hasTerminal atomic.Bool
 
 	begun atomic.Bool
-	said  chan struct{}
+	sent  chan struct{}
 }
 
 func (n *disconnectNotices) add(stderr io.Writer) *disconnectNotice {
-	added := &disconnectNotice{all: n, stderr: stderr, said: make(chan struct{})}
+	added := &disconnectNotice{all: n, stderr: stderr, sent: make(chan struct{})}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.open == nil {
@@ -55,14 +55,14 @@ func (n *disconnectNotice) remove() {
 	delete(n.all.open, n)
 }
 
-// say writes the first cause that it is given, and returns once that has been written.
-func (n *disconnectNotice) say(cause error) {
+// send writes the first cause that it is given, and returns once that has been written.
+func (n *disconnectNotice) send(cause error) {
 	if n.begun.Swap(true) {
-		<-n.said
+		<-n.sent
 		return
 	}
-	defer close(n.said)
-	n.all.anySaid.Store(true)
+	defer close(n.sent)
+	n.all.anySent.Store(true)
 	line := "ssm-gatewayd: " + strings.TrimSuffix(cause.Error(), ".") + ".\n"
 	if n.hasTerminal.Load() {
 		line = sshconn.LineEnds("\n"+line, true)
@@ -84,12 +84,12 @@ func (n *disconnectNotices) hangUp(conn ssh.Conn, cause error) {
 	n.mu.Lock()
 	open := slices.Collect(maps.Keys(n.open))
 	n.mu.Unlock()
-	var saying sync.WaitGroup
+	var sending sync.WaitGroup
 	for _, session := range open {
-		saying.Go(func() { session.say(cause) })
+		sending.Go(func() { session.send(cause) })
 	}
-	saying.Wait()
-	if n.anySaid.Load() {
+	sending.Wait()
+	if n.anySent.Load() {
 		// The answer shows that the client has read the line, which a reset could otherwise overtake.
 		_ = sshconn.Ping(conn)
 	}

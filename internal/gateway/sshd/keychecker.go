@@ -30,7 +30,7 @@ func wantsSignIn(cfg *config.Config, meta ssh.ConnMetadata) bool {
 	return cfg.SSO != nil && meta.User() == policy.SignInRoute
 }
 
-// greet speaks before any key is offered, since someone who has none would see only "Permission denied".
+// greet sends a banner before any key is offered, since a user who has none would see only "Permission denied".
 func (k *keyChecker) greet(meta ssh.ConnMetadata) string {
 	if !wantsSignIn(k.server.Access.Config(), meta) {
 		return ""
@@ -99,7 +99,7 @@ func (k *keyChecker) findSignedIn(cfg *config.Config, key ssh.PublicKey) (policy
 	return identity, err
 }
 
-// tell adds words for the client to the refusal of a key. The client has proved nothing, so they name nobody.
+// tell adds a banner to the refusal of a key. The client has not authenticated, so the message must name no user.
 func tell(err error, message string) error {
 	return &ssh.BannerError{Err: err, Message: "ssm-gatewayd: " + message + ".\r\n"}
 }

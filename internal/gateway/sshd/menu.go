@@ -100,7 +100,9 @@ func (m *menu) offerMenu(session *sshconn.PendingSession, asked access.Channel) 
 }
 
 // runMenu finishes the session, unless it returns a choice or an error.
-func (m *menu) runMenu(session *sshconn.PendingSession, asked access.Channel) (route policy.Route, chosen bool, err error) {
+func (m *menu) runMenu(
+	session *sshconn.PendingSession, asked access.Channel,
+) (route policy.Route, chosen bool, err error) {
 	session.Begin()
 	release, err := m.access.TakeListing(asked)
 	if err != nil {

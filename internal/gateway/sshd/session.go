@@ -10,7 +10,6 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
@@ -223,11 +222,8 @@ func (s *session) startLocked(message *ssh.Request) error {
 		return err
 	}
 
-	// sshd starts sftp through the user's shell, so with a terminal it could be anything.
-	plainSFTP := message.Type == "subsystem" && payload.Command == "sftp" && !s.hasTerminal
-	mayGoUnrecorded := func(cfg *config.Config) bool { return plainSFTP || s.upstream.Unrecorded(cfg) }
-	if mayGoUnrecorded(s.access.Config()) {
-		s.releaseUnrecorded = s.access.Require(mayGoUnrecorded)
+	if allowed := s.asked.Unrecorded(s.hasTerminal); allowed(s.access.Config()) {
+		s.releaseUnrecorded = s.access.Require(allowed)
 	} else if err := s.startRecordingLocked(); err != nil {
 		return err
 	}
@@ -248,13 +244,13 @@ func (s *session) startRecordingLocked() error {
 }
 
 // greetLocked shows the instance's banner, in the first session that can, and any notice of a recording. Both go to
-// stderr, since stdout may carry a protocol.
+// stderr, since stdout may carry a protocol, and neither counts as output.
 func (s *session) greetLocked() {
 	text := s.recorder.Notice(s.hasTerminal)
 	if s.hasTerminal || s.software.PrintsBanners() {
 		text = s.login.banner.Take() + text
 	}
-	_, _ = io.WriteString(s.notice.stderr, sshconn.LineEnds(text, s.hasTerminal))
+	_, _ = io.WriteString(s.channel.Channel.Stderr(), sshconn.LineEnds(text, s.hasTerminal))
 }
 
 func (s *session) relayDataLocked() {

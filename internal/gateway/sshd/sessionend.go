@@ -58,7 +58,7 @@ func (s *session) finish(exitMessage *ssh.Request) {
 	err := s.recorder.Close(&s.asked)
 	if err != nil {
 		// The recorder has ended the connection, and the channel must not close before the client is told.
-		s.notice.say(s.access.Cause())
+		s.notice.send(s.access.Cause())
 	} else if exitMessage == nil {
 		err = s.explainMissingExit()
 	}
@@ -124,7 +124,7 @@ func (s *session) explainMissingExit() error {
 	if cause == nil || errors.Is(cause, access.ErrClientLeft) {
 		return nil
 	}
-	s.notice.say(cause)
+	s.notice.send(cause)
 	return cause
 }
 

@@ -46,7 +46,9 @@ func (c *client) relayStream(ctx context.Context, channel tunnelChannel, stream 
 
 func (c *client) relayForwarded(ctx context.Context, channel tunnelChannel, tunnel *forward.Tunnel) error {
 	// Only closing the tunnel frees a connection that is stuck in a write.
-	stop := context.AfterFunc(c.access.Context(), func() { time.AfterFunc(lastWriteTimeout, func() { _ = tunnel.Close() }) })
+	stop := context.AfterFunc(c.access.Context(), func() {
+		time.AfterFunc(lastWriteTimeout, func() { _ = tunnel.Close() })
+	})
 	defer stop()
 	return tunnel.Carry(ctx, channel)
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	// unaskedLoginDelay is how long a client with a route may open nothing before the gateway logs
-	// in for it all the same. Only so does ssh -N fail when its login would.
+	// in for it anyway. Otherwise ssh -N would not fail when its login would.
 	unaskedLoginDelay = time.Second
 	// failedLoginGrace lets a client read why its login failed before it is disconnected.
 	failedLoginGrace = 2 * time.Second

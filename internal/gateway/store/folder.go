@@ -53,8 +53,18 @@ func (f Folder) Get(ctx context.Context, key string) ([]byte, Revision, error) {
 	return content, Revision(hex.EncodeToString(digest[:])), err
 }
 
-// Swap compares and writes under a lock on the object's folder.
+// Swap writes the object's file.
 func (f Folder) Swap(ctx context.Context, key string, content []byte, from Revision) error {
+	return f.ifAt(ctx, key, from, func() error { return f.Put(ctx, key, bytes.NewReader(content)) })
+}
+
+// DeleteIf removes the object's file.
+func (f Folder) DeleteIf(ctx context.Context, key string, at Revision) error {
+	return f.ifAt(ctx, key, at, func() error { return f.Delete(ctx, key) })
+}
+
+// ifAt compares the revision and makes a change, under a lock on the object's folder.
+func (f Folder) ifAt(ctx context.Context, key string, from Revision, change func() error) error {
 	name, err := f.prepare(key)
 	if err != nil {
 		return err
@@ -75,7 +85,7 @@ func (f Folder) Swap(ctx context.Context, key string, content []byte, from Revis
 	if current != from {
 		return ErrChanged
 	}
-	return f.Put(ctx, key, bytes.NewReader(content))
+	return change()
 }
 
 // Put returns once the object is on disk.

@@ -44,6 +44,9 @@ func checkStore(t *testing.T, store Store) {
 		t.Fatal(err)
 	}
 	race(revision)
+	if err := store.DeleteIf(ctx, "a/one", revision); !errors.Is(err, ErrChanged) {
+		t.Errorf("deleting an earlier revision: %v", err)
+	}
 
 	for _, key := range []string{"a/b/two", "a-b/three", "b/gone"} {
 		if err := store.Put(ctx, key, strings.NewReader(key)); err != nil {

@@ -56,6 +56,12 @@ func NewS3(config aws.Config, bucket, prefix string) *S3 {
 	return s
 }
 
+// maxAttempts and maxBackoff let a call to a server that refuses connections fail within a second.
+const (
+	maxAttempts = 3
+	maxBackoff  = 300 * time.Millisecond
+)
+
 func newRetryer() aws.Retryer {
 	standard := retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxAttempts = maxAttempts
@@ -86,6 +92,9 @@ func hasStatus(err error, status int) bool {
 	failure, ok := errors.AsType[*s3Error](err)
 	return ok && failure.status == status
 }
+
+// callTimeout covers a call to S3 with its retries. A login may be waiting for it.
+const callTimeout = 5 * time.Second
 
 // call makes a request about a key, and once more if the reply names another region for the bucket.
 func (s *S3) call(
@@ -163,6 +172,13 @@ func (s *S3) Put(ctx context.Context, key string, content io.ReadSeeker) error {
 	return s.put(ctx, key, s3.PutObjectInput{}, content)
 }
 
+// slowestTransfer, in bytes a second, sets how much longer a call may take for its size.
+const slowestTransfer = 256 << 10
+
+func timeoutFor(size int64) time.Duration {
+	return callTimeout + time.Duration(size/slowestTransfer)*time.Second
+}
+
 // put completes an input that has only conditions.
 func (s *S3) put(
 	ctx context.Context, key string, input s3.PutObjectInput, content io.ReadSeeker, options ...func(*s3.Options),
@@ -195,17 +211,33 @@ func (s *S3) put(
 
 // Delete removes the object. A bucket with versioning keeps a copy.
 func (s *S3) Delete(ctx context.Context, key string) error {
+	if err := s.delete(ctx, key, nil); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// DeleteIf deletes unconditionally on a server that has no If-Match for deletions.
+func (s *S3) DeleteIf(ctx context.Context, key string, at Revision) error {
+	err := s.delete(ctx, key, aws.String(string(at)))
+	switch {
+	case hasStatus(err, http.StatusPreconditionFailed), errors.Is(err, fs.ErrNotExist):
+		return ErrChanged
+	case hasStatus(err, http.StatusNotImplemented):
+		return s.Delete(ctx, key)
+	}
+	return err
+}
+
+func (s *S3) delete(ctx context.Context, key string, ifMatch *string) error {
 	if err := checkKey(key); err != nil {
 		return err
 	}
-	err := s.call(ctx, key, callTimeout, func(ctx context.Context, client *s3.Client) error {
-		_, err := client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.bucket, Key: aws.String(s.prefix + key)})
+	input := &s3.DeleteObjectInput{Bucket: &s.bucket, Key: aws.String(s.prefix + key), IfMatch: ifMatch}
+	return s.call(ctx, key, callTimeout, func(ctx context.Context, client *s3.Client) error {
+		_, err := client.DeleteObject(ctx, input)
 		return err
 	})
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }
 
 // List gives each page a time limit of its own.

@@ -32,6 +32,7 @@ func TestS3(t *testing.T) {
 		"another-region":  testABucketInAnotherRegion,
 		"lost-reply":      testALostReply,
 		"deleted":         testSwappingWhatWasDeleted,
+		"delete-if":       testDeletingARevision,
 		"nothing-missing": testAFailureIsNotAMissingObject,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -131,6 +132,24 @@ func testALostReply(t *testing.T, server *s3server.Server, store *S3) {
 	must(t, store.Swap(t.Context(), "once", []byte("mine"), Absent))
 	if err := store.Swap(t.Context(), "once", []byte("mine"), Absent); !errors.Is(err, ErrChanged) {
 		t.Errorf("a second writer of the same content: %v", err)
+	}
+}
+
+func testDeletingARevision(t *testing.T, server *s3server.Server, store *S3) {
+	for _, implemented := range []bool{true, false} {
+		server.Filter(func(w http.ResponseWriter, r *http.Request, moto http.Handler) {
+			if !implemented && r.Method == http.MethodDelete && r.Header.Get("If-Match") != "" {
+				w.WriteHeader(http.StatusNotImplemented)
+				return
+			}
+			moto.ServeHTTP(w, r)
+		})
+		must(t, store.Put(t.Context(), "one", strings.NewReader("x")))
+		_, revision, err := store.Get(t.Context(), "one")
+		must(t, errors.Join(err, store.DeleteIf(t.Context(), "one", revision)))
+		if _, _, err := store.Get(t.Context(), "one"); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("with If-Match implemented %v: %v", implemented, err)
+		}
 	}
 }
 

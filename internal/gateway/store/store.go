@@ -29,6 +29,8 @@ type Store interface {
 
 	// Delete succeeds also if there is no such object.
 	Delete(ctx context.Context, key string) error
+	// DeleteIf deletes an object if it is still at a revision, and otherwise fails with [ErrChanged].
+	DeleteIf(ctx context.Context, key string, at Revision) error
 	// List returns all the objects whose keys start with prefix, in the order of their keys.
 	List(ctx context.Context, prefix string) ([]Entry, error)
 }
@@ -41,6 +43,19 @@ const Absent Revision = ""
 
 // ErrChanged means that someone else wrote first.
 var ErrChanged = errors.New("the object has changed")
+
+// maxConflicts is far more than the writers that can be changing one object at once.
+const maxConflicts = 50
+
+// Retry calls update, which reads objects and then changes them, again while it fails with [ErrChanged].
+func Retry(update func() error) (err error) {
+	for range maxConflicts {
+		if err = update(); !errors.Is(err, ErrChanged) {
+			break
+		}
+	}
+	return err
+}
 
 // An Entry describes an object.
 type Entry struct {

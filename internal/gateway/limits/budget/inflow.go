@@ -11,24 +11,29 @@ import (
 )
 
 const (
-	// trickle is what a connection may hold however crowded memory is. It takes one whole packet, so
-	// a connection whose data is being read always moves.
-	trickle = 33 << 10
+	// minBuffer is what a connection may hold however short memory is. It fits one whole packet, so
+	// a connection whose data is being read always makes progress.
+	minBuffer = 33 << 10
 
-	// overdraft is what a few of a user's connections may hold past the budget once nothing moves. In a
-	// transfer both ways, the word that lets one direction go on waits behind up to a window of the other.
+	// A window-adjust message can be stuck behind 2 MiB of unread data. To avoid that deadlock, a few stalled
+	// connections may each exceed the budget by overdraft.
 	overdraft = 3 << 20
 
-	// leanRead caps each read from a channel while the user has many. The buffers that the data then passes
+	// smallRead caps each read from a channel while the user has many. The buffers that the data then passes
 	// through grow to the size of the reads, and never shrink.
-	leanRead = 4 << 10
+	smallRead = 4 << 10
 
 	// worstBacklog is the most that one stream can hold: a window of 2 MiB, in packets of one byte.
 	worstBacklog = 40 * (2 << 20)
 
-	// bytesPerOverhead never gives back too much, since even a packet of 32 KiB has over 32 bytes around it.
+	// bytesPerOverhead estimates SSH's framing, at one byte for this many of data. That is never too much, since
+	// even a packet of 32 KiB has over 32 bytes around it.
 	bytesPerOverhead = 1024
 )
+
+// StallTimeout is how long a client may be held back while nothing reads its data. There must be a
+// limit, because a socket that is not read cannot show that its client has gone.
+const StallTimeout = time.Minute
 
 var errStalled = errors.New("you are at your memory budget on the gateway, and nothing has read " +
 	"this connection's input for a minute; some of it was not delivered")
@@ -37,7 +42,7 @@ var errStalled = errors.New("you are at your memory budget on the gateway, and n
 //
 // The SSH library takes in 2 MiB for each channel and 16 requests, whether or not they are read, and does
 // not say how much it holds. So an Inflow counts what comes from the socket, less what is read from the
-// channels. That leaves the protocol's own bytes, which are written off whenever every reader is waiting.
+// channels. That leaves the protocol's own bytes, which correct removes from the count.
 type Inflow struct {
 	net.Conn
 	// EndIfStalled ends the connection after StallTimeout. It must be set before the first Read.
@@ -54,8 +59,8 @@ type Inflow struct {
 	channels     map[*channel]struct{}
 	held         int64
 	hasOverdraft bool
-	recent       int64       // what has arrived since the last settling
-	settling     *time.Timer // nil while nothing is held
+	recent       int64       // what has arrived since the last correction
+	correction   *time.Timer // nil while nothing is held
 }
 
 // NewInflow wraps a socket. It counts nothing until Charge.
@@ -89,12 +94,15 @@ func (f *Inflow) Close() error {
 	return f.Conn.Close()
 }
 
+// overdraftDelay is long enough for a reader that is merely slow to show some progress.
+const overdraftDelay = 3 * time.Second
+
 func (f *Inflow) awaitRoom() {
 	if !f.mustPause() {
 		return
 	}
-	// Room that others make is looked for now and then, since to wake all who wait would cost more.
-	recheck := time.NewTicker(settleInterval)
+	// Poll for memory that other connections free, since waking every paused connection would cost more.
+	recheck := time.NewTicker(correctionInterval)
 	defer recheck.Stop()
 	lastProgress := time.Now()
 	for f.mustPause() {
@@ -109,20 +117,20 @@ func (f *Inflow) awaitRoom() {
 			f.askForOverdraft()
 		}
 		if f.EndIfStalled && time.Since(lastProgress) >= StallTimeout {
-			f.endIfToBlame()
+			f.endIfOverBudget()
 		}
 	}
 }
 
 // readSize returns how much of a channel's data to read at once.
 func (f *Inflow) readSize(wanted int) int {
-	if wanted <= leanRead {
+	if wanted <= smallRead {
 		return wanted
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.share.isLarge() {
-		return leanRead
+		return smallRead
 	}
 	return wanted
 }
@@ -133,7 +141,7 @@ func (f *Inflow) mustPause() bool {
 	if f.hasOverdraft && f.held < overdraft {
 		return false
 	}
-	return f.held > trickle && f.share.Crowded()
+	return f.held > minBuffer && f.share.Crowded()
 }
 
 func (f *Inflow) askForOverdraft() {
@@ -144,9 +152,9 @@ func (f *Inflow) askForOverdraft() {
 	}
 }
 
-// endIfToBlame needs no lock, since the share was set before anything was held.
-func (f *Inflow) endIfToBlame() {
-	if _, toBlame := f.share.pressure(); toBlame {
+// endIfOverBudget needs no lock, since the share was set before anything was held.
+func (f *Inflow) endIfOverBudget() {
+	if _, overBudget := f.share.pressure(); overBudget {
 		f.share.end(errStalled)
 	}
 }
@@ -160,8 +168,8 @@ func (f *Inflow) arrived(size int64) *Share {
 	}
 	f.recent += size
 	f.setHeldLocked(f.held + size)
-	if f.settling == nil {
-		f.settling = time.AfterFunc(settleInterval, f.settle)
+	if f.correction == nil {
+		f.correction = time.AfterFunc(correctionInterval, f.correct)
 	}
 	return f.share
 }
@@ -184,7 +192,7 @@ func (f *Inflow) setHeldLocked(held int64) {
 	}
 	f.share.Hold(cost(held) - cost(f.held))
 	f.held = held
-	if f.hasOverdraft && held <= trickle {
+	if f.hasOverdraft && held <= minBuffer {
 		f.hasOverdraft = false
 		f.share.returnOverdraft()
 	}
@@ -193,8 +201,12 @@ func (f *Inflow) setHeldLocked(held int64) {
 // cost is the memory that held bytes take. Go gives a packet of just over 32 KiB a block of 40.
 func cost(held int64) int64 { return held + held/4 }
 
-// settle writes off what cannot be held any longer.
-func (f *Inflow) settle() {
+// correctionInterval is ample time for a packet to get from the socket to its channel's reader.
+const correctionInterval = time.Second
+
+// correct lowers held, which is an overestimate since it includes protocol bytes. If no stream has unread data,
+// held becomes what has arrived since the last correction.
+func (f *Inflow) correct() {
 	f.mu.Lock()
 	channels := slices.Collect(maps.Keys(f.channels))
 	f.mu.Unlock()
@@ -211,10 +223,10 @@ func (f *Inflow) settle() {
 	f.setHeldLocked(min(f.held, f.recent+backlogs*worstBacklog))
 	f.recent = 0
 	if f.held == 0 || isClosed(f.closed) {
-		f.settling = nil
+		f.correction = nil
 		return
 	}
-	f.settling.Reset(settleInterval)
+	f.correction.Reset(correctionInterval)
 }
 
 func isClosed(signal <-chan struct{}) bool {

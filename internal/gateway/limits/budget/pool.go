@@ -33,11 +33,11 @@ type Limits struct {
 // usable leaves a third of the memory for the program, its garbage, and what is not counted.
 func (l Limits) usable() int64 { return l.Memory / 3 * 2 }
 
-// tight is where everyone's data is slowed. The rest of what is usable is kept for those who hold little.
+// tight is the use at which everyone's data is slowed. The rest of what is usable is kept for light users.
 func (l Limits) tight() int64 { return l.usable() / 8 * 7 }
 
-// little is what a user may hold and yet not be blamed when memory is tight.
-func (l Limits) little() int64 { return (l.usable() - l.tight()) / 8 }
+// lightUse is what a user may hold without being refused or disconnected when memory is tight.
+func (l Limits) lightUse() int64 { return (l.usable() - l.tight()) / 8 }
 
 // Usage is in bytes.
 type Usage struct {
@@ -139,7 +139,7 @@ func (p *Pool) chooseToShed() (name string, chosen []*Share) {
 	return heaviest.name, chosen
 }
 
-// A Share is what one connection holds. It is the allowance of the connection's sessions.
+// A Share is what one connection holds. The connection's data channels count their buffers against it too.
 type Share struct {
 	pool   *Pool
 	user   *user
@@ -194,7 +194,7 @@ func (s *Share) Reserve(size int64) error {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	after := s.pool.total.Memory() + size
-	if after > limits.tight() && s.user.held.Memory() > limits.little() {
+	if after > limits.tight() && s.user.held.Memory() > limits.lightUse() {
 		return errMemoryTight
 	}
 	if after > limits.usable() {
@@ -253,7 +253,7 @@ func (s *Share) isLarge() bool {
 	limits := s.pool.limits()
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
-	return s.user.held.Fixed > limits.little() || s.pool.total.Fixed > limits.usable()/3
+	return s.user.held.Fixed > limits.lightUse() || s.pool.total.Fixed > limits.usable()/3
 }
 
 // Yield sends the caller to the back of the queue for the CPU. Go shares that among goroutines, so a user with
@@ -267,8 +267,8 @@ func (s *Share) Yield() {
 	<-s.user.yielding
 }
 
-// pressure also reports whether the user's own data has a part in the crowding.
-func (s *Share) pressure() (crowded, toBlame bool) {
+// pressure reports whether the user's data must be slowed, and whether that data is part of the cause.
+func (s *Share) pressure() (crowded, overBudget bool) {
 	limits := s.pool.limits()
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
@@ -276,7 +276,7 @@ func (s *Share) pressure() (crowded, toBlame bool) {
 		return true, true
 	}
 	crowded = s.pool.total.Memory() >= limits.tight()
-	return crowded, crowded && s.user.held.Data > limits.little()
+	return crowded, crowded && s.user.held.Data > limits.lightUse()
 }
 
 // ReserveSpool counts bytes in temporary files, or says why there is no room for them.

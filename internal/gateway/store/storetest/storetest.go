@@ -63,6 +63,14 @@ func (r *Remote) Delete(ctx context.Context, key string) error {
 	return r.Folder.Delete(ctx, key)
 }
 
+// DeleteIf fails while the store is down.
+func (r *Remote) DeleteIf(ctx context.Context, key string, at store.Revision) error {
+	if r.Down.Load() {
+		return ErrDown
+	}
+	return r.Folder.DeleteIf(ctx, key, at)
+}
+
 // List fails while the store is down.
 func (r *Remote) List(ctx context.Context, prefix string) ([]store.Entry, error) {
 	if r.Down.Load() {

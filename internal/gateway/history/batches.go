@@ -28,6 +28,9 @@ type batch struct {
 	Connections []Summary `json:"connections"`
 }
 
+// writeTimeout is longer, since a busy replica's record has a few megabytes.
+const writeTimeout = 15 * time.Second
+
 func writeBatch(ctx context.Context, objects store.Store, summaries []Summary) error {
 	if len(summaries) == 0 {
 		return nil
@@ -49,8 +52,8 @@ type Filter struct {
 
 // selects ignores case, since a search that finds too much is the lesser fault.
 func (f Filter) selects(summary Summary) bool {
-	isWanted := func(visit Instance) bool {
-		return strings.EqualFold(visit.ID, f.Instance) || strings.EqualFold(visit.Name, f.Instance)
+	isWanted := func(instance Instance) bool {
+		return strings.EqualFold(instance.ID, f.Instance) || strings.EqualFold(instance.Name, f.Instance)
 	}
 	switch {
 	case f.User != "" && !strings.EqualFold(summary.User, f.User):
