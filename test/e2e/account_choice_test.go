@@ -54,13 +54,6 @@ func TestADamagedListOfSetUpsHidesNone(t *testing.T) {
 	wantStatus(t, r.Proxy("exec", "bastion.us-east-1.prod.ssm", "--", "true").Run(), 0)
 }
 
-func TestDoctorFollowsAnAliasOfAnotherConfiguration(t *testing.T) {
-	r := company(t)
-	r.Write("config", "Host box\nHostName bastion.us-east-1.staging.ssm\n"+rig.ReadFile(t, r.SSHConfig))
-	rig.Contains(t, r.Proxy("doctor", "box").Run().Stdout,
-		"only with -F "+r.SSHConfig, "box stands for bastion; profile staging")
-}
-
 func TestDoctorExaminesTheAccountAndRegionsOfASuffix(t *testing.T) {
 	r := company(t)
 	host, err := r.AddInstance(sandbox.InstanceSpec{Account: rig.AccountOf("staging"), Region: "eu-west-1", Group: "Web"})

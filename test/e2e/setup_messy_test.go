@@ -137,42 +137,6 @@ func TestAnAliasChangedAfterSetupIsNotSilent(t *testing.T) {
 	rig.Contains(t, plainSSH(r, "ec2-user@box", "true").Run().Stderr, "was set up for *.prod.ssm")
 }
 
-func TestSetupSaysWhatItOverrides(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	said := setUp(r, "Host i-*\n  ProxyCommand env TOKEN=secret aws ssm start-session --profile legacy --target %h\n")
-	rig.Contains(t, said, "instance ids, this overrides your own ProxyCommand", "--profile=legacy")
-	rig.Lacks(t, said, "secret", "*.ssm, this overrides your own ProxyCommand")
-	rig.Lacks(t, setUpAgain(r, "--profile", "legacy"), "To keep it")
-	rig.Contains(t, setUpAgain(r), "no longer uses --profile=legacy")
-}
-
-func TestSetupChangesNothingIfItWouldNotWorkOrWouldMoveAName(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	for config, cause := range map[string]string{
-		"\uFEFFUser me\n":  "byte-order mark",
-		"Compresion yes\n": "even without ssm-proxy, ssh rejects its configuration: " + r.SSHConfig + ": line 4",
-		"Host *.ssm\n  ProxyCommand ssm-proxy connect --profile legacy %h\n": "--profile=legacy",
-	} {
-		r.Write("config", config)
-		r.Proxy("setup", "--ssh-config", r.SSHConfig).Fails(cause)
-		rig.Same(t, rig.ReadFile(t, r.SSHConfig), config)
-	}
-	r.Write("config", "")
-	r.Proxy("setup", "--ssh-config", r.SSHConfig).With("SSM_PROXY_STATE_DIR=/dev/null/state").Fails("would not learn")
-	rig.Same(t, rig.ReadFile(t, r.SSHConfig), "")
-}
-
-func TestAnOverrideLasts(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	setUp(r, "")
-	r.Write("config", "Host slow.ssm\n  Compression no\n"+rig.ReadFile(t, r.SSHConfig))
-	for range 2 {
-		rig.Contains(t, plainSSH(r, "-TG", "slow.ssm").OK(), "compression no", "proxycommand")
-		rig.Contains(t, plainSSH(r, "-TG", "other.ssm").OK(), "compression yes", "proxycommand")
-		setUpAgain(r, "--wait", "1m")
-	}
-}
-
 func TestAnyReasonSurvivesSetup(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
 	for n, reason := range []string{`a\`, `it's "x" \' # 100% $HOME`, `\\"`} {

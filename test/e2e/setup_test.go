@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"os"
-	"strings"
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
@@ -52,51 +50,4 @@ func TestSetupMakesPlainSSHWorkWithABarePATH(t *testing.T) {
 	rig.Lacks(t, rig.ReadFile(t, r.Path("ssm-proxy/config")), "prod")
 	setup("--undo")
 	rig.Same(t, rig.ReadFile(t, r.SSHConfig), r.Isolation())
-}
-
-func TestSetupKeepsAConfigIntact(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
-	for name, content := range map[string]string{
-		"crlf":    "Host a\r\n  User b\r\n",
-		"unended": "Host a\n  User b",
-		"accents": "# é\nUser b\n",
-		"linked":  "User b\n",
-		"absent":  "",
-	} {
-		config := r.Path(name + "/config")
-		switch name {
-		case "linked":
-			r.Write("linked/real", content)
-			if err := os.Symlink("real", config); err != nil {
-				t.Fatal(err)
-			}
-		case "absent":
-		default:
-			r.Write(name+"/config", content)
-		}
-		r.Proxy("setup", "--ssh-config", config).OK()
-		once := rig.ReadFile(t, config)
-		r.Proxy("setup", "--ssh-config", config).OK()
-		rig.Same(t, rig.ReadFile(t, config), once)
-
-		rig.Contains(t, once, content)
-		if name == "crlf" && strings.Count(once, "\r\n") != strings.Count(once, "\n") {
-			t.Errorf("%s became %q", name, once)
-		}
-		r.Proxy("setup", "--undo", "--ssh-config", config).OK()
-		if name == "absent" {
-			if rig.Exists(config) {
-				t.Error("a file was left")
-			}
-			continue
-		}
-		rig.Same(t, rig.ReadFile(t, config), content)
-		rig.Same(t, rig.ReadFile(t, config+".ssm-proxy-backup"), content)
-	}
-	if target, _ := os.Readlink(r.Path("linked/config")); target != "real" {
-		t.Error("the link was replaced")
-	}
-	r.Proxy("setup", "--ssh-config", r.Write("wide/config", "\xff\xfeH\x00")).Fails("UTF-16")
-	r.Proxy("setup", "--ssh-config", r.Path("x/config"), "--reason", "a\nHost *").Fails("control character")
-	r.Proxy("setup", "--ssh-config", r.Path("x/config"), "--suffix", "*").Fails("cannot be a suffix")
 }

@@ -205,5 +205,5 @@ func (a account) describe(machines []machine) (description string, ok bool) {
 	if len(matches) > 1 {
 		return fmt.Sprintf("%d instances", len(matches)), a.request.several
 	}
-	return matches[0].ID + " " + cmp.Or(matches[0].Facts.State, "node"), true
+	return matches[0].ID + " " + cmp.Or(matches[0].State, "node"), true
 }
