@@ -157,7 +157,7 @@ func (f *fakeAWS) List(ctx context.Context, scope target.Scope) ([]target.Target
 	}
 	account := cmp.Or(policy.AccountNumber(scope), ownAccount)
 	all := slices.DeleteFunc(slices.Clone(f.instances), func(t target.Target) bool {
-		return t.Facts.Account != account || t.Facts.Region != "" && t.Facts.Region != scope.Region
+		return t.Account != account || t.Region != "" && t.Region != scope.Region
 	})
 	for i := range all {
 		all[i].Scope = scope

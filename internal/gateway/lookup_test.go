@@ -31,8 +31,8 @@ rules:
 
 func inProd(id, name, region string) target.Target {
 	found := instance(id, name)
-	found.Facts.Account = prodAccount
-	found.Facts.Region = region
+	found.Account = prodAccount
+	found.Region = region
 	return found
 }
 

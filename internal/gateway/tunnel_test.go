@@ -52,10 +52,10 @@ func TestATunnelGoesAheadWhenItsPushFails(t *testing.T) {
 func TestARemoteHostIsReachedThroughARunningInstanceThatTheRuleCovers(t *testing.T) {
 	rules := strings.Replace(baseRules, "ports: [22, 7]", `remote_hosts: ["db.internal:5432"]`, 1)
 	run(t, rules, func(t *testing.T, f *fixture) {
-		f.aws.instances[0].Facts.State = "stopped"
-		f.aws.instances[2].Facts.Agent = "offline"
+		f.aws.instances[0].State = "stopped"
+		f.aws.instances[2].Agent = "offline"
 		for _, i := range []int{0, 1, 3} {
-			f.aws.instances[i].Facts.Agent = "online"
+			f.aws.instances[i].Agent = "online"
 		}
 		_, err := f.connect("bob", f.bob).Dial("tcp", "DB.internal:5432")
 		wantRejection(t, err, ssh.ConnectionFailed, "the agent is too old")

@@ -3,20 +3,23 @@ package sshconn
 
 import "golang.org/x/crypto/ssh"
 
-// The payloads of RFC 4254, sections 6 and 7.
 type (
+	// Terminal is the payload of pty-req.
 	Terminal struct {
 		Term          string
 		Columns, Rows uint32
 		Rest          []byte `ssh:"rest"`
 	}
+	// WindowChange is the payload of window-change.
 	WindowChange struct {
 		Columns, Rows uint32
 		Rest          []byte `ssh:"rest"`
 	}
+	// Command is the payload of exec and of subsystem.
 	Command struct {
 		Command string
 	}
+	// ExitStatus is the payload of exit-status.
 	ExitStatus struct {
 		Status uint32
 	}
