@@ -151,7 +151,10 @@ func errTwoMeanings(query target.Query, one, other *reading, isNamesake bool) er
 	switch {
 	case isNamesake:
 		first, second = "ssh's alias for "+first, "the name "+second
-		fix = fmt.Sprintf("Name the one that you mean by its id, or the second as Name=%s.", other.query.Name)
+		// Any other word also says where to look, or is an address.
+		if word := cmp.Or(other.query.Word, other.query.Name); word == other.matches[0].Name {
+			fix = fmt.Sprintf("Name the one that you mean by its id, or the second as Name=%s.", word)
+		}
 	case one.query.Name == other.query.Name && !slices.Equal(one.query.Scopes(), other.query.Scopes()):
 		second += ", where ssh is set up to look"
 		fix, flags = "Say where to look, with --region or --regions.", "region regions"

@@ -75,6 +75,7 @@ var realConfigs = map[string]string{
 	"included":        "Include ~/.ssh/conf.d/*\nHost *\n" + persistent,
 	"CRLF and equals": "Host=box\r\n\tHostname = \"bastion.ssm\"\r\nHost *\r\n" + persistent,
 	"wildcard alias":  "Host bolt\n  HostName 192.0.2.2\nHost bo*\n  HostName bastion.ssm\nHost *\n" + persistent,
+	"wildcard proxy":  "Host bolt\n  ProxyJump gate\nHost bo*\n  HostName bastion.ssm\nHost *\n  AddKeysToAgent yes\n",
 	"second names":    "Host git\n  HostName git.example.test\nHost *.example.test\n  User twice\n" + aliasBlock,
 	"its own proxy":   "Host old\n  HostName i-0123456789abcdef0\n  ProxyCommand aws ssm %h\n" + aliasBlock,
 	// Its system file has ssh read everything again, and match each Host line against the HostName.

@@ -53,7 +53,13 @@ func (e *Env) nearSuffixes(query target.Query) (meant []string) {
 	return meant
 }
 
-func (e *Env) nearNames(ctx context.Context, query target.Query) []string {
+// nearNames keeps the rest of the word, since its suffix and region say which machine a name means.
+func (e *Env) nearNames(ctx context.Context, query target.Query) (meant []string) {
+	name, _ := target.CutAny(query.Name)
+	before, after, isTyped := strings.Cut(query.Word, name)
+	if !isTyped {
+		return nil // It is an alias's HostName.
+	}
 	ctx, cancel := context.WithTimeout(ctx, suggestionTimeout)
 	defer cancel()
 	list := func(ctx context.Context, scope target.Scope) ([]target.Target, error) {
@@ -65,8 +71,10 @@ func (e *Env) nearNames(ctx context.Context, query target.Query) []string {
 			names = append(names, match.Name)
 		}
 	}
-	name, _ := target.CutAny(query.Name)
-	return hint.Nearest(name, slices.Compact(slices.Sorted(slices.Values(names))))
+	for _, near := range hint.Nearest(name, slices.Compact(slices.Sorted(slices.Values(names)))) {
+		meant = append(meant, before+near+after)
+	}
+	return meant
 }
 
 // checkRunning refuses a machine that is known to be stopped, and that nothing is going to start.

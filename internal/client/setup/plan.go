@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -26,8 +27,8 @@ type plan struct {
 
 	defaults openssh.Settings // what ssh does with no configuration
 	notes    []string
-	// lostProfile is set if a name would leave the account that the user's own ProxyCommand gave it.
-	lostProfile error
+	// movedName is set if a name would leave the account or region that the user's own ProxyCommand gave it.
+	movedName error
 }
 
 // plan works out the files for a set of blocks, and has ssh check them. It writes nothing.
@@ -110,8 +111,6 @@ func (p *plan) describe(host string) string {
 	return "*" + strings.TrimPrefix(host, "name")
 }
 
-var profileInCommand = regexp.MustCompile(`(?:--profile[= ]+|AWS_PROFILE=)['"]?([\w.@+-]+)`)
-
 // compare notes which of the user's own settings for a host the plan overrides. It
 // quotes no command, which could hold a secret.
 func (p *plan) compare(host string, earlier, now openssh.Settings) {
@@ -122,6 +121,9 @@ func (p *plan) compare(host string, earlier, now openssh.Settings) {
 		"ControlPath", "ControlPersist", "ServerAliveInterval", "ServerAliveCountMax",
 	} {
 		key := strings.ToLower(name)
+		if key == "serveraliveinterval" && earlier.BatchMode() {
+			continue // Debian's ssh sets it for BatchMode.
+		}
 		if theirs := earlier.Get(key); theirs != p.defaults.Get(key) && theirs != now.Get(key) {
 			shadowed = append(shadowed, name)
 		}
@@ -134,21 +136,43 @@ func (p *plan) compare(host string, earlier, now openssh.Settings) {
 			"or change your own `Host *` to `Host * !i-* !mi-* !*.ssm`.", user)
 	}
 	if host == sampleID && now.Get("hostname") != host {
-		p.note("Your HostName is for every host, so no instance can be reached until you change your own `Host *` to " +
+		p.note("Your HostName applies to instance ids, so ssh cannot reach one until you change your own `Host *` to " +
 			"`Host * !i-* !mi-* !*.ssm`.")
 	}
 	if way := proxyOf(earlier); way != "" && way == proxyOf(now) {
 		p.note("For %s, your own proxy comes first and stays in use.", p.describe(host))
-	} else if match := profileInCommand.FindStringSubmatch(way); match != nil {
-		switch profile := blockFor(p.blocks, host).Flag("profile"); {
-		case profile == "" && !target.IsID(host):
-			p.lostProfile = &hint.Error{
-				Problem: fmt.Sprintf("your own ProxyCommand for %s uses the AWS profile %s, and ours would follow AWS_PROFILE",
-					p.describe(host), match[1]),
-				Hint: fmt.Sprintf("Give setup --profile=%s, or take that ProxyCommand out.", match[1]),
-			}
-		case profile != match[1]:
-			p.note("That ProxyCommand used the AWS profile %s. To keep it, run `ssm-proxy setup --profile=%[1]s`.", match[1])
+	} else if way != "" {
+		p.comparePlace(host, way)
+	}
+}
+
+var placeInCommand = map[string]*regexp.Regexp{
+	"profile": regexp.MustCompile(`(?:--profile[= ]+|_PROFILE=)['"]?([\w.@+-]+)`),
+	"region":  regexp.MustCompile(`(?:--regions?[= ]+|_REGIONS?=)['"]?([\w,-]+)`),
+}
+
+// comparePlace finds where our route would lead a name to another account or region than the proxy that it replaces.
+func (p *plan) comparePlace(host, proxy string) {
+	block := blockFor(p.blocks, host)
+	moves := func(how, flag string) {
+		p.movedName = &hint.Error{
+			Problem: fmt.Sprintf("your own ProxyCommand for %s %s, and ours would not", p.describe(host), how),
+			Hint:    fmt.Sprintf("Give setup --%s, or take that ProxyCommand out.", flag),
+		}
+	}
+	command, isOurs := openssh.ParseProxyCommand(proxy, openssh.Tokens{})
+	isOpaque := proxy != proxyOf(p.found.other) && (!isOurs || command.IsWrapped())
+	if isOpaque && block.Flag("profile") == "" && !target.IsID(host) {
+		moves("runs another program, which may choose the account", "profile")
+	}
+	for _, flag := range []string{"region", "profile"} {
+		match := placeInCommand[flag].FindStringSubmatch(proxy)
+		switch ours := cmp.Or(block.Flag(flag), block.Flag(flag+"s")); {
+		case match == nil || ours == match[1]:
+		case ours == "" && !target.IsID(host):
+			moves(fmt.Sprintf("uses the AWS %s %s", flag, match[1]), flag+"="+match[1])
+		default:
+			p.note("That ProxyCommand used the AWS %s %s. To keep it, run `ssm-proxy setup --%[1]s=%[2]s`.", flag, match[1])
 		}
 	}
 }

@@ -150,8 +150,8 @@ func (s *Setup) Apply(ctx context.Context, change Change, general Block) error {
 	if err != nil {
 		return err
 	}
-	if len(earlier) == 0 && p.lostProfile != nil {
-		return p.lostProfile
+	if len(earlier) == 0 && p.movedName != nil {
+		return p.movedName
 	}
 	if err := s.remember(ctx); err != nil {
 		return err

@@ -71,11 +71,15 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 		if err != nil || !openssh.IsOurs(settings.Get("hostname")) {
 			continue
 		}
-		patterns = append(patterns, exceptions(ctx, patterns[0], allNames, cache)...)
-		if way := proxyOf(settings); way != "" && way != proxyOf(found.other) {
+		elsewhere, proxied := exceptions(ctx, patterns[0], allNames, cache, found)
+		patterns = append(patterns, negated(elsewhere)...)
+		if found.hasOwnProxy(settings) {
 			found.ownProxy = append(found.ownProxy, patterns...)
-		} else if options := s.preempted(settings, found.other, blocks); len(options) > 0 {
-			found.aliases = append(found.aliases, family{patterns, options})
+			continue
+		}
+		found.ownProxy = append(found.ownProxy, proxied...)
+		if options := s.preempted(settings, found.other, blocks); len(options) > 0 {
+			found.aliases = append(found.aliases, family{append(patterns, negated(proxied)...), options})
 		}
 	}
 	return found, nil
@@ -119,10 +123,12 @@ func sampleOf(pattern string) string { return wildcardsAsX.Replace(pattern) }
 
 var wildcardsAsX = strings.NewReplacer("*", "x", "?", "x")
 
-// exceptions negates the names that a wildcard alias covers but that lead elsewhere.
-func exceptions(ctx context.Context, pattern string, allNames []string, cache *settingsCache) (negations []string) {
+// exceptions returns the names that a wildcard alias covers, but that lead elsewhere or have their own proxy.
+func exceptions(
+	ctx context.Context, pattern string, allNames []string, cache *settingsCache, found survey,
+) (elsewhere, proxied []string) {
 	if sampleOf(pattern) == pattern {
-		return nil
+		return nil, nil
 	}
 	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
 	covers := regexp.MustCompile("^" + wildcards.Replace(regexp.QuoteMeta(pattern)) + "$")
@@ -131,10 +137,23 @@ func exceptions(ctx context.Context, pattern string, allNames []string, cache *s
 			continue
 		}
 		if settings, err := cache.settings(ctx, name); err == nil && !openssh.IsOurs(settings.Get("hostname")) {
-			negations = append(negations, "!"+name)
+			elsewhere = append(elsewhere, name)
+		} else if found.hasOwnProxy(settings) {
+			proxied = append(proxied, name)
 		}
 	}
-	return negations
+	return elsewhere, proxied
+}
+
+func negated(names []string) (patterns []string) {
+	for _, name := range names {
+		patterns = append(patterns, "!"+name)
+	}
+	return patterns
+}
+
+func (s survey) hasOwnProxy(settings openssh.Settings) bool {
+	return proxyOf(settings) != "" && proxyOf(settings) != proxyOf(s.other)
 }
 
 // proxyOf returns the proxy that a host is reached through, if any.

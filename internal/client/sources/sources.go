@@ -92,7 +92,7 @@ func (r *Reader) Settings(
 	}
 	// What ssh gives its ProxyCommand has been through the configuration already.
 	if use != settings.ForSSH || !openssh.IsOurs(strings.ToLower(destination.Host)) {
-		if in.SSH, err = r.askSSH(ctx, destination.Host); err != nil {
+		if in.SSH, err = r.askSSH(ctx, destination); err != nil {
 			return settings.Settings{}, err
 		}
 	}
@@ -109,7 +109,8 @@ func (r *Reader) ToReach(ctx context.Context, word string) (settings.Settings, e
 }
 
 // askSSH returns nil unless a line of the user's own may make the host an alias, or choose its account.
-func (r *Reader) askSSH(ctx context.Context, host string) (*settings.SSHHost, error) {
+func (r *Reader) askSSH(ctx context.Context, destination target.Destination) (*settings.SSHHost, error) {
+	host := destination.Host
 	if !openssh.IsHostName(host) {
 		return nil, nil
 	}
@@ -130,7 +131,7 @@ func (r *Reader) askSSH(ctx context.Context, host string) (*settings.SSHHost, er
 		if err != nil {
 			return nil, err
 		}
-		stated, err := ssh.StatedSettings(ctx, openssh.CommandLineFor(file, host))
+		stated, err := ssh.StatedSettings(ctx, r.commandLine(file, destination))
 		if err != nil {
 			return nil, err
 		}
@@ -147,6 +148,18 @@ func (r *Reader) askSSH(ctx context.Context, host string) (*settings.SSHHost, er
 		answer, answeredBy = &said, file
 	}
 	return answer, nil
+}
+
+// commandLine has all that a Match can test, such as the user.
+func (r *Reader) commandLine(file string, destination target.Destination) openssh.CommandLine {
+	line := openssh.CommandLineFor(file, destination.Host)
+	if destination.User != "" {
+		line.Before = append(line.Before, "-l", destination.User)
+	}
+	if r.SSH != nil {
+		line.Before = slices.Concat(r.SSH.Before, line.Before, r.SSH.After)
+	}
+	return line
 }
 
 // configs returns the ssh configurations to ask about a host, where "" is ssh's own.

@@ -31,11 +31,16 @@ var (
 	safeUser = regexp.MustCompile("^([^-'\"`[:cntrl:]][^'\"`[:cntrl:]]*)?$")
 )
 
+var hostNameOption = regexp.MustCompile(`(?i)^(-\w*o)?\s*hostname[\s=]`)
+
 // Run becomes the system's ssh, set up to reach the target through this program.
 func Run(ctx context.Context, out report.Output, reader *sources.Reader, given openssh.CommandLine) error {
 	destination, err := parseDestination(given.Destination)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(slices.Concat(given.Before, given.After), hostNameOption.MatchString) {
+		return &hint.Error{Problem: "-o HostName would name a second machine", Hint: "Give that name as the target."}
 	}
 	reader.SSH = &given
 	chosen, err := reader.Settings(ctx, settings.ToReach, destination)
