@@ -18,7 +18,8 @@ var ErrNoRegion = errors.New("no AWS region is set")
 
 // NoRegion returns that error.
 func NoRegion() *hint.Error {
-	return &hint.Error{Problem: ErrNoRegion.Error(), Hint: "Set AWS_REGION, or give the profile a region.", Err: ErrNoRegion}
+	const fix = "Set AWS_REGION, or give the profile a region."
+	return &hint.Error{Problem: ErrNoRegion.Error(), Hint: fix, Err: ErrNoRegion}
 }
 
 // NotAnID is the error for a text that is given as an id, or is likely a mistyped one.

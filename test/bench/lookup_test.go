@@ -57,7 +57,8 @@ func BenchmarkLookup(b *testing.B) {
 
 	// A tag that every instance has shows what fetching the fleet costs.
 	start := time.Now()
-	if fleet, err := directory.Matches(b.Context(), target.Query{Name: "env=prod"}); err != nil || len(fleet) != len(specs) {
+	fleet, err := directory.Matches(b.Context(), target.Query{Name: "env=prod"})
+	if err != nil || len(fleet) != len(specs) {
 		b.Fatal(len(fleet), err)
 	}
 	fleetSeconds := time.Since(start).Seconds()
