@@ -26,7 +26,9 @@ func TestUserPoliciesMatchTheCalls(t *testing.T) {
 func TestGatewayPoliciesMatchTheCalls(t *testing.T) {
 	policies := allowedByFiles(t, "gateway*.json", "user-run-command.json", "user-endpoint.json")
 	calls := needed(t, "./cmd/ssm-gatewayd")
-	// The gateway shares packages that know containers and databases, but takes no such name.
+	// The gateway shares packages that know containers, databases and default users, but asks for none of them.
+	delete(calls, "ec2:DescribeImages")
+	delete(calls, "ssm:ListTagsForResource")
 	maps.DeleteFunc(calls, func(action string, _ bool) bool {
 		return strings.HasPrefix(action, "ecs:") || strings.HasPrefix(action, "rds:")
 	})

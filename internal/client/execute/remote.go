@@ -101,14 +101,20 @@ func (r *run) dial(ctx context.Context, job *job, to target.Target, user string)
 	sessions.Settings.Paced = true
 	request.Transport = env.Options.Way(sessions)
 	access := env.Access()
+	config, err := env.Accounts.Config(ctx, to.Scope)
+	if err != nil {
+		return nil, err
+	}
 
 	queueing, cancel := context.WithTimeout(ctx, throttlingTimeout)
 	defer cancel()
 	var tunnel *login.Tunnel
 	var dialErr error
+	attempts := 0
 	err = pacer.Do(queueing, pace.Request{Ceiling: maxStartRate}, func() (throttled bool) {
 		tunnel, dialErr = access.Tunnel(ctx, request)
-		return ssm.IsThrottledStart(dialErr)
+		attempts++
+		return ssm.IsThrottledStart(dialErr) && attempts != config.RetryMaxAttempts // AWS_MAX_ATTEMPTS, or 0
 	})
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), dialErr, err)
