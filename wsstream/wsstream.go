@@ -18,9 +18,9 @@ var (
 	ErrIncomplete = datachannel.ErrIncomplete
 	// ErrRefused means that nothing listens on the port.
 	ErrRefused = datachannel.ErrRefused
-	// ErrCannotResume, wrapped by the error of Config.Resume, ends the attempts.
+	// ErrCannotResume ends the attempts, if the error of Config.Resume wraps it.
 	ErrCannotResume = datachannel.ErrCannotResume
-	// ErrSessionGone, wrapped beside ErrCannotResume, says that the session has ended.
+	// ErrSessionGone says, beside ErrCannotResume, that the session has ended.
 	ErrSessionGone = datachannel.ErrSessionGone
 )
 

@@ -23,7 +23,7 @@ import (
 
 // These are the names that the releases' library.md and examples show. The compiler holds each to its type.
 //
-//nolint:revive,staticcheck // The types are the point.
+//nolint:staticcheck // The types are the point.
 var (
 	dialer = &proxy.Dialer{Config: aws.Config{}}
 

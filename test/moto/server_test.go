@@ -81,6 +81,7 @@ func startMoto(t *testing.T) place {
 func withNoAgents(t *testing.T, address string) http.Handler {
 	moto := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
 	moto.Transport = &http.Transport{DisableKeepAlives: true}
+	moto.ModifyResponse = quoteTaskSizes
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.Method == http.MethodConnect:
@@ -92,6 +93,21 @@ func withNoAgents(t *testing.T, address string) http.Handler {
 			moto.ServeHTTP(w, r)
 		}
 	})
+}
+
+// quoteTaskSizes mends moto's DescribeTasks, which has numbers for two fields that are strings in ECS's model.
+// No SDK for a typed language reads that.
+func quoteTaskSizes(reply *http.Response) error {
+	if !strings.HasSuffix(reply.Request.Header.Get("X-Amz-Target"), ".DescribeTasks") {
+		return nil
+	}
+	body, err := io.ReadAll(reply.Body)
+	quoted := regexp.MustCompile(`("(?:cpu|memory)": ?)(\d+)`).ReplaceAllString(string(body), `$1"$2"`)
+	_ = reply.Body.Close()
+	reply.Body, reply.ContentLength = io.NopCloser(strings.NewReader(quoted)), -1
+	reply.Header.Del("Content-Length")
+	reply.Header.Del("X-Amz-Crc32")
+	return err
 }
 
 func isolate(t *testing.T) {
