@@ -28,7 +28,7 @@ func company(t *testing.T) *rig.Rig {
 		{Name: "twice", Account: staging},
 		{Name: "twice", Account: staging, Region: "ap-southeast-2"},
 	}})
-	isolateSSH(r)
+	isolateSSH(r.UseQuickClient())
 	setUp(r, "", "--all-profiles", "--regions", "eu-west-1,ap-southeast-2")
 	return r
 }

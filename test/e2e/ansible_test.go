@@ -13,7 +13,7 @@ import (
 
 // useAnsible leaves the shipped configuration in charge of all but the paths.
 func useAnsible(r *rig.Rig, persist string) {
-	r.Setenv("ANSIBLE_CONFIG", rig.RepoPath("examples/ansible/ansible.cfg"))
+	r.UseQuickClient().Setenv("ANSIBLE_CONFIG", rig.RepoPath("examples/ansible/ansible.cfg"))
 	bare := r.Write("bare", r.Isolation()+"StrictHostKeyChecking yes\n")
 	r.Setenv("ANSIBLE_SSH_ARGS", "-o ControlMaster=auto -o ControlPersist="+persist+" -F "+bare)
 	r.Setenv("ANSIBLE_SSH_CONTROL_PATH", r.Path("ssm-%%C"))

@@ -22,13 +22,13 @@ func awaitKeyRetired(r *rig.Rig) {
 }
 
 func TestFiftyLoginsAtOnceFromNothing(t *testing.T) {
-	r := rig.New(t, sandbox.Options{})
+	r := rig.New(t, sandbox.Options{}).UseQuickClient()
 	atOnce(50, func(int) { logIn(r) })
 	awaitKeyRetired(r)
 }
 
 func TestOverlappingLoginsAcrossKeyRotations(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := parallel(t, sandbox.Options{}).UseQuickClient()
 	const bursts, loops, loginsPerLoop = 10, 2, 10
 	for range bursts {
 		atOnce(loops, func(int) {

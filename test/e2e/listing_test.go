@@ -16,7 +16,7 @@ import (
 // listedFleet gives each of the profiles a suffix, with all the fleet's regions.
 func listedFleet(t *testing.T, instances []sandbox.InstanceSpec, profiles ...string) *rig.Rig {
 	t.Parallel()
-	r := rig.NewFleet(t, sandbox.Options{Instances: instances})
+	r := rig.NewFleet(t, sandbox.Options{Instances: instances}).UseQuickClient()
 	r.Write("config", r.Isolation())
 	for _, profile := range profiles {
 		setUpSuffix(r, profile)

@@ -19,7 +19,7 @@ import (
 func twoAccounts(t *testing.T) *rig.Rig {
 	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{Name: "bastion"}, {Name: "bastion", Account: "210987654321"},
-	}})
+	}}).UseQuickClient()
 	useProfile(r, "source_profile = base\nrole_arn = arn:aws:iam::210987654321:role/admin")
 	r.Setenv("AWS_PROFILE", "base")
 	r.Write("known_hosts", "")

@@ -25,7 +25,7 @@ func taggedFor(name, osUser string) sandbox.InstanceSpec {
 func setUpWith(r *rig.Rig, config string, flags ...string) {
 	r.T.Helper()
 	r.Write("config", config+r.Isolation())
-	r.Proxy(append([]string{"setup", "--ssh-config", r.SSHConfig}, flags...)...).OK()
+	r.UseQuickClient().Proxy(append([]string{"setup", "--ssh-config", r.SSHConfig}, flags...)...).OK()
 }
 
 // whoAmI prints the name of the home folder, since all of the sandbox's users are one to the system.
@@ -135,7 +135,7 @@ func TestOtherHostsRunNothingOfOurs(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
 	program := r.Path(`my "100%" #1\ it's/ssm-proxy`)
 	r.Command("install", "-D", rig.BinDir(t)+"/ssm-proxy", program).OK()
-	r.Write("config", "Host own.ssm\n  ProxyCommand false\n")
+	r.Write("config", "")
 	before := r.SSH("-vTG", "i-am.example").Run().Stdout
 	r.Command(program, "setup", "--ssh-config", r.SSHConfig, "--reason", `"it's" 100% #1`).OK()
 	for _, ssh := range []string{"ssh", "ssh-recent"} {

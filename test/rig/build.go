@@ -54,17 +54,43 @@ func realSSHFiles() (content string) {
 
 // build makes the programs as they are released, or with the race detector if the
 // tests have it.
-var build = sync.OnceValue(func() error {
-	command := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", binDir, "./cmd/...")
+var build = sync.OnceValue(func() error { return buildInto(binDir, hasRaceDetector(), "./cmd/...") })
+
+var buildQuickClient = sync.OnceValue(func() error { return buildInto(quickDir(), false, "./cmd/ssm-proxy") })
+
+func quickDir() string { return filepath.Join(binDir, "quick") }
+
+func hasRaceDetector() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func buildInto(dir string, race bool, packages string) error {
+	command := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", dir+"/", packages)
 	command.Dir, command.Env = RepoPath("."), append(os.Environ(), "CGO_ENABLED=0")
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		command.Args, command.Env = []string{"go", "build", "-race", "-o", binDir, "./cmd/..."}, nil
+	if race {
+		command.Args, command.Env = []string{"go", "build", "-race", "-ldflags=-w", "-o", dir + "/", packages}, nil
 	}
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, output)
 	}
 	return nil
-})
+}
+
+// UseQuickClient takes ssm-proxy as it is released, which starts five times as fast as under the race detector.
+// It is for tests that start the client very often, for the sake of ssh's configuration or of another tool, and
+// whose paths through the client other tests race.
+func (r *Rig) UseQuickClient() *Rig {
+	r.T.Helper()
+	if hasRaceDetector() && r.clientDir != quickDir() {
+		if err := buildQuickClient(); err != nil {
+			r.T.Fatal(err)
+		}
+		r.clientDir = quickDir()
+		r.Setenv("PATH", r.clientDir+":"+r.Getenv("PATH"))
+	}
+	return r
+}
 
 // BinDir returns the folder of the programs under test.
 func BinDir(t testing.TB) string {

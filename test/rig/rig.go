@@ -30,8 +30,9 @@ type Rig struct {
 	Identity  string
 	StateDir  string
 
-	env      []string
-	official bool // the official plugin may be among the clients
+	clientDir string
+	env       []string
+	official  bool // the official plugin may be among the clients
 }
 
 // New starts a sandbox, and copies the shipped ssh_config with its paths replaced.
@@ -45,7 +46,7 @@ func New(t testing.TB, options sandbox.Options) *Rig {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 
 	r := &Rig{Sandbox: sandbox.New(t, options), T: t, Dir: dir, official: options.AllowUnsigned}
-	r.Instance = r.Instances()[0]
+	r.Instance, r.clientDir = r.Instances()[0], BinDir(t)
 	r.Login = sandbox.DefaultUser + "@" + r.Instance.ID()
 	r.SSHConfig, r.Identity, r.StateDir = r.Path("config"), r.Path("ssm-proxy/id"), r.Path("state")
 	r.env = append(r.Environ(), r.marker())
@@ -188,7 +189,7 @@ func (r *Rig) Script(name, body string) string {
 
 // Proxy is ssm-proxy with arguments.
 func (r *Rig) Proxy(arguments ...string) *Command {
-	return r.Command(filepath.Join(BinDir(r.T), "ssm-proxy"), arguments...)
+	return r.Command(filepath.Join(r.clientDir, "ssm-proxy"), arguments...)
 }
 
 // SSH is ssh with the shipped configuration, on a connection of its own.
