@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -110,10 +111,11 @@ func helpText(cmd *cobra.Command, everyFlag bool) string {
 	return text.String()
 }
 
-// flagUsages blanks out the optional value that pflag shows for each switch.
+// flagUsages blanks out the optional value that pflag shows for each switch, and its padding at the end of a line.
 func flagUsages(flags *pflag.FlagSet) string {
 	const noise = "[=true|false]"
-	return strings.ReplaceAll(flags.FlagUsagesWrapped(helpWidth), noise, strings.Repeat(" ", len(noise)))
+	usages := strings.ReplaceAll(flags.FlagUsagesWrapped(helpWidth), noise, strings.Repeat(" ", len(noise)))
+	return regexp.MustCompile(`(?m) +$`).ReplaceAllString(usages, "")
 }
 
 func visibleCommands(cmd *cobra.Command) []*cobra.Command {

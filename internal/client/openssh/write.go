@@ -33,8 +33,8 @@ func (w *ConfigWriter) Line(line string) {
 	switch {
 	case strings.ContainsFunc(line, unicode.IsControl):
 		w.err = fmt.Errorf("%s cannot hold a control character: %q", name, value)
-	case len(line) > w.SSH.longestLine():
-		problem = fmt.Sprintf("reads lines of at most %d bytes, and our %s has %d", w.SSH.longestLine(), name, len(line))
+	case len(line) > w.SSH.LongestLine():
+		problem = fmt.Sprintf("reads lines of at most %d bytes, and our %s has %d", w.SSH.LongestLine(), name, len(line))
 	case w.SSH.AtLeast(8, 5) && !w.SSH.AtLeast(8, 7) && name != "#" && name != "Host" && strings.Contains(value, "#"):
 		problem = fmt.Sprintf("cuts a line at #, even in quotes, and our %s has one", name)
 	}
@@ -55,15 +55,13 @@ func (w *ConfigWriter) Block(header string, options ...Option) {
 // Text returns the file.
 func (w *ConfigWriter) Text() (string, error) { return w.text.String(), w.err }
 
-// ShortestLineLimit is what every version of ssh reads as one line, without its end.
-const ShortestLineLimit = 1022
-
-func (ssh Installation) longestLine() int {
+// LongestLine is the most that this ssh reads as one line, without its end.
+func (ssh Installation) LongestLine() int {
 	switch {
 	case ssh.AtLeast(7, 8):
 		return 1 << 30
 	case ssh.AtLeast(7, 5):
 		return 4093
 	}
-	return ShortestLineLimit
+	return 1022
 }

@@ -45,12 +45,12 @@ type record struct {
 	Blocks  []Block `json:"blocks"`
 }
 
-// continuationPrefix starts each further line of a record, since an old ssh reads only short ones.
+// continuationPrefix starts each further line of a record, for an ssh before 7.8, which reads only short ones.
 const continuationPrefix = "# "
 
-func recordLines(blocks []Block) ([]string, error) {
+func recordLines(blocks []Block, longestLine int) ([]string, error) {
 	encoded, err := json.Marshal(record{recordVersion, blocks})
-	const charactersPerLine = (openssh.ShortestLineLimit - len(recordPrefix)) / utf8.UTFMax
+	charactersPerLine := (longestLine - len(recordPrefix)) / utf8.UTFMax
 	var lines []string
 	prefix := recordPrefix
 	for part := range slices.Chunk([]rune(string(encoded)), charactersPerLine) {

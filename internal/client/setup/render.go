@@ -98,7 +98,7 @@ func (s *Setup) renderRoutes(blocks []Block, found survey) (string, error) {
 	}
 	file.Block("Host *") // for those who paste this above options of their own
 	file.Line("")
-	lines, err := recordLines(generalLast(blocks))
+	lines, err := recordLines(generalLast(blocks), s.SSH.LongestLine())
 	if err != nil {
 		return "", err
 	}
