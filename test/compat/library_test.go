@@ -22,8 +22,6 @@ import (
 )
 
 // These are the names that the releases' library.md and examples show. The compiler holds each to its type.
-//
-//nolint:staticcheck // The types are the point.
 var (
 	dialer = &proxy.Dialer{Config: aws.Config{}}
 
