@@ -26,8 +26,14 @@ func (all files) Close() error {
 
 type terminal struct{ *os.File }
 
+// Resize keeps the descriptor open meanwhile, since the command may end, and its terminal be closed, at any time.
 func (t terminal) Resize(size channel.Size) error {
-	return pty.Setsize(t.File, &pty.Winsize{Cols: size.Cols, Rows: size.Rows})
+	raw, err := t.SyscallConn()
+	if err != nil {
+		return err
+	}
+	closed := raw.Control(func(uintptr) { err = pty.Setsize(t.File, &pty.Winsize{Cols: size.Cols, Rows: size.Rows}) })
+	return errors.Join(closed, err)
 }
 
 func (i *Instance) startOnTerminal(argv []string) (*channel.Process, error) {
