@@ -111,7 +111,7 @@ func (s *spool) write(p []byte) (stored, error) {
 		return stored{}, err
 	}
 	s.filling.end += receipt.size
-	s.filling.ackQueue++
+	s.filling.receipts++
 	return receipt, nil
 }
 
@@ -128,8 +128,8 @@ func (s *spool) take(receipt stored) ([]byte, error) {
 		return nil, fmt.Errorf("cannot read data back from a temporary file: %w", err)
 	}
 	s.inFiles -= receipt.size
-	file.ackQueue--
-	if file.ackQueue == 0 {
+	file.receipts--
+	if file.receipts == 0 {
 		s.discard(file)
 	}
 	return p, nil
@@ -157,5 +157,5 @@ func (s *spool) close() {
 type spoolFile struct {
 	*bounded.TempFile
 	end      int64
-	ackQueue int
+	receipts int
 }

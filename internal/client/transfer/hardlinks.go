@@ -23,7 +23,7 @@ type linkCandidates struct {
 	clashes map[*plan.Step]*plan.Step
 }
 
-func groupLookalikes(made plan.Plan) map[string]*linkCandidates {
+func groupLinkCandidates(made plan.Plan) map[string]*linkCandidates {
 	groups := map[string]*linkCandidates{}
 	for step := range made.All() {
 		if step.Err == nil && step.Info.Mode.IsRegular() && step.Existing != nil && step.Existing.Mode.IsRegular() {

@@ -94,7 +94,7 @@ func (c Copy) run(ctx context.Context, here fileSystem, open func(context.Contex
 	j.records.Sweep(recordLife)
 	j.journal = openJournal(j.records, j.commandDigest(j.Preserve))
 	j.journal.takeOver(j.commandDigest(!j.Preserve))
-	j.linkCandidates = sync.OnceValue(func() map[string]*linkCandidates { return groupLookalikes(j.plan) })
+	j.linkCandidates = sync.OnceValue(func() map[string]*linkCandidates { return groupLinkCandidates(j.plan) })
 
 	j.queue.add(task{run: j.start, failed: func(_ *session, err error) { j.fail(c.Destination, err) }, quiet: true})
 	j.queue.whenEmpty = []func(){
