@@ -14,7 +14,7 @@ import (
 func TestTheLocalUserIsNeverGuessedButMayBeStated(t *testing.T) {
 	local, err := user.Current()
 	if err != nil {
-		t.Skip(err)
+		tools.Lack(t, "a name for the local user: "+err.Error())
 	}
 	h := newHarness(t, sandbox.New(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{
 		Name: "odd", Users: []string{local.Username}, System: sandbox.System{Name: "Gentoo"},
