@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -19,14 +18,11 @@ func TestTheReleasesStateMovesIntoS3(t *testing.T) {
 	rules := strings.ReplaceAll(rig.ReadFile(t, "testdata/gateway/every-key.yaml"), rigPlaceholder, m.Dir)
 	old := m.NewGateway("old", "state_dir: "+m.Path("old"))
 	g := m.NewGateway("gateway", rules+rig.StoreSetting)
-	operate := func(on *rig.Gateway, arguments ...string) *rig.Command {
-		return m.Command(filepath.Join(m.bin, "ssm-gatewayd"), append(arguments, "--config", on.ConfigFile)...)
-	}
-	rig.Same(t, operate(old, "recording", connection).OK(), rig.ReadFile(t, castFile))
-	operate(old, "migrate").Fails("names no bucket")
-	rig.Contains(t, operate(g, "migrate", "--from", m.Path("misspelt")).Run().Stderr, "no such file")
+	rig.Same(t, old.Operate("recording", connection).OK(), rig.ReadFile(t, castFile))
+	old.Operate("migrate").Fails("names no bucket")
+	rig.Contains(t, g.Operate("migrate", "--from", m.Path("misspelt")).Run().Stderr, "no such file")
 
-	migrate := func() string { return operate(g, "migrate", "--from", m.Path("old")).OK() }
+	migrate := func() string { return g.Operate("migrate", "--from", m.Path("old")).OK() }
 	rig.Contains(t, migrate(), "2 copied and verified, 0 copied before", "not copied: host_key")
 	rig.Contains(t, migrate(), "0 copied and verified, 2 copied before")
 	eachFile(t, "testdata/gateway/state", func(name string) {
@@ -34,7 +30,7 @@ func TestTheReleasesStateMovesIntoS3(t *testing.T) {
 	})
 
 	// This replica's own folder is empty.
-	rig.Same(t, operate(g, "recording", connection+"-1").OK(), rig.ReadFile(t, castFile))
+	rig.Same(t, g.Operate("recording", connection+"-1").OK(), rig.ReadFile(t, castFile))
 	g.Serve()
 	must(t, m.Instance.ReplaceHostKeys())
 	rig.Contains(t, loginThrough(g).Run().Stderr, "pinned")

@@ -42,10 +42,6 @@ rules: [{name: ops, groups: ["Ops' Team"], targets: {tags: {Name: web}}, login: 
 	return g
 }
 
-func operate(g *rig.Gateway, arguments ...string) *rig.Command {
-	return g.Rig.Command(g.Path, append(arguments, "--config", g.ConfigFile)...)
-}
-
 func runAs(g *rig.Gateway, user, command string) *rig.Command {
 	return g.As(user, "ssh", "-oLogLevel=ERROR", "ec2-user+web@gateway", command)
 }
@@ -74,21 +70,21 @@ func recordStore(t *testing.T, m machine) {
 		return client
 	}
 	bob := hold("bob")
-	operate(g, "disconnect", "bob").OK()
+	g.Operate("disconnect", "bob").OK()
 	bob.Wait()
 	g.Signal(syscall.SIGTERM) // It writes a batch of history as it stops.
 	g.Wait()
 	must(t, os.RemoveAll(recordedStore))
-	rig.WriteFile(t, recordedStore+"history.json", operate(g, wholeHistory...).OK())
+	rig.WriteFile(t, recordedStore+"history.json", g.Operate(wholeHistory...).OK())
 	finished := g.Event(audit.Channel, 0).Connection
-	rig.WriteFile(t, recordedStore+"finished.cast", operate(g, "recording", finished).OK())
+	rig.WriteFile(t, recordedStore+"finished.cast", g.Operate("recording", finished).OK())
 
 	g = m.storeGateway(issuer, rig.StoreSetting).Serve()
 	m.PointAt(g.Address)
 	ann := hold("ann")
 	cutShort := g.Event(audit.Channel, 0).Connection
 	rig.Await(t, "the replica's report", func() bool {
-		return strings.Contains(operate(g, "connections", "--json").OK(), cutShort+"-1")
+		return strings.Contains(g.Operate("connections", "--json").OK(), cutShort+"-1")
 	})
 	g.Signal(syscall.SIGKILL)
 	g.Wait()
@@ -155,10 +151,10 @@ func checkStore(m machine, settings string) {
 	m.Write("ann", rig.ReadFile(t, recordedStore+"ann"))
 	g := m.storeGateway(issuer, settings)
 
-	rig.Same(t, operate(g, "recording", finished).OK(), rig.ReadFile(t, recordedStore+"finished.cast"))
+	rig.Same(t, g.Operate("recording", finished).OK(), rig.ReadFile(t, recordedStore+"finished.cast"))
 	var want, got []any
 	must(t, json.Unmarshal([]byte(rig.ReadFile(t, recordedStore+"history.json")), &want))
-	history := operate(g, wholeHistory...).Run().Stdout
+	history := g.Operate(wholeHistory...).Run().Stdout
 	must(t, json.Unmarshal([]byte(history), &got))
 	for _, connection := range want {
 		if !slices.ContainsFunc(got, func(other any) bool { return holds(other, connection) }) {
@@ -169,14 +165,14 @@ func checkStore(m machine, settings string) {
 
 	g.Serve()
 	rig.Await(t, "the spool's upload", func() bool { return g.Metric("ssm_gatewayd_recording_spool_bytes") == 0 })
-	rig.Contains(t, operate(g, "recording", cutShort).Run().Stdout, "before the end")
+	rig.Contains(t, g.Operate("recording", cutShort).Run().Stdout, "before the end")
 
 	must(t, m.Instance.ReplaceHostKeys())
 	rig.Contains(t, runAs(g, "ann", "true").Run().Stderr, "pinned")
 	must(t, m.Instance.SetHostKeys(recordedHostKey))
 	rig.Same(t, runAs(g, "ann", "echo in").OK(), "in\n")
 	rig.Same(t, g.Event(audit.Login, 0).User, signedIn)
-	operate(g, "disconnect", signedIn).Start() // It goes on waiting for the dead replica.
+	g.Operate("disconnect", signedIn).Start() // It goes on waiting for the dead replica.
 	g.Err.Await(t, `"user":"`+signedIn)
 	rig.Await(t, "the end of the sign-in", func() bool {
 		return strings.Contains(runAs(g, "ann", "true").Run().Stderr, "Permission denied")

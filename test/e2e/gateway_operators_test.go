@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -21,13 +20,8 @@ rules:
   - {name: all, groups: [all], targets: {tags: {Name: "*"}}, login: {as: [ec2-user]}}
 `
 
-func operate(g *rig.Gateway, arguments ...string) *rig.Command {
-	program := filepath.Join(rig.BinDir(g.Rig.T), "ssm-gatewayd")
-	return g.Rig.Command(program, append(arguments, "--config", g.ConfigFile)...)
-}
-
 func summariesFrom(g *rig.Gateway, arguments ...string) (summaries []history.Summary) {
-	if err := json.Unmarshal([]byte(operate(g, append(arguments, "--json")...).OK()), &summaries); err != nil {
+	if err := json.Unmarshal([]byte(g.Operate(append(arguments, "--json")...).OK()), &summaries); err != nil {
 		g.Rig.T.Fatal(err)
 	}
 	return summaries
@@ -48,7 +42,7 @@ func TestOperatorsSeeAndDisconnectOnEveryReplica(t *testing.T) {
 	r.Key("host_key")
 	shared := everyoneEverywhere + rig.StoreSetting + "host_key: " + r.Path("host_key") + "\nstate_dir: "
 	one := r.NewGateway("one", shared+r.Path("one"))
-	operate(one, "connections").Fails("no replica is reporting")
+	one.Operate("connections").Fails("no replica is reporting")
 	one.Serve()
 	two := r.NewGateway("two", shared+r.Path("two")).Serve()
 	annOnOne, _ := holdOpen(one, "ann", "ec2-user+web")
@@ -56,23 +50,23 @@ func TestOperatorsSeeAndDisconnectOnEveryReplica(t *testing.T) {
 	_, bobStillWorks := holdOpen(two, "bob", "ec2-user+web")
 
 	rig.Await(t, "three connections with their instances", func() bool {
-		return strings.Count(operate(one, "connections").Run().Stdout, "ec2-user@") == 3
+		return strings.Count(one.Operate("connections").Run().Stdout, "ec2-user@") == 3
 	})
-	rig.Contains(t, operate(two, "connections").OK(), "ann", "bob", "Web ("+r.Instance.ID()+")", `db\nforged`)
+	rig.Contains(t, two.Operate("connections").OK(), "ann", "bob", "Web ("+r.Instance.ID()+")", `db\nforged`)
 
-	rig.Contains(t, operate(two, "disconnect", "ann").OK(), "Ended 2 connections of ann on 2 replicas", "connect again")
+	rig.Contains(t, two.Operate("disconnect", "ann").OK(), "Ended 2 connections of ann on 2 replicas", "connect again")
 	rig.Same(t, annOnOne.Wait().Code, 255)
 	rig.Same(t, annOnTwo.Wait().Code, 255)
 	bobStillWorks()
-	operate(one, "disconnect", "Bob").Fails(`"Bob" has no connection`)
+	one.Operate("disconnect", "Bob").Fails(`"Bob" has no connection`)
 
 	r.Instance.SetState(sandbox.Terminated)
 	rig.Await(t, "the end in the history", func() bool {
 		found := summariesFrom(two, "history", "--user", "ann", "--instance", "web", "--since", "1h")
 		return len(found) == 1 && found[0].Reason == "an operator disconnected the user"
 	})
-	rig.Same(t, operate(one, "history", "--json", "--user", "nobody").OK(), "[]\n")
-	operate(one, "history", "--since", "yesterday").Fails(`"yesterday" is not a time`)
+	rig.Same(t, one.Operate("history", "--json", "--user", "nobody").OK(), "[]\n")
+	one.Operate("history", "--since", "yesterday").Fails(`"yesterday" is not a time`)
 }
 
 // Kubernetes changes a mounted file by swapping a link to its folder.

@@ -79,7 +79,7 @@ func testTheGatewayKeepsToItsPolicies(b bucketRig) {
 	g.As("dev1", "ssh", "ec2-user+far@gateway", "true").OK()
 	b.awaitUploads(g)
 	for _, command := range []string{"check", "connections", "history", "forget " + b.Instance.ID()} {
-		succeed(b.operate(g, strings.Fields(command)...))
+		succeed(g.Operate(strings.Fields(command)...))
 	}
 
 	for policy, changed := range map[string]string{

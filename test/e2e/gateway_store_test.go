@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -52,10 +51,6 @@ func (b bucketRig) ssh(g *rig.Gateway, user, command string) *rig.Command {
 	return g.As(user, "ssh", "-oLogLevel=ERROR", webLogin, command)
 }
 
-func (b bucketRig) operate(g *rig.Gateway, arguments ...string) *rig.Command {
-	return b.Command(filepath.Join(rig.BinDir(b.T), "ssm-gatewayd"), append(arguments, "--config", g.ConfigFile)...)
-}
-
 func (b bucketRig) refused(command *rig.Command, reason string) {
 	b.T.Helper()
 	if result := command.Run(); result.Code == 0 || !strings.Contains(result.Stderr, reason) {
@@ -91,7 +86,7 @@ func testReplicasSharePins(b bucketRig) {
 
 	b.s3.Restore()
 	b.refused(b.ssh(two, "ops1", "true"), "pinned")
-	b.operate(two, "forget", b.Instance.ID()).OK()
+	two.Operate("forget", b.Instance.ID()).OK()
 	b.ssh(one, "ops1", "true").OK()
 }
 
@@ -107,12 +102,12 @@ func testARecordingSurvivesAKill(b bucketRig) {
 	client.Wait()
 	started := g.Event(audit.Channel, 0)
 	rig.Same(b.T, started.Recording, b.store+"/recordings/"+started.Connection+"-1/")
-	rig.Contains(b.T, b.operate(g, "recording", started.Recording).Run().Stdout, "before the crash")
+	rig.Contains(b.T, g.Operate("recording", started.Recording).Run().Stdout, "before the crash")
 
 	b.replica("one", "").Serve()
 	var fetched rig.Result
 	rig.Await(b.T, "the upload", func() bool {
-		fetched = b.operate(elsewhere, "recording", started.Connection).Run()
+		fetched = elsewhere.Operate("recording", started.Connection).Run()
 		return strings.Contains(fetched.Stdout, `crash\n`)
 	})
 	rig.Same(b.T, b.play(fetched.Stdout), "é before the crash\n")
@@ -152,7 +147,7 @@ func testRecordingsInAnOutage(b bucketRig) {
 	rig.Await(b.T, "the gateway to be ready", func() bool { return readiness() == http.StatusOK })
 	g.Signal(syscall.SIGTERM)
 	g.Wait()
-	fetched := b.operate(b.replica("two", ""), "recording", g.Event(audit.Channel, 1).Connection+"-1").Run()
+	fetched := b.replica("two", "").Operate("recording", g.Event(audit.Channel, 1).Connection+"-1").Run()
 	rig.Same(b.T, fetched.Stderr, "")
 	rig.Same(b.T, b.play(fetched.Stdout), output)
 }
@@ -168,11 +163,11 @@ func testAFolderInUseMovesIntoTheBucket(b bucketRig) {
 
 	g := b.replica("one", "")
 	b.s3.Cut()
-	b.refused(b.operate(g, "migrate", "--from", b.Path("gateway")), "Run it again")
+	b.refused(g.Operate("migrate", "--from", b.Path("gateway")), "Run it again")
 	b.s3.Restore()
-	rig.Contains(b.T, b.operate(g, "migrate", "--from", b.Path("gateway")).OK(), "0 refused", "not copied: host_key\n")
-	rig.Contains(b.T, b.operate(g, "history", "--user", "ops1").OK(), started.Connection+"-1")
-	rig.Same(b.T, b.operate(g, "recording", started.Connection).OK(), byHand)
+	rig.Contains(b.T, g.Operate("migrate", "--from", b.Path("gateway")).OK(), "0 refused", "not copied: host_key\n")
+	rig.Contains(b.T, g.Operate("history", "--user", "ops1").OK(), started.Connection+"-1")
+	rig.Same(b.T, g.Operate("recording", started.Connection).OK(), byHand)
 }
 
 func testABucketThatCannotWorkStopsTheStart(b bucketRig) {

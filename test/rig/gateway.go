@@ -89,6 +89,11 @@ func (g *Gateway) Serve() *Gateway {
 	return g
 }
 
+// Operate is an operator's command, with the gateway's program and configuration.
+func (g *Gateway) Operate(arguments ...string) *Command {
+	return g.Rig.Command(g.Path, append(arguments, "--config", g.ConfigFile)...)
+}
+
 // PointAt makes an address the host "gateway".
 func (r *Rig) PointAt(address string) {
 	host, port, _ := net.SplitHostPort(address)
