@@ -176,10 +176,13 @@ func TestAStalledReaderDoesNotFreezeTheRest(t *testing.T) {
 	})
 	command, addresses := forwarding(r, r.Instance.ID(), "0:19")
 	stalled, other := awaitDial(t, "tcp", addresses[0]), awaitDial(t, "tcp", addresses[0])
+	// The jam begins once the sockets' buffers and forward's are full, which on a busy machine takes long.
+	_ = stalled.(*net.TCPConn).SetReadBuffer(4 << 10)
 	_, _ = io.WriteString(stalled, "!")
-	deadline := time.Now().Add(time.Minute)
-	for !strings.Contains(command.Err.String(), "held up the other") && time.Now().Before(deadline) {
+	// If forward never resets the connection, a round trip fails when the rig kills it.
+	for !strings.Contains(command.Err.String(), "held up the other") && !t.Failed() {
 		roundTrip(t, other, "still here")
+		time.Sleep(100 * time.Millisecond)
 	}
 	roundTrip(t, other, "and afterwards")
 	if n, err := io.Copy(io.Discard, stalled); err == nil || r.Sessions()[0].Stats().Down.Bytes > 32<<20 {

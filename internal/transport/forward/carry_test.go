@@ -231,3 +231,36 @@ func converse(client *memnet.Conn, up, down, kind int) error {
 	_, readErr = io.ReadAll(client)
 	return errors.Join(err, readErr)
 }
+
+func TestAStalledReaderIsResetOnlyOnceItHoldsUpAnother(t *testing.T) {
+	serve := func(conn net.Conn) {
+		first := make([]byte, 1)
+		if _, _ = conn.Read(first); first[0] == '!' {
+			_, _ = conn.Write(make([]byte, 2*receiveBuffer))
+		} else {
+			_, _ = conn.Write(first)
+		}
+	}
+	// The second connection comes before the jam, during it, and long after it.
+	for _, delay := range []time.Duration{0, stallLimit, time.Hour} {
+		onFakeTime(t, channel.Options{RTT: 30 * time.Millisecond}, serve, func(t *testing.T, f *testForward) {
+			stalled := f.dial()
+			_, _ = io.WriteString(stalled, "!")
+			time.Sleep(delay)
+			if _, err := io.WriteString(stalled, "?"); err != nil {
+				t.Errorf("alone, the connection was reset within %v: %v", delay, err)
+			}
+			other := f.dial()
+			time.Sleep(time.Minute - min(delay, time.Minute))
+			asked := time.Now()
+			_, _ = io.WriteString(other, "x")
+			if reply, err := io.ReadAll(other); string(reply) != "x" || time.Since(asked) > stallLimit {
+				t.Errorf("after %v, the other connection got %q and %v in %v", delay, reply, err, time.Since(asked))
+			}
+			if _, err := io.Copy(io.Discard, stalled); err == nil {
+				t.Errorf("after %v, the stalled connection saw a clean end", delay)
+			}
+			must(t, other.Close())
+		})
+	}
+}
