@@ -49,9 +49,8 @@ TEST_ENV = $(if $(RACE),,$(RELEASE))
 test-build: tools
 	$(TEST_ENV) go build $(RACE) ./...
 
-# The race detector would otherwise wait a second at the end of each package. Vetting is left to lint.
 test: test-build
-	$(TEST_ENV) GORACE=atexit_sleep_ms=0 scripts/test.sh scripts/test-packages.sh $(RACE) -vet=off -count=1 -timeout 15m
+	scripts/test.sh scripts/test-packages.sh $(RACE)
 
 test-openssh: tools
 	scripts/test-openssh.sh

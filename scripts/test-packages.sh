@@ -1,25 +1,49 @@
 #!/bin/sh
 # Runs every package's tests, and shows their progress where gotestsum could be had.
 #
-#   test-packages.sh [FLAGS OF go test]
+#   test-packages.sh [-race]
 set -eu
 cd "$(dirname "$0")/.."
+race=${1:-}
 
-# run FORMAT ARGUMENTS... is go test.
+# run FORMAT ARGUMENTS... is go test. Vetting is left to lint. The linker is a quarter faster if it collects less
+# garbage, and the race detector would wait a second at the end of each package.
 run() {
 	format=$1
 	shift
+	set -- -vet=off -count=1 -timeout 15m -exec 'env -u GOGC GORACE=atexit_sleep_ms=0' "$@"
 	if [ -e .tools/bin/gotestsum ]; then
-		.tools/bin/gotestsum --format "$format" --hide-summary skipped -- "$@"
+		GOGC=400 .tools/bin/gotestsum --format "$format" --hide-summary skipped -- "$@"
 	else
-		go test "$@"
+		GOGC=400 go test "$@"
 	fi
 }
 
-# test/e2e runs by itself, since it fills every core, and a few of its tests hold the programs to a time limit.
-others=$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '/test/e2e$')
-status=0
+# released is run with the settings of a release, whose compiled packages then serve.
+released() (
+	GOFLAGS="$(go env GOFLAGS) -trimpath"
+	export CGO_ENABLED=0 GOFLAGS
+	run "$@"
+)
+
+# These spend their time in other programs, or in the commands' sequential logic. The slowest come first.
+programs='./test/windows ./cmd/ssm-proxy ./test/dist ./sshkeys ./test/deploy ./test/compat ./test/demo ./test/moto
+	./test/library ./test/docs ./test/bench'
 # shellcheck disable=SC2086 # The packages are separate words.
-run pkgname "$@" -p 4 -parallel 4 $others || status=$?
-run dots-v1 "$@" -parallel 8 ./test/e2e || status=$?
+libraries=$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... |
+	grep -vxF "$(go list $programs ./test/e2e)")
+
+status=0
+# shellcheck disable=SC2086
+if [ -n "$race" ]; then
+	run pkgname -race -p 4 -parallel 4 $libraries || status=$?
+else
+	released pkgname -p 4 -parallel 4 $libraries || status=$?
+fi
+# shellcheck disable=SC2086
+released pkgname -p 4 -parallel 4 $programs || status=$?
+# test/e2e runs by itself, since it fills every core, and a few of its tests hold the programs to a time limit.
+# The race detector watches the programs there, and not the sandbox, whose own tests have it.
+export SSM_PROXY_TEST_RACE="$race"
+released dots-v1 -parallel 8 ./test/e2e || status=$?
 exit "$status"

@@ -12,7 +12,7 @@ func TestAStartThatFallsBackIsReportedAtOnce(t *testing.T) {
 	for _, denied := range []string{"nothing", "ec2:DescribeInstances"} {
 		t.Run(denied+" denied", func(t *testing.T) {
 			instance := sandbox.InstanceSpec{State: sandbox.Stopped, FailsToStart: true}
-			r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{instance}})
+			r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{instance}})
 			r.Deny(denied)
 			r.Proxy("connect", r.Instance.ID(), "--start").Fails("fell back to stopped", "kms:CreateGrant")
 			if n := len(r.Calls(sandbox.StartSession)); n != 2 {
@@ -23,7 +23,7 @@ func TestAStartThatFallsBackIsReportedAtOnce(t *testing.T) {
 }
 
 func TestAVPCWithNoNATNamesTheWayOut(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	// Instance Connect is left at its real name, which the sandbox, as the proxy, refuses.
 	r.Setenv("AWS_ENDPOINT_URL", "")
 	for _, service := range []string{"SSM", "EC2", "STS"} {

@@ -9,7 +9,7 @@ import (
 )
 
 func TestConnectionsOpenDuringTheEarlierCall(t *testing.T) {
-	r := parallel(t, sandbox.Options{RealNames: true, Instances: []sandbox.InstanceSpec{{Name: "web"}}})
+	r := quick(t, sandbox.Options{RealNames: true, Instances: []sandbox.InstanceSpec{{Name: "web"}}})
 	r.Setenv("AWS_CA_BUNDLE", r.CAFile())
 	var want []string
 	for _, service := range []string{"ec2-instance-connect", "ec2", "ssm", "ssmmessages"} {
@@ -32,7 +32,7 @@ func TestConnectionsOpenDuringTheEarlierCall(t *testing.T) {
 }
 
 func TestAnEndpointKeepsConnectionsFromAWSsOwnHosts(t *testing.T) {
-	r := parallel(t, sandbox.Options{TLS: true, Host: awsHost, Instances: []sandbox.InstanceSpec{{Name: "web"}}})
+	r := quick(t, sandbox.Options{TLS: true, Host: awsHost, Instances: []sandbox.InstanceSpec{{Name: "web"}}})
 	f := newFirewall(r)
 	r.SSH(sandbox.DefaultUser+"@web.ssm", "true").OK()
 	rig.Contains(t, f.seen(), awsHost)

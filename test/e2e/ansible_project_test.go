@@ -27,7 +27,7 @@ func newProject(t *testing.T) project {
 			Tags: map[string]string{"Role": name, "ssm-proxy:user": "deploy"},
 		})
 	}
-	r := parallel(t, sandbox.Options{Instances: specs}).UseQuickClient()
+	r := quick(t, sandbox.Options{Instances: specs})
 	r.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", r.Path("static-key")).OK()
 
 	// The static inventory's hosts are aliases for each sshd's own address.

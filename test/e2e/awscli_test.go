@@ -28,14 +28,14 @@ func usePlugin(r *rig.Rig) string {
 func withEitherPlugin(t *testing.T, options sandbox.Options, test func(t *testing.T, r *rig.Rig, plugin string)) {
 	t.Parallel()
 	t.Run("ours", func(t *testing.T) {
-		r := parallel(t, options)
+		r := quick(t, options)
 		test(t, r, usePlugin(r))
 	})
 	t.Run("official", func(t *testing.T) {
 		options := options
 		// It loses its first bytes on a shorter round trip, and ignores AWS_ENDPOINT_URL.
 		options.AllowUnsigned, options.Intercept, options.RTT = true, true, 30*time.Millisecond
-		r := parallel(t, options)
+		r := quick(t, options)
 		r.Setenv("AWS_CA_BUNDLE", r.CAFile())
 		t.Cleanup(func() {
 			for _, session := range r.OpenSessions() {
@@ -142,7 +142,7 @@ func TestTheCLICarriesSSH(t *testing.T) {
 }
 
 func TestTheCLIRunsCommands(t *testing.T) {
-	r := parallel(t, sandbox.Options{KMS: sandbox.KMSWithChallenge})
+	r := quick(t, sandbox.Options{KMS: sandbox.KMSWithChallenge})
 	usePlugin(r)
 	command := startSession(r, "--document-name", sandbox.InteractiveCommandDocument,
 		"--parameters", "command=echo answer-$((6*7))")

@@ -8,7 +8,7 @@ import (
 )
 
 func TestFiveLoginsRenewAConsoleLoginOnceInItsOwnRegion(t *testing.T) {
-	r := parallel(t, sandbox.Options{RealNames: true})
+	r := quick(t, sandbox.Options{RealNames: true})
 	r.Setenv("AWS_CA_BUNDLE", r.CAFile())
 	session := sandbox.ConsoleLogin{User: "ann", Region: "eu-west-1"}
 	if _, err := r.AddConsoleLogin(session); err != nil {

@@ -42,7 +42,7 @@ func expectAnnouncement(t *testing.T, address, want string) {
 }
 
 func TestShellInAContainer(t *testing.T) {
-	r := parallel(t, sandbox.Options{KMS: sandbox.KMSWithChallenge})
+	r := quick(t, sandbox.Options{KMS: sandbox.KMSWithChallenge})
 	task := addServiceTask(r.Instance, "logs", "app")
 	r.Deny("ssm:StartSession")
 	r.Deny("ec2:DescribeInstances")
@@ -72,7 +72,7 @@ func TestShellInAContainer(t *testing.T) {
 }
 
 func TestAnyTaskOfAServiceIsOneThatIsConnected(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: make([]sandbox.InstanceSpec, 2)})
+	r := quick(t, sandbox.Options{Instances: make([]sandbox.InstanceSpec, 2)})
 	tasks := []sandbox.Task{addServiceTask(r.Instances()[0], "app"), addServiceTask(r.Instances()[1], "app")}
 	run := func(name string) *rig.Command { return r.Proxy("shell", name, "--parameter", "command=echo here") }
 	run("ecs:my_shop/api").Fails("2 tasks match", "ecs:my_shop/"+tasks[0].ID+"/app", "--any")
@@ -90,7 +90,7 @@ func TestAnyTaskOfAServiceIsOneThatIsConnected(t *testing.T) {
 }
 
 func TestForwardFollowsAServiceToItsNextTask(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: make([]sandbox.InstanceSpec, 2)})
+	r := quick(t, sandbox.Options{Instances: make([]sandbox.InstanceSpec, 2)})
 	r.Instances()[0].Serve(8080, announcing("old"))
 	r.Instances()[1].Serve(8080, announcing("new"))
 	old := addServiceTask(r.Instances()[0], "app")
@@ -114,7 +114,7 @@ func TestForwardFollowsAServiceToItsNextTask(t *testing.T) {
 }
 
 func TestCommandsThatNeedSSHRefuseAContainer(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	task := addServiceTask(r.Instance, "app")
 	for _, command := range []*rig.Command{
 		r.Proxy("ssh", "root@ecs:my_shop/api", "true"),
@@ -133,7 +133,7 @@ func TestCommandsThatNeedSSHRefuseAContainer(t *testing.T) {
 }
 
 func TestDoctorExaminesAContainer(t *testing.T) {
-	r := parallel(t, sandbox.Options{KMS: sandbox.KMSWithChallenge})
+	r := quick(t, sandbox.Options{KMS: sandbox.KMSWithChallenge})
 	task := addServiceTask(r.Instance, "app")
 	rig.Contains(t, r.Proxy("doctor", "ecs:my_shop/api").OK(), task.Target(), "a shell opens")
 	rig.Contains(t, r.Proxy("doctor", "--for", "forward", "ecs:my_shop/api").OK(), "may forward")
@@ -150,7 +150,7 @@ func TestDoctorExaminesAContainer(t *testing.T) {
 }
 
 func TestForwardToADatabaseByName(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "bastion", Region: "eu-west-1"}}})
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "bastion", Region: "eu-west-1"}}})
 	r.AddDatabase(sandbox.Database{Name: "orders", Port: 1111})
 	orders := r.AddDatabase(sandbox.Database{Name: "orders", Region: "eu-west-1"})
 	users := r.AddDatabase(sandbox.Database{Name: "users", Region: "eu-west-1", Cluster: true, Port: 3306})
@@ -178,7 +178,7 @@ func TestForwardToADatabaseByName(t *testing.T) {
 }
 
 func TestADatabaseIsLookedUpWhereItsBastionIsFound(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Region: "eu-west-1"}}})
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Region: "eu-west-1"}}})
 	r.Setenv("SSM_PROXY_REGIONS", "us-east-1,eu-west-1")
 	r.Setenv("AWS_REGION", "")
 	r.AddDatabase(sandbox.Database{Name: "everywhere"})

@@ -27,7 +27,7 @@ func useProfile(r *rig.Rig, settings string) {
 const mfaProfile = "source_profile = base\nrole_arn = " + sandbox.MFARoleARN + "\nmfa_serial = " + sandbox.MFASerial
 
 func TestTenLoginsAskForOneMFACode(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	useProfile(r, mfaProfile)
 	r.Proxy("connect", r.Login).Input(sandbox.MFACode+"\n").Fails("MFA code", "Run `ssm-proxy doctor --profile work`")
 
@@ -54,7 +54,7 @@ func TestTenLoginsAskForOneMFACode(t *testing.T) {
 func TestAResumeRenewsItsCredentials(t *testing.T) {
 	t.Parallel()
 	t.Run("a role", func(t *testing.T) {
-		r := parallel(t, sandbox.Options{})
+		r := quick(t, sandbox.Options{})
 		useProfile(r, "source_profile = base\nrole_arn = "+sandbox.RoleARN)
 		proxy, stdin := connected(r)
 		r.ExpireCredentials()
@@ -65,7 +65,7 @@ func TestAResumeRenewsItsCredentials(t *testing.T) {
 		}
 	})
 	t.Run("a file that another tool rewrites", func(t *testing.T) {
-		r := parallel(t, sandbox.Options{})
+		r := quick(t, sandbox.Options{})
 		writeKeys := func() {
 			c := r.IssueCredentials(time.Hour)
 			useProfile(r, fmt.Sprintf("aws_access_key_id = %s\naws_secret_access_key = %s\naws_session_token = %s",
@@ -81,7 +81,7 @@ func TestAResumeRenewsItsCredentials(t *testing.T) {
 }
 
 func TestSSO(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	useProfile(r, "sso_session = corp\nsso_account_id = "+sandbox.Account+"\nsso_role_name = Dev\n"+
 		"[sso-session corp]\nsso_region = us-east-1\nsso_start_url = https://sso.sandbox.test/start")
 	tokenFile := fmt.Sprintf("%s/.aws/sso/cache/%x.json", r.Home(), sha1.Sum([]byte("corp")))
@@ -111,7 +111,7 @@ func TestSSO(t *testing.T) {
 }
 
 func TestCredentialProcess(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	c := r.IssueCredentials(time.Hour)
 	useProfile(r, "credential_process = "+r.Script("greedy", fmt.Sprintf(
 		`cat >/dev/null; echo >>runs; `+
@@ -125,7 +125,7 @@ func TestCredentialProcess(t *testing.T) {
 }
 
 func TestCachedCredentialsThatAWSRejectsAreReplaced(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	useProfile(r, "source_profile = base\nrole_arn = "+sandbox.RoleARN)
 	r.SSH(r.Login, "true").OK()
 	r.AwaitNoSessions(time.Minute)

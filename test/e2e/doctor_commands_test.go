@@ -9,7 +9,7 @@ import (
 
 func TestDoctorChecksExec(t *testing.T) {
 	forced := sandbox.InstanceSpec{Name: "forced", SSHDConfig: []string{"ForceCommand true"}}
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{webServer("web"), forced}})
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{webServer("web"), forced}})
 	report := r.Proxy("doctor", "--for", "exec", "web").OK()
 	rig.Contains(t, report, `logged in as "ubuntu"`, "sshd runs commands")
 	rig.Lacks(t, report, "ssh configuration")
@@ -20,7 +20,7 @@ func TestDoctorChecksExec(t *testing.T) {
 }
 
 func TestDoctorChecksShellAndForwardWithNoKey(t *testing.T) {
-	r := parallel(t, sandbox.Options{KMS: sandbox.KMSWithChallenge, Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{KMS: sandbox.KMSWithChallenge, Instances: []sandbox.InstanceSpec{
 		{Name: "web"}, {Name: "old", AgentVersion: "3.0.196.0"},
 	}})
 	r.Deny("ec2-instance-connect:SendSSHPublicKey")

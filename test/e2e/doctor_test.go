@@ -15,7 +15,7 @@ func doctor(r *rig.Rig, arguments ...string) *rig.Command {
 }
 
 func TestDoctorOnAHealthyPath(t *testing.T) {
-	r := parallel(t, sandbox.Options{TLS: true, Host: awsHost})
+	r := quick(t, sandbox.Options{TLS: true, Host: awsHost})
 	newFirewall(r).dropLarge.Store(true)
 	r.Proxy("connect", "i-1").Run()
 	report := doctor(r, r.Login).OK()
@@ -70,7 +70,7 @@ func TestDoctorFindsEachFault(t *testing.T) {
 		}, check: "login", fix: "known-hosts forget"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := parallel(t, test.options)
+			r := quick(t, test.options)
 			if test.spoil != nil {
 				test.spoil(r)
 			}
@@ -103,7 +103,7 @@ func TestDoctorExaminesWhatWasTyped(t *testing.T) {
 }
 
 func TestTheFirstReleasesFileWorksUntilRefreshed(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	released := strings.ReplaceAll(rig.ReadFile(t, "testdata/released_setup"), "/usr/bin/", rig.BinDir(t)+"/")
 	r.Write("config", "Include "+r.Write("ssm-proxy/config", r.Localize(released))+"\n"+r.Isolation())
 	plainSSH(r, r.Login, "true").OK()
@@ -123,7 +123,7 @@ func agentWith(r *rig.Rig, keys string) {
 }
 
 func TestALoginGetsItsTurnBehindTheAgentsKeys(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{SSHDConfig: []string{"MaxAuthTries 2"}}}})
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{SSHDConfig: []string{"MaxAuthTries 2"}}}})
 	keys := "Host *\nAddKeysToAgent yes\nIdentityAgent " + r.Path("agent") + "\n" + sixKeys(r)
 	agentWith(r, "key?")
 	setUp(r, keys)
@@ -133,7 +133,7 @@ func TestALoginGetsItsTurnBehindTheAgentsKeys(t *testing.T) {
 
 // Instance Connect takes no ECDSA key, so none of these can stand in for ours.
 func TestDoctorNamesSixKeysInTheAgent(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	agent, keys := "IdentityAgent "+r.Path("agent")+"\n", ""
 	for n := range 6 {
 		path := r.Path(fmt.Sprint("key", n))

@@ -21,7 +21,7 @@ func TestARefusedPortIsTwoLines(t *testing.T) {
 }
 
 func TestAHintUnderSSHNamesAVariableThatWorks(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web"}, {Name: "web"}}})
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web"}, {Name: "web"}}})
 	const login = "ec2-user@web.ssm"
 	refused := r.SSH(login, "true").Run()
 	rig.Contains(t, refused.Stderr, "pass --any. Plain ssh takes such flags as variables: SSM_PROXY_ANY=true.")
@@ -33,14 +33,14 @@ func TestAHintUnderSSHNamesAVariableThatWorks(t *testing.T) {
 }
 
 func TestASessionClosedByAWSGivesItsReason(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	proxy, _ := connected(r)
 	r.Sessions()[0].Close("Your session timed out\r\n\x1b[2Jdue to inactivity")
 	rig.Lacks(t, proxy.Fails("Your session timed out", "due to inactivity").Stderr, "\x1b")
 }
 
 func TestSecretsReachNeitherStderrNorTheLog(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	credentials := r.IssueCredentials(time.Hour)
 	r.Setenv("AWS_ACCESS_KEY_ID", credentials.AccessKeyID)
 	r.Setenv("AWS_SECRET_ACCESS_KEY", credentials.SecretAccessKey)

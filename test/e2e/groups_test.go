@@ -10,7 +10,7 @@ import (
 )
 
 func TestAGroupInEveryCommand(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{Group: "Web", LifecycleState: "Standby"},
 		{Group: "Web", Disconnected: true},
 		{Group: "Web"},

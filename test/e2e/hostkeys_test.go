@@ -15,7 +15,7 @@ import (
 
 // pinning is a rig whose ssh knows no host key but from the pins.
 func pinning(t *testing.T) (*rig.Rig, func(options ...string) *rig.Command) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web"}, {}}})
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web"}, {}}})
 	r.Write("known_hosts", "")
 	return r, func(options ...string) *rig.Command {
 		return r.SSH(append(options, "-o", "StrictHostKeyChecking=yes", "ec2-user@web.ssm", "true")...)
@@ -106,7 +106,7 @@ func TestAPinNeedsTheRecordOfADial(t *testing.T) {
 
 func TestAHostCertificateStandsForItsKey(t *testing.T) {
 	certificate := filepath.Join(t.TempDir(), "cert.pub")
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{Name: "web", SSHDConfig: []string{"HostCertificate " + certificate}},
 	}})
 	r.Write("known_hosts", "")

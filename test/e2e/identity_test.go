@@ -52,7 +52,7 @@ func TestALoginUnderARoleOutlivesItsCredentials(t *testing.T) {
 		"web identity":    {func(r *rig.Rig) { useWebIdentity(r, "ann@example.com") }, "ann@example.com"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := parallel(t, sandbox.Options{})
+			r := quick(t, sandbox.Options{})
 			test.prepare(r)
 			ssh := r.SSH(r.Login, "cat")
 			stdin := ssh.StartPiped()
@@ -69,7 +69,7 @@ func TestALoginUnderARoleOutlivesItsCredentials(t *testing.T) {
 }
 
 func TestOnlyItsOwnerResumesASession(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	useProfile(r, roleProfile+"\nrole_session_name = ann")
 	proxy, _ := connected(r)
 	useProfile(r, roleProfile+"\nrole_session_name = ann-marie")
@@ -79,7 +79,7 @@ func TestOnlyItsOwnerResumesASession(t *testing.T) {
 }
 
 func TestThePluginResumesAsTheCLIsRoleSession(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	usePlugin(r)
 	useProfile(r, roleProfile)
 	serveEcho(r.Instance)
@@ -105,7 +105,7 @@ func TestTheGatewayResumesInItsUsersName(t *testing.T) {
 		"its own role":  {"", "gateway-pod"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web"}}})
+			r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web"}}})
 			useWebIdentity(r, "gateway-pod")
 			g := r.NewGateway("gateway", teamUsers+"\nrules:\n  - {name: all, users: [dev1], "+test.role+
 				"targets: {tags: {Name: web}}, login: {as: [ec2-user]}}").Serve()

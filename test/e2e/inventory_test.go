@@ -16,7 +16,7 @@ const stagingsAccount = "210987654321"
 
 // twoBastions has a machine called bastion under each of the profiles base and work.
 func twoBastions(t *testing.T) *rig.Rig {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{Name: "bastion", Tags: map[string]string{"Env": "prod", "Team": "a-b"}},
 		{
 			Name: "bastion", Tags: map[string]string{"Env": "staging", "Team": "a.b"},

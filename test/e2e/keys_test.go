@@ -28,7 +28,7 @@ func TestFiftyLoginsAtOnceFromNothing(t *testing.T) {
 }
 
 func TestOverlappingLoginsAcrossKeyRotations(t *testing.T) {
-	r := parallel(t, sandbox.Options{}).UseQuickClient()
+	r := quick(t, sandbox.Options{})
 	const bursts, loops, loginsPerLoop = 10, 2, 10
 	for range bursts {
 		atOnce(loops, func(int) {

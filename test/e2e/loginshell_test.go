@@ -18,7 +18,7 @@ func TestEveryToolLogsInUnderEveryShell(t *testing.T) {
 			local := localUser(t)
 			web := taggedFor("web", "deploy")
 			web.Users = []string{"deploy", local}
-			r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{web}}).UseQuickClient()
+			r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{web}})
 			r.Setenv("SHELL", tools.Need(t, shell))
 			r.Setenv("GIT_SSH_COMMAND", "ssh -F "+r.SSHConfig)
 			const reason = `100% of $HOME; "a" (b) | *`

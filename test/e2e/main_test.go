@@ -20,6 +20,11 @@ func parallel(t *testing.T, options sandbox.Options) *rig.Rig {
 	return rig.New(t, options)
 }
 
+// quick is parallel for a test of settings or messages, which starts the client often and needs no race detector.
+func quick(t *testing.T, options sandbox.Options) *rig.Rig {
+	return parallel(t, options).UseQuickClient()
+}
+
 const echoPort = "7"
 
 func echo(conn net.Conn) { _, _ = io.Copy(conn, conn) }
@@ -42,11 +47,9 @@ func echoes(r *rig.Rig, command *rig.Command, stdin io.Writer, text string) {
 	command.Out.Await(r.T, text)
 }
 
-// logIn is for tests of many logins. Newer OpenSSH prefers a key exchange that costs
-// more CPU than all the rest of a login, and the other tests cover that one.
 func logIn(r *rig.Rig) {
 	r.T.Helper()
-	r.SSH("-o", "KexAlgorithms=curve25519-sha256", r.Login, "true").OK()
+	r.SSH(r.Login, "true").OK()
 }
 
 func atOnce(n int, run func(i int)) {

@@ -14,7 +14,7 @@ import (
 var web01 = sandbox.InstanceSpec{ID: "i-0123456789abcdef0", Name: "web-01"}
 
 func readerWith(t *testing.T, instances ...sandbox.InstanceSpec) *reader {
-	return newReader(parallel(t, sandbox.Options{Instances: instances}).UseQuickClient())
+	return newReader(quick(t, sandbox.Options{Instances: instances}))
 }
 
 // useOnlyProfiles takes away the variables that would win over the page's profiles.

@@ -11,7 +11,7 @@ import (
 )
 
 func TestSSHPassesExitCodesAndKeepsTheStreamsApart(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	got := r.SSH(r.Login, "echo out; echo err >&2; exit 42").Run()
 	if want := (rig.Result{Stdout: "out\n", Stderr: "err\n", Code: 42}); got != want {
 		t.Errorf("got %+v", got)
@@ -23,13 +23,13 @@ func TestSSHPassesExitCodesAndKeepsTheStreamsApart(t *testing.T) {
 }
 
 func TestSSHPassesBinaryInput(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	data := rig.Noise(600 << 10)
 	rig.Same(t, r.SSH(r.Login+".ssm", "cat").Input(data).OK(), data)
 }
 
 func TestSSHHasATerminal(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	var screen rig.Output
 	ssh := r.SSH(r.Login)
 	ssh.Stdout, ssh.Stderr = nil, nil
@@ -43,7 +43,7 @@ func TestSSHHasATerminal(t *testing.T) {
 }
 
 func TestSSHForwardsAPort(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	server := listen(t, echo)
 	r.SSH("-N", "-L", r.Path("local")+":"+server, r.Login).Start()
 	roundTrip(t, awaitDial(t, "unix", r.Path("local")), rig.Noise(100<<10))
@@ -65,7 +65,7 @@ func TestFilesMoveBothWays(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := parallel(t, sandbox.Options{})
+			r := quick(t, sandbox.Options{})
 			data := rig.Noise(1 << 20)
 			copyFile(r, r.Write("sent", data), r.Login+":stored").OK()
 			rig.Same(t, rig.ReadFile(t, r.RemotePath("stored")), data)
@@ -83,7 +83,7 @@ func usePersistence(r *rig.Rig) {
 }
 
 func TestTheExampleReusesNothingAndKeepsNamesFromReuse(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	settings := func(host string) string { return r.Command("ssh", "-F", r.SSHConfig, "-TG", host).OK() }
 	rig.Contains(t, settings(r.Login), "controlmaster false", "controlpersist no")
 	rig.Lacks(t, settings("i-mac")+settings("mi-router"), "proxycommand")
@@ -99,7 +99,7 @@ func TestTheExampleReusesNothingAndKeepsNamesFromReuse(t *testing.T) {
 }
 
 func TestFailuresAreSeenWhenSSHDiscardsStderr(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	usePersistence(r)
 	r.Instance.SetConnected(false)
 
@@ -120,7 +120,7 @@ func TestFailuresAreSeenWhenSSHDiscardsStderr(t *testing.T) {
 }
 
 func TestACredentialHelperIsSeenWhenSSHDiscardsStderr(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	usePersistence(r)
 	useProfile(r, "credential_process = "+r.Script("helper", "echo 'Touch your key' >&2; exit 1"))
 	var screen rig.Output
@@ -129,7 +129,7 @@ func TestACredentialHelperIsSeenWhenSSHDiscardsStderr(t *testing.T) {
 }
 
 func TestCtrlCInOneCommandSparesThePersistentConnection(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	usePersistence(r)
 	first := r.Command("ssh", "-F", r.SSHConfig, r.Login, "echo started; cat")
 	first.StartPiped()
@@ -142,7 +142,7 @@ func TestCtrlCInOneCommandSparesThePersistentConnection(t *testing.T) {
 }
 
 func TestTheSSHCommandNeedsNoConfiguration(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	isolateSSH(r)
 	program := r.Path("it's 100% odd/ssm-proxy")
 	r.Command("install", "-D", rig.BinDir(t)+"/ssm-proxy", program).OK()
@@ -160,7 +160,7 @@ func TestTheSSHCommandNeedsNoConfiguration(t *testing.T) {
 }
 
 func TestTheSSHCommandHasSSHsGrammar(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	isolateSSH(r)
 	rig.Same(t, r.Proxy("ssh", r.Login, "echo", "-o", "ProxyCommand", "--region").OK(), "-o ProxyCommand --region\n")
 

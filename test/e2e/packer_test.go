@@ -20,7 +20,7 @@ func built(r *rig.Rig, name string) string {
 }
 
 func TestPackerBuildsThroughAReboot(t *testing.T) {
-	r := parallel(t, sandbox.Options{}).UseQuickClient()
+	r := quick(t, sandbox.Options{})
 	usePlugin(r)
 	data := rig.Noise(2 << 20)
 	r.Write("sent", data)
@@ -39,7 +39,7 @@ func TestPackerBuildsThroughAReboot(t *testing.T) {
 }
 
 func TestPackerBuildsTheLinuxExampleWithAnsible(t *testing.T) {
-	r := parallel(t, sandbox.Options{}).UseQuickClient()
+	r := quick(t, sandbox.Options{})
 	useAnsible(r, "1s")
 	r.Setenv("ANSIBLE_CONFIG", "")
 	r.Setenv("ANSIBLE_SSH_ARGS", "-F "+r.Write("bare", r.Isolation()))

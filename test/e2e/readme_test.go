@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheReadmesStepsFromAMessyHomeAcrossTheHourlyClose(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	home := useHome(r, "Ann O'Neil")
 	r.Setenv("HOME", home)
 	useProfile(r, "source_profile = base\nrole_arn = "+sandbox.RoleARN+"\n# no session name\nduration_seconds=3600")

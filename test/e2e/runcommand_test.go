@@ -28,7 +28,7 @@ func TestKeyDelivery(t *testing.T) {
 		"run-command, blind": {windows, "run-command", true, sandbox.PowerShellScriptDocument},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{test.instance}})
+			r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{test.instance}})
 			user := r.Instance.Spec().Users[0]
 			if user == sandbox.Administrator {
 				tools.Need(t, "pwsh")
@@ -51,7 +51,7 @@ func TestKeyDelivery(t *testing.T) {
 }
 
 func TestRunCommandIsNeverTheDefault(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{ID: "mi-0123456789abcdef0"}}})
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{ID: "mi-0123456789abcdef0"}}})
 	rig.Contains(t, r.SSH(r.Login, "true").Run().Stderr, "--key-delivery auto", "Permission denied")
 	if len(r.Calls(sandbox.SendCommand)) > 0 {
 		t.Error("a command was sent")
@@ -61,7 +61,7 @@ func TestRunCommandIsNeverTheDefault(t *testing.T) {
 }
 
 func TestSshdRefusesADeliveredKeyOnceItHasExpired(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	// The script's clock runs two minutes behind sshd's.
 	r.Instance.AddCommandPath(filepath.Dir(r.Script("slow/date",
 		`if [ "$1" = +%s ]; then echo $(($(/bin/date +%s) - 120)); else /bin/date "$@"; fi`)))

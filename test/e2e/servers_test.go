@@ -17,7 +17,7 @@ import (
 func TestALockOutIsNamed(t *testing.T) {
 	tools.Need(t, "sshd-recent")
 	// The first failure then earns a lock-out that outlasts the test.
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{RecentSSHD: true, SSHDConfig: []string{"PerSourcePenalties authfail:5m invaliduser:5m"}},
 	}})
 	r.SSH(r.Login, "true").OK()
@@ -31,7 +31,7 @@ func TestALockOutIsNamed(t *testing.T) {
 
 func TestOurOwnLoginsEarnNoPenalty(t *testing.T) {
 	tools.Need(t, "sshd-recent")
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{RecentSSHD: true}}})
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{RecentSSHD: true}}})
 	for range 4 {
 		doctor(r, r.Login).OK()
 	}
@@ -47,7 +47,7 @@ func TestServersWithFewAlgorithms(t *testing.T) {
 		"ChaCha":         {"Ciphers chacha20-poly1305@openssh.com", "KexAlgorithms diffie-hellman-group-exchange-sha256"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{SSHDConfig: settings}}})
+			r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{{SSHDConfig: settings}}})
 			r.Proxy("cp", r.Write("sent", "data"), r.Login+":copy").OK()
 			rig.Same(t, rig.ReadFile(t, r.RemotePath("copy")), "data")
 		})
@@ -55,7 +55,7 @@ func TestServersWithFewAlgorithms(t *testing.T) {
 }
 
 func TestDoctorLogsInToDropbear(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	dropbear := tools.Need(t, "dropbear")
 	if err := os.Symlink(tools.Need(t, "libnss_wrapper.so"), r.Path("nss.so")); err != nil {
 		t.Fatal(err)

@@ -8,7 +8,7 @@ import (
 )
 
 func TestSetupMakesPlainSSHWorkWithABarePATH(t *testing.T) {
-	r := parallel(t, sandbox.Options{
+	r := quick(t, sandbox.Options{
 		Instances: []sandbox.InstanceSpec{{Name: "Web-01"}, {Name: "Web-01", Account: "210987654321", Region: "eu-west-1"}},
 	})
 	useProfile(r, "source_profile = base\nrole_arn = arn:aws:iam::210987654321:role/admin")

@@ -27,7 +27,7 @@ const (
 // ssoRig has the profiles work, legacy and admin, and curl for a browser. That runs in the
 // background, since the AWS CLI serves no redirect until the browser's command has ended.
 func ssoRig(t *testing.T) *rig.Rig {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	useProfile(r, "sso_session = corp\n"+ssoRole+ssoSession+
 		"[profile legacy]\n"+ssoPortal+ssoRole+
 		"[profile admin]\nsource_profile = work\nrole_arn = arn:aws:iam::"+sandbox.Account+":role/Admin\n")

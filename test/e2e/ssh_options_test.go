@@ -175,7 +175,7 @@ func TestALoginWorksUnderARemoteCommand(t *testing.T) {
 }
 
 func TestEveryOptionOfSSHsIsTried(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	known := strings.Fields(bearOnNoLogin)
 	tried := strings.Join(obstacles, "\n")
 	for _, options := range harmlessOptions {

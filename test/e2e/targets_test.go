@@ -18,7 +18,7 @@ func reached(r *rig.Rig, host string) string {
 }
 
 func TestSSHByName(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{Name: "Web-01", Tags: map[string]string{"Role": "Primary"}, PrivateIP: "10.1.2.3"},
 		{Name: "Web-01", Region: "eu-west-1"},
 	}})
@@ -45,7 +45,7 @@ func TestSSHByName(t *testing.T) {
 }
 
 func TestAnIDNeedsNoLookup(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	reached(r, r.Instance.ID())
 	if len(r.Calls(sandbox.DescribeInstances, sandbox.DescribeInstanceInformation)) > 0 {
 		t.Errorf("calls: %+v", r.Calls())
@@ -61,7 +61,7 @@ func isolateSSH(r *rig.Rig) {
 }
 
 func TestTheSSHCommandTakesAnyNameOrOffersAList(t *testing.T) {
-	r := parallel(t, sandbox.Options{
+	r := quick(t, sandbox.Options{
 		Instances: []sandbox.InstanceSpec{{Name: "api one"}, {Name: "it's $(two)"}, {Name: "api three"}},
 	})
 	isolateSSH(r)

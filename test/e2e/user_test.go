@@ -58,7 +58,7 @@ func TestPlainSSHLogsInAsTheMachinesUser(t *testing.T) {
 	node.ID = "mi-0123456789abcdef0"
 	abroad := taggedFor("web", "release")
 	abroad.Region = "eu-west-1"
-	r := parallel(t, sandbox.Options{EmptyPages: sandbox.NeverEmpty, Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{EmptyPages: sandbox.NeverEmpty, Instances: []sandbox.InstanceSpec{
 		taggedFor("web", "deploy"), {Name: "Ubu", System: sandbox.Ubuntu}, abroad, node,
 		{Name: "win", Platform: sandbox.Windows},
 		{Name: "off", System: sandbox.Debian, State: sandbox.Stopped, Unmanaged: true},
@@ -98,7 +98,7 @@ func TestPlainSSHLogsInAsTheMachinesUser(t *testing.T) {
 }
 
 func TestAStatedUserWinsAndCostsNoLookup(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{taggedFor("web", "deploy")}})
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{taggedFor("web", "deploy")}})
 	id := r.Instance.ID()
 	for _, name := range []string{sandbox.DefaultUser, localUser(t)} {
 		setUpWith(r, "")
@@ -132,7 +132,7 @@ func TestAStatedUserWinsAndCostsNoLookup(t *testing.T) {
 }
 
 func TestOtherHostsRunNothingOfOurs(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	program := r.Path(`my "100%" #1\ it's/ssm-proxy`)
 	r.Command("install", "-D", rig.BinDir(t)+"/ssm-proxy", program).OK()
 	r.Write("config", "")
@@ -157,7 +157,7 @@ func TestLoginsAtOnceEachGetTheirOwnUser(t *testing.T) {
 		spec.Region = region
 		fleet = append(fleet, spec)
 	}
-	r := parallel(t, sandbox.Options{Instances: fleet})
+	r := quick(t, sandbox.Options{Instances: fleet})
 	setUpWith(r, "")
 	atOnce(9, func(i int) {
 		region := regions[i%len(regions)]
@@ -166,7 +166,7 @@ func TestLoginsAtOnceEachGetTheirOwnUser(t *testing.T) {
 }
 
 func TestAnyMachineIsEnteredAsItsOwnUser(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		taggedFor("web", "deploy"), taggedFor("web", "other"), taggedFor("web", "deploy"),
 	}})
 	setUpWith(r, "")
@@ -176,7 +176,7 @@ func TestAnyMachineIsEnteredAsItsOwnUser(t *testing.T) {
 }
 
 func TestNoLoginAsAnotherUserIsSilent(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		taggedFor("web", "deploy"),
 		{Name: "bad", Tags: map[string]string{"ssm-proxy:user": "x\n  ProxyCommand $(false)"}},
 		{Name: "odd", System: sandbox.System{Platform: sandbox.Linux, Name: "Gentoo", Details: "Linux/UNIX"}},
@@ -213,7 +213,7 @@ func TestNoLoginAsAnotherUserIsSilent(t *testing.T) {
 }
 
 func TestTheLookupAndTheLoginShareOneCredentialPrompt(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	setUpWith(r, "")
 	useProfile(r, "credential_process = "+r.Script("vault", fmt.Sprintf(`echo asked >>%s
 echo '{"Version":1,"AccessKeyId":"%s","SecretAccessKey":"%s","Expiration":"2999-01-01T00:00:00Z"}'`,
@@ -223,7 +223,7 @@ echo '{"Version":1,"AccessKeyId":"%s","SecretAccessKey":"%s","Expiration":"2999-
 }
 
 func TestCommandsTakeTheMachinesUserAndSuggestIt(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{Name: "web", System: sandbox.Debian}, {Name: "spare", System: sandbox.Debian},
 	}})
 	bare := r.Write("bare", r.Isolation())
@@ -242,7 +242,7 @@ func TestATagChoosesTheKeysWayForAutoAlone(t *testing.T) {
 	for _, way := range []string{"run-command", "none", "by-post"} {
 		fleet = append(fleet, sandbox.InstanceSpec{Name: way, Tags: map[string]string{"ssm-proxy:key-delivery": way}})
 	}
-	r := parallel(t, sandbox.Options{Instances: fleet})
+	r := quick(t, sandbox.Options{Instances: fleet})
 	sent := r.Write("sent", "data")
 	ways := func() string {
 		return fmt.Sprint(len(r.Calls(sandbox.SendSSHPublicKey)), len(r.Calls(sandbox.SendCommand)))

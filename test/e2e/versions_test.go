@@ -68,7 +68,7 @@ func TestTheChosenOpenSSHIsOnTheWire(t *testing.T) {
 		"ssm-proxy": func(r *rig.Rig) *rig.Command { return r.Proxy("ssh", "-F", r.SSHConfig, r.Login, "true") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := parallel(t, sandbox.Options{})
+			r := quick(t, sandbox.Options{})
 			r.Write("config", "Port 2222\nHostKeyAlias "+r.Instance.ID()+"\n"+rig.ReadFile(t, r.SSHConfig))
 			heard := overhear(t, r.Instance, 2222)
 			command(r).OK()
@@ -93,7 +93,7 @@ func TestSSHWarnsOfAnOldServerButNotOfTheGateway(t *testing.T) {
 }
 
 func TestDoctorQuotesTheCauseAndNotTheWarningOfAnOldServer(t *testing.T) {
-	r := parallel(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
+	r := quick(t, sandbox.Options{Instances: []sandbox.InstanceSpec{
 		{SSHDConfig: []string{"KexAlgorithms curve25519-sha256"}},
 	}})
 	// The fault is hidden from `ssh -G`, so that doctor tries the login.
@@ -104,7 +104,7 @@ func TestDoctorQuotesTheCauseAndNotTheWarningOfAnOldServer(t *testing.T) {
 }
 
 func TestSetupInAFolderWhoseNameSSHWouldExpand(t *testing.T) {
-	r := parallel(t, sandbox.Options{})
+	r := quick(t, sandbox.Options{})
 	config := r.Write("100%d ${HOME}/config", r.Isolation())
 	r.Proxy("setup", "--ssh-config", config).OK()
 	for _, ssh := range []string{"ssh", "ssh-recent"} {

@@ -8,28 +8,23 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
+	"github.com/gofrs/flock"
 	"go.uber.org/goleak"
 
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/process"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
-var binDir string
-
 // Main is the TestMain of packages that use a rig. It also checks for leaked
 // goroutines, and lets no process outlive the tests.
 func Main(m *testing.M) {
 	process.Supervise()
-	var err error
-	if binDir, err = os.MkdirTemp("", "rig-bin"); err != nil {
-		panic(err)
-	}
 	before := realSSHFiles()
 	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
-		_ = os.RemoveAll(binDir)
 		if realSSHFiles() != before {
 			fmt.Fprintln(os.Stderr, "the real ssh configuration changed during the tests; does one run setup on it?")
 			code = 1
@@ -52,53 +47,68 @@ func realSSHFiles() (content string) {
 	return content
 }
 
-// build makes the programs as they are released, or with the race detector if the
-// tests have it.
-var build = sync.OnceValue(func() error { return buildInto(binDir, hasRaceDetector(), "./cmd/...") })
+var (
+	buildReleased = sync.OnceValues(func() (string, error) {
+		return build("released", "CGO_ENABLED=0", "-trimpath", "-ldflags=-s -w")
+	})
+	buildRaced = sync.OnceValues(func() (string, error) { return build("raced", "CGO_ENABLED=1", "-race", "-ldflags=-w") })
+)
 
-var buildQuickClient = sync.OnceValue(func() error { return buildInto(quickDir(), false, "./cmd/ssm-proxy") })
-
-func quickDir() string { return filepath.Join(binDir, "quick") }
-
-func hasRaceDetector() bool {
-	info, _ := debug.ReadBuildInfo()
-	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+// build makes the programs in a folder that all packages share, so that only the first has to link them.
+func build(name, setting string, flags ...string) (dir string, _ error) {
+	dir = RepoPath("bin/test/" + name)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock := flock.New(dir + ".lock")
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Close() }()
+	command := exec.Command("go", slices.Concat([]string{"build", "-o", dir + "/"}, flags, []string{"./cmd/..."})...)
+	// GOFLAGS may hold the settings of the other build.
+	command.Dir, command.Env = RepoPath("."), append(os.Environ(), setting, "GOFLAGS="+withoutTrimpath())
+	if output, err := command.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, output)
+	}
+	return dir, nil
 }
 
-func buildInto(dir string, race bool, packages string) error {
-	command := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", dir+"/", packages)
-	command.Dir, command.Env = RepoPath("."), append(os.Environ(), "CGO_ENABLED=0")
-	if race {
-		command.Args, command.Env = []string{"go", "build", "-race", "-ldflags=-w", "-o", dir + "/", packages}, nil
-	}
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, output)
-	}
-	return nil
+func withoutTrimpath() string { return strings.ReplaceAll(os.Getenv("GOFLAGS"), "-trimpath", "") }
+
+// racesPrograms reports whether the programs get the race detector: if the tests have it, or if asked.
+func racesPrograms() bool {
+	info, _ := debug.ReadBuildInfo()
+	return os.Getenv("SSM_PROXY_TEST_RACE") != "" ||
+		slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // UseQuickClient takes ssm-proxy as it is released, which starts five times as fast as under the race detector.
-// It is for tests that start the client very often, for the sake of ssh's configuration or of another tool, and
-// whose paths through the client other tests race.
+// It is for tests of settings, messages or another tool, whose paths through the client other tests race.
 func (r *Rig) UseQuickClient() *Rig {
 	r.T.Helper()
-	if hasRaceDetector() && r.clientDir != quickDir() {
-		if err := buildQuickClient(); err != nil {
-			r.T.Fatal(err)
-		}
-		r.clientDir = quickDir()
-		r.Setenv("PATH", r.clientDir+":"+r.Getenv("PATH"))
+	if dir := mustBuild(r.T, buildReleased); r.clientDir != dir {
+		r.clientDir = dir
+		r.Setenv("PATH", dir+":"+r.Getenv("PATH"))
 	}
 	return r
 }
 
 // BinDir returns the folder of the programs under test.
 func BinDir(t testing.TB) string {
+	if racesPrograms() {
+		return mustBuild(t, buildRaced)
+	}
+	return mustBuild(t, buildReleased)
+}
+
+func mustBuild(t testing.TB, build func() (string, error)) string {
 	tools.Need(t, "go")
-	if err := build(); err != nil {
+	dir, err := build()
+	if err != nil {
 		t.Fatal(err)
 	}
-	return binDir
+	return dir
 }
 
 // RepoPath returns the absolute path of a file in the repository.

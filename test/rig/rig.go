@@ -78,7 +78,16 @@ Host *
     IdentityAgent none
     UpdateHostKeys no
     BatchMode yes
-`)
+` + r.quickKex())
+}
+
+// quickKex spares each login a key exchange that costs more CPU than all the rest of it. The runs with
+// chosen releases of OpenSSH, and the benchmarks, keep ssh's own.
+func (r *Rig) quickKex() string {
+	if _, isBenchmark := r.T.(*testing.B); isBenchmark || os.Getenv("SSM_PROXY_TEST_SSH") != "" {
+		return ""
+	}
+	return "    KexAlgorithms ^curve25519-sha256\n"
 }
 
 // checkClean holds every test to the rule that no session outlives its client.

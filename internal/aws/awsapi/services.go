@@ -5,7 +5,6 @@ import (
 	"net/url"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2instanceconnect"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 )
@@ -25,17 +24,6 @@ func SSMEndpoint(ctx context.Context, config aws.Config) ServiceEndpoint {
 	fips := options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled
 	dualStack := options.EndpointOptions.UseDualStackEndpoint == aws.DualStackEndpointStateEnabled
 	resolved, err := options.EndpointResolverV2.ResolveEndpoint(ctx, ssm.EndpointParameters{
-		Region: &options.Region, Endpoint: options.BaseEndpoint, UseFIPS: &fips, UseDualStack: &dualStack,
-	})
-	return ServiceEndpoint{resolved.URI, err, options.BaseEndpoint == nil && !fips && !dualStack, dualStack}
-}
-
-// EC2Endpoint resolves the endpoint of EC2.
-func EC2Endpoint(ctx context.Context, config aws.Config) ServiceEndpoint {
-	options := ec2.NewFromConfig(config).Options()
-	fips := options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled
-	dualStack := options.EndpointOptions.UseDualStackEndpoint == aws.DualStackEndpointStateEnabled
-	resolved, err := options.EndpointResolverV2.ResolveEndpoint(ctx, ec2.EndpointParameters{
 		Region: &options.Region, Endpoint: options.BaseEndpoint, UseFIPS: &fips, UseDualStack: &dualStack,
 	})
 	return ServiceEndpoint{resolved.URI, err, options.BaseEndpoint == nil && !fips && !dualStack, dualStack}

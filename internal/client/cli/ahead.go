@@ -12,6 +12,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/netdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 )
@@ -47,7 +48,7 @@ func endpointsAhead(ctx context.Context, o settings.Options, config aws.Config, 
 	var endpoints []url.URL
 	usesSessions := o.Transport != transport.Endpoint
 	if !target.IsID(name) || delivery == keys.Auto && !isNode || !usesSessions {
-		endpoints = append(endpoints, awsapi.EC2Endpoint(ctx, config).URL)
+		endpoints = append(endpoints, resolve.EC2Endpoint(ctx, config).URL)
 	}
 	if usesSessions {
 		sessions := awsapi.SSMEndpoint(ctx, config)

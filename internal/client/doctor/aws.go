@@ -21,6 +21,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -105,7 +106,7 @@ func (d *examination) checkMessagesEndpoint(ctx context.Context) (string, error)
 }
 
 func (d *examination) checkEC2Endpoint(ctx context.Context) (string, error) {
-	endpoint := awsapi.EC2Endpoint(ctx, d.aws)
+	endpoint := resolve.EC2Endpoint(ctx, d.aws)
 	return d.reach(ctx, endpoint.URL, endpoint.Err)
 }
 
