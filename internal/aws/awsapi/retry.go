@@ -75,6 +75,9 @@ func overrideRetryable(err error) aws.Ternary {
 	case explained, untrusted(err), isNetErr && netErr.Timeout():
 		// These are not transient, and a timeout has already cost enough time.
 		return aws.FalseTernary
+	case ErrorCode(err) == "ExpiredToken", ErrorCode(err) == "InvalidToken":
+		// The SDK would send the same credentials again, since it can renew only those in its own cache.
+		return aws.FalseTernary
 	case ErrorCode(err) == "EC2InstanceUnavailableException", ErrorCode(err) == "InternalServerError":
 		return aws.TrueTernary
 	}
