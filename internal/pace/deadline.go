@@ -1,11 +1,14 @@
 package pace
 
-import "time"
+import (
+	"sync"
+	"time"
+)
 
 // farthestDeadline keeps a deadline within the range of the monotonic clock.
 const farthestDeadline = 100 * 365 * 24 * time.Hour
 
-// A Deadline wakes the waiters of a [sync.Cond] when it passes. The Cond's lock guards it. Its zero value never passes.
+// A Deadline wakes the waiters of a [Cond] when it passes. The Cond's lock guards it. Its zero value never passes.
 type Deadline struct {
 	at    time.Time
 	timer *time.Timer
@@ -32,3 +35,23 @@ func (d *Deadline) Clear() {
 
 // Passed reports whether there is a deadline, and it has passed.
 func (d *Deadline) Passed() bool { return !d.at.IsZero() && !time.Now().Before(d.at) }
+
+// A Cond is a [sync.Cond] whose waiters can have deadlines.
+type Cond struct{ sync.Cond }
+
+// Wake takes the lock and broadcasts. It is what a [Deadline] calls.
+func (c *Cond) Wake() {
+	c.L.Lock()
+	defer c.L.Unlock()
+	c.Broadcast()
+}
+
+// SetDeadline takes the lock and sets the deadlines. Its error, always nil, is the one that [net.Conn] asks for.
+func (c *Cond) SetDeadline(at time.Time, deadlines ...*Deadline) error {
+	c.L.Lock()
+	defer c.L.Unlock()
+	for _, deadline := range deadlines {
+		deadline.Set(at, c.Wake)
+	}
+	return nil
+}

@@ -79,7 +79,7 @@ func (c *Conn) lingerLocked() {
 			if !c.out.holdFrom.IsZero() {
 				wait += earlyDataHoldSSH
 			}
-			giveUp.Set(time.Now().Add(wait), c.broadcast)
+			giveUp.Set(time.Now().Add(wait), c.changed.Wake)
 		}
 		if giveUp.Passed() {
 			return
@@ -99,7 +99,7 @@ func (c *Conn) sendTerminateFlagLocked() bool {
 	}
 	// What is left to send may also be the refusal of a handshake.
 	var giveUp pace.Deadline
-	giveUp.Set(time.Now().Add(terminateFlagTimeout), c.broadcast)
+	giveUp.Set(time.Now().Add(terminateFlagTimeout), c.changed.Wake)
 	defer giveUp.Clear()
 	for !c.out.idle() && c.err == nil && !giveUp.Passed() {
 		c.changed.Wait()

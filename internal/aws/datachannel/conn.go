@@ -36,7 +36,7 @@ type Conn struct {
 	writeMu sync.Mutex // keeps each Write's bytes together
 
 	mu      sync.Mutex
-	changed sync.Cond // on mu; broadcast on any change that someone may wait for
+	changed pace.Cond // on mu; broadcast on any change that someone may wait for
 	// mu guards all that follows.
 	in            inbox
 	unread        []byte // the rest of the frame last taken from in
@@ -249,12 +249,6 @@ func (c *Conn) wakeWriter() {
 	}
 }
 
-func (c *Conn) broadcast() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.changed.Broadcast()
-}
-
 // LocalAddr returns a placeholder: a stream outlives its sockets.
 func (c *Conn) LocalAddr() net.Addr { return addr("client") }
 
@@ -268,18 +262,11 @@ func (a addr) String() string { return string(a) + ":0" }
 
 // SetDeadline sets both deadlines.
 func (c *Conn) SetDeadline(t time.Time) error {
-	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
+	return c.changed.SetDeadline(t, &c.readDeadline, &c.writeDeadline)
 }
 
 // SetReadDeadline sets the deadline for Read. The stream survives its passing.
-func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(&c.readDeadline, t) }
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.changed.SetDeadline(t, &c.readDeadline) }
 
 // SetWriteDeadline sets the deadline for Write, Sync and the flush in Close.
-func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(&c.writeDeadline, t) }
-
-func (c *Conn) setDeadline(d *pace.Deadline, t time.Time) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	d.Set(t, c.broadcast)
-	return nil
-}
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.changed.SetDeadline(t, &c.writeDeadline) }

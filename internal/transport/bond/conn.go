@@ -1,7 +1,6 @@
 package bond
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,7 +24,7 @@ type Conn struct {
 	tickWanted chan struct{} // wakes the goroutine that ticks
 
 	mu           sync.Mutex // guards the rest, and is the lock of the links' conditions too
-	changed      sync.Cond
+	changed      pace.Cond
 	machine      *machine
 	links        map[*lane]*link
 	pool         *pool         // nil at the daemon
@@ -189,12 +188,12 @@ func (c *Conn) lingerLocked() {
 	out := &c.machine.out
 	var giveUp pace.Deadline
 	defer giveUp.Clear()
-	giveUp.Set(time.Now().Add(closeLinger), c.broadcast)
+	giveUp.Set(time.Now().Add(closeLinger), c.changed.Wake)
 	for !out.isDelivered() && c.writeErrLocked() == nil && !giveUp.Passed() {
 		before := out.delivered
 		c.changed.Wait()
 		if out.delivered != before {
-			giveUp.Set(time.Now().Add(closeLinger), c.broadcast)
+			giveUp.Set(time.Now().Add(closeLinger), c.changed.Wake)
 		}
 	}
 }
@@ -211,26 +210,15 @@ func (c *Conn) abort(cause error) {
 	c.workers.Wait()
 }
 
-func (c *Conn) broadcast() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.changed.Broadcast()
-}
-
 // SetDeadline sets both deadlines.
 func (c *Conn) SetDeadline(at time.Time) error {
-	return cmp.Or(c.SetReadDeadline(at), c.SetWriteDeadline(at))
+	return c.changed.SetDeadline(at, &c.readDeadline, &c.writeDeadline)
 }
 
 // SetReadDeadline is as in [net.Conn].
-func (c *Conn) SetReadDeadline(at time.Time) error { return c.setDeadline(&c.readDeadline, at) }
+func (c *Conn) SetReadDeadline(at time.Time) error { return c.changed.SetDeadline(at, &c.readDeadline) }
 
 // SetWriteDeadline is as in [net.Conn], and bounds Sync and Close too.
-func (c *Conn) SetWriteDeadline(at time.Time) error { return c.setDeadline(&c.writeDeadline, at) }
-
-func (c *Conn) setDeadline(d *pace.Deadline, at time.Time) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	d.Set(at, c.broadcast)
-	return nil
+func (c *Conn) SetWriteDeadline(at time.Time) error {
+	return c.changed.SetDeadline(at, &c.writeDeadline)
 }
