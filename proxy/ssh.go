@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
@@ -65,7 +64,7 @@ func (d *Dialer) DialSSH(ctx context.Context, instance string, options SSHOption
 }
 
 func (d *Dialer) access(options SSHOptions) *login.Access {
-	config := func(context.Context, target.Scope) (aws.Config, error) { return awsapi.WithRetryer(d.Config), nil }
+	config := awsapi.Fixed(awsapi.WithRetryer(d.Config)).Config
 	way := keys.ByInstanceConnect
 	if options.RunCommand {
 		way = keys.ByRunCommand

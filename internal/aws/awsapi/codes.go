@@ -44,6 +44,19 @@ func IsThrottled(err error) bool {
 	return ok
 }
 
+// RefusalCode returns the error code if a sign-in service has rejected a request permanently, and "" for a
+// transient failure.
+func RefusalCode(err error) string {
+	refusal, ok := errors.AsType[smithy.APIError](err)
+	if !ok || refusal.ErrorFault() != smithy.FaultClient || IsThrottled(err) {
+		return ""
+	}
+	if code := refusal.ErrorCode(); code != "SlowDownException" && code != "TooManyRequestsError" {
+		return code
+	}
+	return ""
+}
+
 // IsStale reports whether AWS refused credentials that have expired or been revoked.
 func IsStale(err error) bool {
 	switch ErrorCode(err) {

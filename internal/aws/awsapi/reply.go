@@ -98,10 +98,11 @@ func hasJSON(body []byte) bool {
 	return json.Unmarshal(body, &members) == nil && len(members) > 0
 }
 
-// notAWS is the error for a reply that AWS would not give.
+// HintNotAWS is the hint for a reply that AWS would not give.
+const HintNotAWS = "Check AWS_ENDPOINT_URL and any proxy: this does not look like AWS."
+
 func notAWS(problem string) error {
-	const fix = "Check AWS_ENDPOINT_URL and any proxy: this does not look like AWS."
-	return &hint.Error{Problem: problem, Hint: fix, Err: errNotAWS}
+	return &hint.Error{Problem: problem, Hint: HintNotAWS, Err: errNotAWS}
 }
 
 // errNotAWS gives the error a cause. A hint.Error without one means that a name was rejected before any call.

@@ -10,6 +10,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
+// MaxTokenSize limits whatever holds one token or one set of keys, which take a few KiB.
+const MaxTokenSize = 1 << 20
+
 // A Source gives the SDK's configuration for a scope, without using the network.
 type Source interface {
 	Config(ctx context.Context, scope target.Scope) (aws.Config, error)
@@ -20,3 +23,11 @@ type Fixed aws.Config
 
 // Config returns the configuration.
 func (f Fixed) Config(context.Context, target.Scope) (aws.Config, error) { return aws.Config(f), nil }
+
+// Optional returns text as the SDK takes a parameter that may be left out: nil if it is empty.
+func Optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/netdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -51,7 +52,7 @@ func ec2ToolsKeys() (source, error) {
 	if path == "" {
 		return source{}, errNoSource
 	}
-	content, err := bounded.ReadFile(path, maxTokenSize)
+	content, err := bounded.ReadFile(path, awsapi.MaxTokenSize)
 	if err != nil {
 		return source{}, fmt.Errorf("AWS_CREDENTIAL_FILE: %w", err)
 	}
@@ -102,7 +103,7 @@ func (r *resolver) containerRole() (source, error) {
 		o.AuthorizationToken = os.Getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN")
 		if path := os.Getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"); path != "" {
 			o.AuthorizationTokenProvider = endpointcreds.TokenProviderFunc(func() (string, error) {
-				token, err := bounded.ReadFile(path, maxTokenSize)
+				token, err := bounded.ReadFile(path, awsapi.MaxTokenSize)
 				return strings.TrimSpace(string(token)), err
 			})
 		}

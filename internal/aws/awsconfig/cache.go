@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -134,7 +135,7 @@ func (c *credentials) fromCLICache(from source) (aws.Credentials, bool) {
 			AssumedRoleUser struct{ ARN string }
 			Credentials     struct{ AccessKeyID, SecretAccessKey, SessionToken, Expiration string }
 		}
-		content, _ := bounded.ReadFile(filepath.Join(folder, entry.Name()), maxTokenSize)
+		content, _ := bounded.ReadFile(filepath.Join(folder, entry.Name()), awsapi.MaxTokenSize)
 		if json.Unmarshal(content, &stored) != nil || stored.AssumedRoleUser.ARN != role.String() {
 			continue
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
@@ -34,7 +34,7 @@ type credentials struct {
 
 	fetches singleflight.Group
 	// The fetch in progress owns these.
-	located  *source // unused so far, so it spares one reading of the files
+	located  *source // unused so far, so it saves one reading of the files
 	naming   naming
 	fetchCtx context.Context
 
@@ -176,13 +176,12 @@ func wrongMFACode(err error) bool {
 	return ok && strings.Contains(refusal.ErrorMessage(), "MultiFactorAuthentication")
 }
 
-var plainWord = regexp.MustCompile(`^[\w+=,.@:/-]+$`)
-
+// quoteForShell makes a name one word of a command that a hint tells the user to run.
 func quoteForShell(text string) string {
-	if plainWord.MatchString(text) {
+	if safetext.IsPlainWord(text) && text[0] != '~' {
 		return text
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return safetext.QuoteShell(text)
 }
 
 func (c *credentials) loginNeeded(problem, fix string) error {
@@ -205,7 +204,7 @@ func (c *credentials) signInNeeded(login, problem, fix string) error {
 	return signInError{c.loginNeeded(problem, fix), login}
 }
 
-// SameSignIn reports whether one sign-in would mend both failures.
+// SameSignIn reports whether one sign-in would fix both failures.
 func SameSignIn(a, b error) bool {
 	first, ok := errors.AsType[signInError](a)
 	second, _ := errors.AsType[signInError](b)

@@ -175,8 +175,8 @@ func homeOf(name string) string {
 		}
 		find = user.Current
 	}
-	if account, err := find(); err == nil {
-		return account.HomeDir
+	if found, err := find(); err == nil {
+		return found.HomeDir
 	}
 	return ""
 }

@@ -13,12 +13,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
-const (
-	// maxFileSize is room for tens of thousands of generated profiles.
-	maxFileSize = 16 << 20
-	// maxTokenSize is for whatever holds one token or one set of keys, which take a few KiB.
-	maxTokenSize = 1 << 20
-)
+// maxFileSize is room for tens of thousands of generated profiles.
+const maxFileSize = 16 << 20
 
 // settings are the keys of one section, with their values as written.
 type settings map[string]string

@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -42,7 +43,7 @@ func (h helper) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	var tooLarge error
 	var reading sync.WaitGroup
 	reading.Go(func() {
-		if output, tooLarge = bounded.ReadAll(printed, "the output", maxTokenSize); tooLarge != nil {
+		if output, tooLarge = bounded.ReadAll(printed, "the output", awsapi.MaxTokenSize); tooLarge != nil {
 			stop() // A helper may carry on when its output is closed.
 		}
 		_ = printed.Close()
@@ -75,7 +76,7 @@ func (h helper) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	outcome := "printed something other than credentials"
 	switch {
 	case tooLarge != nil:
-		outcome = fmt.Sprintf("printed more than %d MiB", maxTokenSize>>20)
+		outcome = fmt.Sprintf("printed more than %d MiB", awsapi.MaxTokenSize>>20)
 	case ctx.Err() != nil:
 		outcome = fmt.Sprintf("did not finish in %v", fetchTimeout)
 	case cmd == nil || cmd.ProcessState == nil:

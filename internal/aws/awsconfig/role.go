@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
@@ -53,8 +54,8 @@ func (r *resolver) assumedRole(p profile, path []string) (source, error) {
 		return stscreds.NewAssumeRoleProvider(client, role, func(o *stscreds.AssumeRoleOptions) {
 			o.RoleSessionName = name
 			o.Duration = cmp.Or(time.Duration(seconds)*time.Second, roleDuration)
-			o.ExternalID = optional(externalID)
-			o.SerialNumber = optional(serial)
+			o.ExternalID = awsapi.Optional(externalID)
+			o.SerialNumber = awsapi.Optional(serial)
 			o.TokenProvider = func() (string, error) { return r.owner.askMFA(serial) }
 		}).Retrieve(ctx)
 	}
@@ -162,7 +163,7 @@ func (r *resolver) webIdentity(p profile, withEnvironment bool) (source, error) 
 type identityTokenFile string
 
 func (f identityTokenFile) GetIdentityToken() ([]byte, error) {
-	return bounded.ReadFile(string(f), maxTokenSize)
+	return bounded.ReadFile(string(f), awsapi.MaxTokenSize)
 }
 
 // assumeRole returns a configuration like base, which came from [Load], that acts
@@ -171,15 +172,8 @@ func assumeRole(base aws.Config, role, externalID, sessionName string) aws.Confi
 	provider := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(base), role, func(o *stscreds.AssumeRoleOptions) {
 		o.RoleSessionName = fitSessionName(sessionName)
 		o.Duration = roleDuration
-		o.ExternalID = optional(externalID)
+		o.ExternalID = awsapi.Optional(externalID)
 	})
 	assumed := &credentials{locate: func() (source, error) { return source{provider: provider}, nil }}
 	return assumed.install(base)
-}
-
-func optional(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
 }

@@ -64,8 +64,8 @@ func subjectOf(file identityTokenFile) string {
 
 func localPerson() string {
 	name := "ssm-proxy"
-	if account, err := user.Current(); err == nil {
-		name = account.Username[strings.LastIndex(account.Username, `\`)+1:]
+	if current, err := user.Current(); err == nil {
+		name = current.Username[strings.LastIndex(current.Username, `\`)+1:]
 	}
 	host, _ := os.Hostname()
 	host, _, _ = strings.Cut(host, ".")

@@ -25,7 +25,7 @@ func configure(f *files, p profile, options Options) (aws.Config, error) {
 	}
 	return aws.Config{
 		Region:           cmp.Or(options.Region, variablesRegion(), p.word("region")),
-		BaseEndpoint:     optional(shared.BaseEndpoint),
+		BaseEndpoint:     awsapi.Optional(shared.BaseEndpoint),
 		AppID:            p.text("sdk_ua_app_id"),
 		RetryMaxAttempts: p.count("max_attempts"),
 		Retryer:          awsapi.NewRetryer,

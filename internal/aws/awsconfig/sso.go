@@ -12,6 +12,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -32,7 +33,7 @@ func (r *resolver) singleSignOn(p profile) (source, error) {
 		Name:    all.word("sso_role_name"),
 	}
 	// The token makes a logout, or a login as someone else, take effect on our cache.
-	token, _ := bounded.ReadFile(role.Portal.TokenPath(), maxTokenSize)
+	token, _ := bounded.ReadFile(role.Portal.TokenPath(), awsapi.MaxTokenSize)
 	return source{
 		provider:    role,
 		description: "the SSO login of profile " + p.name,

@@ -17,7 +17,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/signin"
 	"github.com/aws/aws-sdk-go-v2/service/signin/types"
-	"github.com/aws/smithy-go"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -63,17 +62,17 @@ func withoutExpiry(credentials aws.Credentials) aws.Credentials {
 	return credentials
 }
 
-// renew assumes that a refresh token works only once. So one process spends it, and only
-// if its successor can be stored.
+// renew spends the refresh token only if its successor can be stored.
 func (s Session) renew(ctx context.Context) (token, error) {
 	if err := statedir.CheckWritable(s.Folder); err != nil {
 		return token{}, s.cannotStore(err)
 	}
-	defer statedir.Dir(s.Folder).Lock(ctx, s.key())()
-	stored, err := s.load()
-	if err != nil || s.Acceptable(stored.credentials()) {
-		return stored, err
-	}
+	isFresh := func(stored token) bool { return s.Acceptable(stored.credentials()) }
+	refresh := func(stored token) (token, error) { return s.refresh(ctx, stored) }
+	return statedir.Renew(ctx, statedir.Dir(s.Folder), s.key(), s.load, isFresh, refresh)
+}
+
+func (s Session) refresh(ctx context.Context, stored token) (token, error) {
 	proof, err := signProofs(stored.DPoPKey)
 	if err != nil {
 		return token{}, &EndedError{"has a damaged key in " + s.Path()}
@@ -94,10 +93,6 @@ func (s Session) renew(ctx context.Context) (token, error) {
 		}
 		failures = append(failures, err) // How a region answers for another's session is unknown.
 	}
-	// The AWS CLI takes no lock, and may have spent the refresh token first.
-	if current, err := s.load(); err == nil && s.Acceptable(current.credentials()) {
-		return current, nil
-	}
 	return token{}, explain(failures, regions)
 }
 
@@ -114,19 +109,10 @@ func (s Session) regionsOf(stored token) (regions []string) {
 	return regions
 }
 
-// refused is false for a failure that may pass.
-func refused(err error) bool {
-	refusal, ok := errors.AsType[smithy.APIError](err)
-	if !ok || refusal.ErrorFault() != smithy.FaultClient {
-		return false
-	}
-	return !awsapi.IsThrottled(err) && refusal.ErrorCode() != "TooManyRequestsError"
-}
-
 // explain returns the first error other than "this region does not know the session".
 func explain(failures []error, regions []string) error {
 	for _, err := range failures {
-		if !refused(err) {
+		if awsapi.RefusalCode(err) == "" {
 			return err
 		}
 		denial, ok := errors.AsType[*types.AccessDeniedException](err)

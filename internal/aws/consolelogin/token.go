@@ -13,14 +13,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/signin/types"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
-
-// maxTokenSize is for a file that takes a few KiB.
-const maxTokenSize = 1 << 20
 
 // token is a session, in the AWS CLI's format.
 type token struct {
@@ -76,7 +74,7 @@ func (t token) issuersRegion() string {
 }
 
 func (s Session) load() (token, error) {
-	content, err := bounded.ReadFile(s.Path(), maxTokenSize)
+	content, err := bounded.ReadFile(s.Path(), awsapi.MaxTokenSize)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return token{}, &EndedError{"is missing"}
@@ -99,7 +97,7 @@ func (s Session) save(stored token, issued *types.CreateOAuth2TokenResponseBody,
 	if issued == nil || issued.AccessToken == nil || aws.ToString(issued.AccessToken.AccessKeyId) == "" {
 		return token{}, &hint.Error{
 			Problem: "the answer to the console login's renewal holds no credentials",
-			Hint:    "Check AWS_ENDPOINT_URL and any proxy: this does not look like AWS.",
+			Hint:    awsapi.HintNotAWS,
 		}
 	}
 	lifetime := time.Duration(aws.ToInt32(issued.ExpiresIn)) * time.Second

@@ -49,8 +49,8 @@ func (c *Conn) serve(ws *websocket.Conn, resumed bool) *socket {
 	loops.Go(s.writeLoop)
 	s.watch(resumed)
 	if c.life.Err() != nil {
-		goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
-		_ = ws.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(closeMessageTimeout))
+		closeMessage := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
+		_ = ws.WriteControl(websocket.CloseMessage, closeMessage, time.Now().Add(closeMessageTimeout))
 	}
 	s.kill(c.life.Err())
 	wsdial.Abort(ws.NetConn())

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"sync"
 	"syscall"
@@ -112,16 +111,11 @@ func upgradeRequest(ctx context.Context, streamURL string) (*http.Request, error
 	switch {
 	case u.Scheme == "wss":
 		u.Scheme = "https"
-	case u.Scheme == "ws" && isLoopback(u.Hostname()):
+	case u.Scheme == "ws" && wsdial.IsLoopback(u.Hostname()):
 		u.Scheme = "http"
 	default:
 		return nil, fmt.Errorf("refusing the stream URL %s://%s: only wss is allowed, and ws for loopback", u.Scheme, u.Host)
 	}
 	request := &http.Request{Method: http.MethodGet, URL: u, Host: u.Host, Header: http.Header{}}
 	return request.WithContext(ctx), nil
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && ip.IsLoopback()
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc/types"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 )
 
 const (
@@ -31,7 +33,7 @@ func (p Portal) authorizeByDeviceCode(
 		ClientSecret: &client.Secret,
 		StartUrl:     &p.StartURL,
 	})
-	if code := refusalCode(err); code == "InvalidClientException" || code == "UnauthorizedClientException" {
+	if code := awsapi.RefusalCode(err); code == "InvalidClientException" || code == "UnauthorizedClientException" {
 		return nil, fmt.Errorf("%w: %w", errClientForgotten, err)
 	}
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
-	"github.com/aws/smithy-go"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -57,14 +56,4 @@ func (p Portal) cannotStore(err error) error {
 			filepath.Dir(p.TokenPath()), cmp.Or(errors.Unwrap(err), err)),
 		Hint: "Make that folder writable. If it is mounted from another machine, sign in there.",
 	}
-}
-
-// refusalCode returns the error code if the service has rejected a request permanently,
-// and is empty for a failure that may pass.
-func refusalCode(err error) string {
-	refusal, ok := errors.AsType[smithy.APIError](err)
-	if !ok || refusal.ErrorFault() != smithy.FaultClient || refusal.ErrorCode() == "SlowDownException" {
-		return ""
-	}
-	return refusal.ErrorCode()
 }

@@ -11,12 +11,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 const (
-	// registrationMargin spares a new login a client that soon expires, which would end its renewals.
+	// registrationMargin keeps a new login from using a client that soon expires, which would end its renewals.
 	registrationMargin = 7 * 24 * time.Hour
 
 	codeGrant    = "authorization_code"
@@ -137,7 +138,7 @@ func (p Portal) register(ctx context.Context, grant string) (registration, error
 
 // explain gives a refusal's code alone, since its text may quote the request's secrets.
 func (p Portal) explain(err error) error {
-	switch code := refusalCode(err); code {
+	switch code := awsapi.RefusalCode(err); code {
 	case "":
 		return err
 	case "AccessDeniedException":

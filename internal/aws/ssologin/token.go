@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -19,9 +20,6 @@ import (
 
 // renewalMargin allows for a slow call and a clock that is a little off.
 const renewalMargin = time.Minute
-
-// maxTokenSize is for a file that takes a few KiB.
-const maxTokenSize = 1 << 20
 
 // token is a login, in the AWS CLI's format.
 type token struct {
@@ -65,7 +63,7 @@ func (t token) renewable() bool {
 
 // load takes a damaged file for no login, since signing in replaces it.
 func (p Portal) load() (token, error) {
-	content, err := bounded.ReadFile(p.TokenPath(), maxTokenSize)
+	content, err := bounded.ReadFile(p.TokenPath(), awsapi.MaxTokenSize)
 	if errors.Is(err, bounded.ErrTooLarge) {
 		return token{}, &hint.Error{Problem: "cannot read the SSO login: " + err.Error(), Hint: "Remove that file."}
 	}
@@ -87,7 +85,7 @@ func (p Portal) save(login token, issued *ssooidc.CreateTokenOutput) (token, err
 	if aws.ToString(issued.AccessToken) == "" {
 		return token{}, &hint.Error{
 			Problem: "IAM Identity Center's answer holds no token",
-			Hint:    "Check AWS_ENDPOINT_URL and any proxy: this does not look like AWS.",
+			Hint:    awsapi.HintNotAWS,
 		}
 	}
 	login.StartURL = p.StartURL
@@ -149,8 +147,7 @@ func (p Portal) accessToken(ctx context.Context, rejected string) (string, error
 	return renewed.AccessToken, err
 }
 
-// renew assumes that a refresh token works only once. So one process spends it, and only
-// if its successor can be stored.
+// renew spends the refresh token only if its successor can be stored.
 func (p Portal) renew(ctx context.Context, stored token, rejected string) (token, error) {
 	if !stored.renewable() {
 		return token{}, p.expired(stored)
@@ -158,11 +155,12 @@ func (p Portal) renew(ctx context.Context, stored token, rejected string) (token
 	if unwritable, ok := errors.AsType[*hint.Error](p.CheckWritable()); ok {
 		return token{}, &hint.Error{Problem: "the SSO login needs renewing, but " + unwritable.Problem, Hint: unwritable.Hint}
 	}
-	defer p.own().Lock(ctx, p.key()+"-renewal")()
-	stored, err := p.load()
-	if err != nil || stored.lasts(renewalMargin, rejected) {
-		return stored, err
-	}
+	isFresh := func(stored token) bool { return stored.lasts(renewalMargin, rejected) }
+	refresh := func(stored token) (token, error) { return p.refresh(ctx, stored) }
+	return statedir.Renew(ctx, p.own(), p.key()+"-renewal", p.load, isFresh, refresh)
+}
+
+func (p Portal) refresh(ctx context.Context, stored token) (token, error) {
 	if !stored.renewable() {
 		return token{}, p.expired(stored)
 	}
@@ -175,12 +173,8 @@ func (p Portal) renew(ctx context.Context, stored token, rejected string) (token
 	if err == nil {
 		return p.save(stored, issued)
 	}
-	if refusalCode(err) == "" {
+	if awsapi.RefusalCode(err) == "" {
 		return token{}, err
-	}
-	// The AWS CLI takes no lock, and may have spent the refresh token first.
-	if current, _ := p.load(); current.lasts(renewalMargin, stored.AccessToken) {
-		return current, nil
 	}
 	return token{}, p.expired(stored)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/netip"
 
 	"github.com/gorilla/websocket"
 )
@@ -20,6 +21,12 @@ func TransportOf(client any) *http.Transport {
 		return transport
 	}
 	return nil
+}
+
+// IsLoopback reports whether host is this machine, the only one to which a websocket may go without TLS.
+func IsLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
 }
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/wsdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
@@ -121,16 +121,11 @@ func originOf(found *types.Ec2InstanceConnectEndpoint, options ec2.Options) (url
 	if err != nil || host == "" || origin.Host != host {
 		return url.URL{}, &hint.Error{
 			Problem: fmt.Sprintf("the name of %s, %q, is not a host's", id, host),
-			Hint:    "Check AWS_ENDPOINT_URL and any proxy: this does not look like AWS.",
+			Hint:    awsapi.HintNotAWS,
 		}
 	}
-	if isLoopback(origin.Hostname()) && strings.HasPrefix(aws.ToString(options.BaseEndpoint), "http://") {
+	if wsdial.IsLoopback(origin.Hostname()) && strings.HasPrefix(aws.ToString(options.BaseEndpoint), "http://") {
 		origin.Scheme = "ws"
 	}
 	return *origin, nil
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && ip.IsLoopback()
 }

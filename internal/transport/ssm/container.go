@@ -34,7 +34,7 @@ func (s *session) executeCommand(
 	}
 	id, _ := target.ParseContainerID(to.ID)
 	reply, err := ecs.NewFromConfig(s.config).ExecuteCommand(ctx, &ecs.ExecuteCommandInput{
-		Cluster: &id.Cluster, Task: &id.Task, Container: optional(to.Name), Command: &line, Interactive: true,
+		Cluster: &id.Cluster, Task: &id.Task, Container: awsapi.Optional(to.Name), Command: &line, Interactive: true,
 	})
 	if err != nil {
 		return datachannel.Ticket{}, explain(to, err)

@@ -40,7 +40,8 @@ func (s *session) start(
 		return datachannel.Ticket{}, err
 	}
 	input := &sdk.StartSessionInput{
-		Target: &to.ID, DocumentName: optional(document), Parameters: parameters, Reason: optional(s.Settings.Reason),
+		Target: &to.ID, DocumentName: awsapi.Optional(document), Parameters: parameters,
+		Reason: awsapi.Optional(s.Settings.Reason),
 	}
 	wait := boot.Wait{
 		Config: s.config, To: to, Limit: s.Settings.Wait, MayStart: s.Settings.Start,
@@ -58,14 +59,6 @@ func (s *session) start(
 	}
 	s.id = aws.ToString(started.SessionId)
 	return datachannel.Ticket{URL: aws.ToString(started.StreamUrl), Token: aws.ToString(started.TokenValue)}, nil
-}
-
-// optional leaves an empty text out of a request.
-func optional(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
 }
 
 // check rejects what StartSession would, with a better message, and gets the credentials.
