@@ -53,7 +53,7 @@ func signIn(ctx context.Context, portal ssologin.Portal, options Options, out io
 		UseDeviceCode: options.UseDeviceCode,
 		Show:          func(page ssologin.Page) { showPage(page, options, out) },
 		OnStray: func() {
-			_, _ = fmt.Fprintln(out, "A page from another sign-in was turned aoptions. Use the address above.")
+			_, _ = fmt.Fprintln(out, "A page from another sign-in was turned away. Use the address above.")
 		},
 	})
 }
