@@ -1,28 +1,31 @@
 package hint
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // Nearest returns the few names that a mistyped one is most likely to stand for, if there are any.
 func Nearest(typed string, names []string) (nearest []string) {
 	const (
 		mostShown      = 3
 		shortestPrefix = 3
-		lettersPerSlip = 3
-		mostSlips      = 2
+		lettersPerEdit = 3
+		mostEdits      = 2
 	)
 	typed = strings.ToLower(typed)
-	fewest := min(len(typed)/lettersPerSlip, mostSlips)
+	fewest := min(len(typed)/lettersPerEdit, mostEdits)
 	for _, name := range names {
 		lower := strings.ToLower(name)
-		slips := editDistance(typed, lower)
+		edits := editDistance(typed, lower)
 		if len(typed) >= shortestPrefix && (strings.HasPrefix(lower, typed) || strings.HasSuffix(lower, "-"+typed)) {
-			slips = min(slips, 1)
+			edits = min(edits, 1)
 		}
-		if slips < fewest {
-			fewest = slips
+		if edits < fewest {
+			fewest = edits
 			nearest = nil
 		}
-		if slips == fewest {
+		if edits == fewest {
 			nearest = append(nearest, name)
 		}
 	}
@@ -35,6 +38,15 @@ func DidYouMean(names []string) string {
 		return ""
 	}
 	return "Did you mean `" + strings.Join(names, "` or `") + "`? "
+}
+
+// SomeOf joins the first few names for a message, and counts the rest.
+func SomeOf(names []string, separator string) string {
+	const mostNamed = 10
+	if len(names) <= mostNamed {
+		return strings.Join(names, separator)
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:mostNamed], separator), len(names)-mostNamed)
 }
 
 // editDistance counts the letters that are added, dropped, changed, or swapped with the next.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -19,9 +18,6 @@ import (
 
 // maxNameLength fits a tag's longest key and value.
 const maxNameLength = 128 + 1 + 256
-
-// mistypedID is far more likely a slip than a Name tag.
-var mistypedID = regexp.MustCompile(`^m?i-[0-9a-f]*$`)
 
 // search finds the instances that a name other than an id stands for, of which there is at least one. The name is
 // a Name tag, a key=value tag, several such tags with commas or plus signs between
@@ -48,7 +44,7 @@ func (d directory) search(ctx context.Context, name string, when target.NodeSear
 
 func checkName(name string) error {
 	switch {
-	case mistypedID.MatchString(name):
+	case target.LooksLikeID(name):
 		return target.NotAnID(name)
 	case name == "", utf8.RuneCountInString(name) > maxNameLength,
 		strings.ContainsFunc(strings.TrimSpace(name), unicode.IsControl):

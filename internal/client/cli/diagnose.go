@@ -21,8 +21,7 @@ const suggestionTimeout = 5 * time.Second
 
 // suggestNames puts the names that were probably meant into the error for one that matches nothing.
 func (e *Env) suggestNames(ctx context.Context, query target.Query, err error) error {
-	isLikeID := strings.HasPrefix(strings.TrimPrefix(query.Name, "m"), "i-")
-	if !errors.Is(err, target.ErrNotFound) || target.IsSelector(query.Name) || isLikeID {
+	if !errors.Is(err, target.ErrNotFound) || target.IsSelector(query.Name) || target.LooksLikeID(query.Name) {
 		return err
 	}
 	meant := e.nearSuffixes(query)
@@ -41,13 +40,8 @@ func (e *Env) nearSuffixes(query target.Query) (meant []string) {
 	if label == "" || e.Options.Suffix != "" {
 		return nil
 	}
-	blocks, _ := setup.AllBlocks(e.State) // The settings have been read from the same files.
-	var suffixes []string
-	for _, block := range blocks {
-		suffixes = append(suffixes, block.Suffix)
-	}
 	name, _ := target.LastLabel(query.Name)
-	for _, suffix := range hint.Nearest(label, slices.Compact(slices.Sorted(slices.Values(suffixes)))) {
+	for _, suffix := range hint.Nearest(label, setup.Suffixes(e.State)) {
 		meant = append(meant, name+"."+suffix+".ssm")
 	}
 	return meant

@@ -25,7 +25,7 @@ func valuesOf(flag *pflag.Flag, typed string) []string {
 	case "regions":
 		return continueList(typed, regionNames())
 	case "suffix":
-		return suffixNames()
+		return setup.Suffixes(statedir.Default())
 	case "sso-session":
 		names, _ := awsconfig.SSOSessions()
 		return names
@@ -65,16 +65,6 @@ func profileNames() (names []string) {
 		names = append(names, profile.Name)
 	}
 	return names
-}
-
-func suffixNames() (names []string) {
-	blocks, _ := setup.AllBlocks(statedir.Default())
-	for _, block := range blocks {
-		if block.Suffix != "" {
-			names = append(names, block.Suffix)
-		}
-	}
-	return slices.Compact(names)
 }
 
 // publicRegions are only offered; any other region works too. The SDK does not export its own list.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/smithy-go"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/shell"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
@@ -39,7 +40,7 @@ func (d *examination) checkContainerShell(ctx context.Context) (string, error) {
 	defer cancel()
 	err := shell.Probe(ctx, d.env, d.instance, d.shellDocument())
 	call, isCall := errors.AsType[*smithy.OperationError](err)
-	if isCall && call.OperationName == "TerminateSession" && denied(err) {
+	if isCall && call.OperationName == "TerminateSession" && awsapi.IsDenied(err) {
 		// ECS starts the session under a role of its own.
 		return "", warning{"a shell opens, but ssm:TerminateSession is denied on it", "Leave a container's shell with exit."}
 	}

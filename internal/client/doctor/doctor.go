@@ -11,7 +11,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sources"
@@ -155,8 +154,6 @@ type skipped string
 func (s skipped) Error() string { return string(s) }
 
 func (d *examination) say(line string) { _, _ = fmt.Fprintln(d.out, line) }
-
-func denied(err error) bool { return err != nil && awsapi.IsDenied(err) }
 
 // noteSlowDowns says why uploads are slow, if they are. That blocks no login.
 func (d *examination) noteSlowDowns() {

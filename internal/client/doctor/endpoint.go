@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
@@ -39,7 +40,7 @@ func (d *examination) checkEndpointPermissions(ctx context.Context) (string, err
 		return "", err
 	}
 	stream, err := d.access.Transport.Dial(ctx, d.instance, d.conn.port)
-	if denied(err) {
+	if awsapi.IsDenied(err) {
 		return "", namePolicy(err, "user-endpoint.json allows the endpoint.")
 	}
 	if err != nil {
@@ -49,7 +50,7 @@ func (d *examination) checkEndpointPermissions(ctx context.Context) (string, err
 	if d.login.Signer == nil {
 		return "may open tunnels", nil
 	}
-	if err := d.access.Push(ctx, d.login); denied(err) {
+	if err := d.access.Push(ctx, d.login); awsapi.IsDenied(err) {
 		return "", err
 	}
 	return "may open tunnels, and deliver keys", nil

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
@@ -37,7 +38,7 @@ func (d *examination) checkTarget(ctx context.Context) (string, error) {
 	}
 	if !d.instance.LookedUp {
 		described, err := d.env.Resolver.Describe(ctx, d.instance)
-		if denied(err) {
+		if awsapi.IsDenied(err) {
 			return "", skipped(report.Explain(err).Problem) // An id works without the lookup.
 		}
 		if err != nil {
@@ -84,7 +85,7 @@ var errNotConnected = &hint.Error{
 func (d *examination) askAgent(ctx context.Context) (string, error) {
 	reply, err := ssm.NewFromConfig(d.aws).GetConnectionStatus(ctx, &ssm.GetConnectionStatusInput{Target: &d.instance.ID})
 	switch {
-	case denied(err):
+	case awsapi.IsDenied(err):
 		return "", skipped("ssm:GetConnectionStatus is denied, and only doctor needs it")
 	case err != nil:
 		return "", err
@@ -103,7 +104,7 @@ func (d *examination) checkPermissions(ctx context.Context) (string, error) {
 	}
 	stream, err := d.env.Transport.Dial(ctx, d.instance, d.conn.port)
 	refusal, refused := errors.AsType[*datachannel.UpgradeError](err)
-	if denied(err) || refused && refusal.StatusCode == http.StatusForbidden {
+	if awsapi.IsDenied(err) || refused && refusal.StatusCode == http.StatusForbidden {
 		return "", err
 	}
 	if err != nil {
@@ -111,10 +112,10 @@ func (d *examination) checkPermissions(ctx context.Context) (string, error) {
 	}
 	defer stream.Abort()
 	api := ssm.NewFromConfig(d.aws)
-	if _, err := api.ResumeSession(ctx, &ssm.ResumeSessionInput{SessionId: new(stream.ID())}); denied(err) {
+	if _, err := api.ResumeSession(ctx, &ssm.ResumeSessionInput{SessionId: new(stream.ID())}); awsapi.IsDenied(err) {
 		return "", err
 	}
-	if _, err := api.TerminateSession(ctx, &ssm.TerminateSessionInput{SessionId: new(stream.ID())}); denied(err) {
+	if _, err := api.TerminateSession(ctx, &ssm.TerminateSessionInput{SessionId: new(stream.ID())}); awsapi.IsDenied(err) {
 		// Only the agent can end the session now, and it loses what comes before it has reached the port.
 		_ = stream.SetReadDeadline(time.Now().Add(bannerTimeout))
 		_, _ = stream.Read(make([]byte, 1))
@@ -123,7 +124,7 @@ func (d *examination) checkPermissions(ctx context.Context) (string, error) {
 	if d.login.Signer == nil {
 		return "may start, resume and end sessions", nil
 	}
-	if err := d.access.Push(ctx, d.login); denied(err) {
+	if err := d.access.Push(ctx, d.login); awsapi.IsDenied(err) {
 		return "", err
 	}
 	return "may start, resume and end sessions, and deliver keys", nil

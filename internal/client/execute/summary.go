@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
 // outcomeWords are for people, in the summary's order.
@@ -14,8 +15,8 @@ var outcomeWords = []struct {
 	words   string
 }{{succeeded, "succeeded"}, {failed, "failed"}, {unknown, "unknown"}, {notRun, "not run"}}
 
-// maxNamed keeps the summary to a few lines. Each failure has had a line of its own.
-const maxNamed = 10
+// maxHints keeps the summary to a few lines.
+const maxHints = 10
 
 // summary is the results so far.
 type summary struct {
@@ -49,7 +50,7 @@ func (s *summary) add(res result) (lines []string) {
 	if res.err != nil {
 		explained := report.Explain(res.err)
 		facts = append(facts, explained.Problem)
-		if !slices.Contains(s.hints, explained.Hint) && len(s.hints) < maxNamed {
+		if !slices.Contains(s.hints, explained.Hint) && len(s.hints) < maxHints {
 			s.hints = append(s.hints, explained.Hint)
 		}
 	}
@@ -84,10 +85,5 @@ func (s *summary) lines() []string {
 	return append(lines, strings.Join(counts, "; "))
 }
 
-func someOf(labels []string) string {
-	slices.Sort(labels)
-	if len(labels) <= maxNamed {
-		return strings.Join(labels, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(labels[:maxNamed], ", "), len(labels)-maxNamed)
-}
+// someOf need not name all, since each failure has had a line of its own.
+func someOf(labels []string) string { return hint.SomeOf(slices.Sorted(slices.Values(labels)), ", ") }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
 func (s *Setup) say(format string, values ...any) { _, _ = fmt.Fprintf(s.Out, format+"\n", values...) }
@@ -42,19 +43,11 @@ func (s *Setup) reportChanges(p *plan, earlier []Block) {
 		byOptions[options] = append(byOptions[options], alias.patterns[0])
 	}
 	for _, options := range slices.Sorted(maps.Keys(byOptions)) {
-		s.say("For the alias %s, this puts our %s before yours.", someOf(byOptions[options]), options)
+		s.say("For the alias %s, this puts our %s before yours.", hint.SomeOf(byOptions[options], " "), options)
 	}
 	if len(p.found.ownProxy) > 0 {
-		s.say("These aliases keep their own proxy: %s.", someOf(p.found.ownProxy))
+		s.say("These aliases keep their own proxy: %s.", hint.SomeOf(p.found.ownProxy, " "))
 	}
-}
-
-func someOf(names []string) string {
-	const mostNamed = 10
-	if len(names) <= mostNamed {
-		return strings.Join(names, " ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:mostNamed], " "), len(names)-mostNamed)
 }
 
 func namesAKey(flag string) bool {

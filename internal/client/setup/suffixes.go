@@ -74,6 +74,17 @@ func AllBlocks(state statedir.Dir) ([]Recorded, error) {
 	return all, nil
 }
 
+// Suffixes returns the suffixes that are set up, in order. It is for suggestions, so a damaged set-up has none.
+func Suffixes(state statedir.Dir) (suffixes []string) {
+	blocks, _ := AllBlocks(state)
+	for _, block := range blocks {
+		if block.Suffix != "" {
+			suffixes = append(suffixes, block.Suffix)
+		}
+	}
+	return slices.Compact(suffixes)
+}
+
 // OtherConfigs returns the ssh configurations that have been set up, other than ssh's own.
 func OtherConfigs(state statedir.Dir) (configs []string) {
 	for _, path := range routesFiles(state) {
