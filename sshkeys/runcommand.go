@@ -27,7 +27,7 @@ const (
 	// commandTimeoutSeconds keeps a command from running long after its login has given up.
 	commandTimeoutSeconds = 60
 
-	// Polls begin quickly, since a login waits for them, and slow down to spare the request rate.
+	// Polls begin quickly, since a login waits for them, and slow down to stay under the rate limit.
 	firstPollDelay = 150 * time.Millisecond
 	maxPollDelay   = time.Second
 )

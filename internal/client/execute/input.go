@@ -20,12 +20,12 @@ func errInput(outcome string) *hint.Error {
 // untilInputIsKnown returns a context that ends once stdin has ended or holds data. Until then, as under ssh, a
 // command's own input stays open. Otherwise one that reads it would succeed before a slow producer's first byte.
 func untilInputIsKnown(ctx context.Context, tell func(...string)) context.Context {
-	const poll, patience = 50 * time.Millisecond, 30 * time.Second
+	const poll, warnAfter = 50 * time.Millisecond, 30 * time.Second
 	pending, known := context.WithCancel(ctx)
 	go func() {
 		defer known()
 		for waited := time.Duration(0); stdio.InputMayCome() && pace.Sleep(ctx, poll) == nil; waited += poll {
-			if waited == patience {
+			if waited == warnAfter {
 				tell("stdin is an open pipe, so a command that reads its input waits for that to close; </dev/null avoids it")
 			}
 		}

@@ -168,7 +168,7 @@ const ddBlock = 64 << 10
 const ddScript = `dd if="$1" of="$2" bs=65536 skip="$3" seek="$3" count="$4" conv=notrunc 2>/dev/null`
 
 // copyRange puts a part of the new version in place. The instance copies a large file's whole
-// blocks itself, if it can, which spares a second upload.
+// blocks itself, if it can, which saves a second upload.
 func (j *job) copyRange(to fileSystem, d *draft, out file, start, end int64) error {
 	first, last := (start+ddBlock-1)/ddBlock, (end+ddBlock-1)/ddBlock
 	if !j.Upload || d.info.Size <= smallFileSize || first >= last {

@@ -78,7 +78,7 @@ func (c Connector) open(ctx context.Context, optional bool) (*session, error) {
 		login.Stream.Abort()
 		return nil, &hint.Error{
 			Problem: fmt.Sprintf("cannot start SFTP: %v", err),
-			Hint:    "Check that sshd has its sftp subsystem, and that the account's login scripts print nothing.",
+			Hint:    "Check that sshd has its sftp subsystem, and that the user's login scripts print nothing.",
 		}
 	}
 	s := newSession(files, login.Stream, login.Handshake)

@@ -206,11 +206,11 @@ func (s *stream) Sync() error {
 		return s.explainWrite(err)
 	}
 	wanted := s.asked.Add(1)
-	patience := time.After(pongTimeout)
+	timeout := time.After(pongTimeout)
 	for s.answered.Load() < wanted {
 		select {
 		case <-s.ponged:
-		case <-patience:
+		case <-timeout:
 			if s.answered.Load() == 0 {
 				return nil
 			}

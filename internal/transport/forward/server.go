@@ -20,9 +20,9 @@ const (
 	// no more cannot be holding up the agent.
 	bulkUpload = 64 << 10
 
-	// goodbyeSize allows for a client's last message, such as TLS's close_notify. That can cross
+	// lastMessageSize allows for a closing message, such as TLS's close_notify. That can cross
 	// the server's close over TCP too, where the client sees a clean end.
-	goodbyeSize = 1 << 10
+	lastMessageSize = 1 << 10
 )
 
 var errUnread = &hint.Error{
@@ -81,7 +81,7 @@ func (s *serverEnd) Write(p []byte) (int, error) {
 	return s.stream.Write(p)
 }
 
-// holdsInput reports whether more than a goodbye has yet to reach the agent.
+// holdsInput reports whether more than a closing message has yet to reach the agent.
 func (s *serverEnd) holdsInput() bool {
 	_, acknowledged := s.tunnel.stream.Progress()
 	s.mu.Lock()
@@ -90,7 +90,7 @@ func (s *serverEnd) holdsInput() bool {
 	for _, write := range s.spans {
 		held += max(0, write.end-max(write.start, acknowledged))
 	}
-	return held > goodbyeSize
+	return held > lastMessageSize
 }
 
 // awaitClose is the relay's Wait. The agent reports a refusal, a reset and a failure of its own
