@@ -28,7 +28,12 @@ released() (
 
 # These spend their time in other programs, or in the commands' sequential logic. The slowest come first.
 programs='./test/windows ./cmd/ssm-proxy ./test/dist ./sshkeys ./test/deploy ./test/compat ./test/demo ./test/moto
-	./test/library ./test/docs ./test/bench'
+	./internal/aws/awsconfig ./test/library ./test/docs ./test/bench'
+# These repeat, at length, paths that shorter tests race. That takes ten times as long under the detector.
+bulk='AnUploadBacksOffFromAServiceThatPolicesItsRate|ARawUploadLeavesNoBacklogToBeDoubled|AThousandCleanEnds'
+bulk="^Test($bulk|WritingEverythingBeforeReadingDoesNotDeadlock|BesideScp|BinaryOutputGrowsLittle)\$"
+with_bulk='./internal/client/transfer ./internal/aws/datachannel ./internal/client/stdio ./internal/transport/forward
+	./internal/gateway/recording'
 # shellcheck disable=SC2086 # The packages are separate words.
 libraries=$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... |
 	grep -vxF "$(go list $programs ./test/e2e)")
@@ -36,7 +41,8 @@ libraries=$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end
 status=0
 # shellcheck disable=SC2086
 if [ -n "$race" ]; then
-	run pkgname -race -p 4 -parallel 4 $libraries || status=$?
+	run pkgname -race -p 4 -parallel 4 -skip "$bulk" $libraries || status=$?
+	released pkgname -parallel 4 -run "$bulk" $with_bulk || status=$?
 else
 	released pkgname -p 4 -parallel 4 $libraries || status=$?
 fi
