@@ -63,14 +63,21 @@ for tool in $releases; do
 	[ -e ".tools/bin/$tool" ] || fail "$tool could not be had, so nothing was tested"
 done
 
-# The pairings take turns, since each keeps two cores busy and some tests hold the programs to a time limit.
-status=0
-for pairing in oldest:recent recent:oldest; do
-	client=${pairing%:*}
-	server=${pairing#*:}
-	echo "test-openssh: the $client ssh with the $server sshd"
+# pair CLIENT SERVER prints its output at its end, so that two can run together.
+pair() (
+	status=0
 	# shellcheck disable=SC2086 # The packages are separate words.
-	SSM_PROXY_TEST_SSH=$client SSM_PROXY_TEST_SSHD=$server \
-		go test -vet=off -count=1 -p 1 -parallel 8 -timeout 15m -run "$pattern" $packages || status=1
-done
+	output=$(SSM_PROXY_TEST_SSH=$1 SSM_PROXY_TEST_SSHD=$2 \
+		go test -vet=off -count=1 -p 1 -parallel 6 -timeout 30m -run "$pattern" $packages 2>&1) || status=1
+	printf 'test-openssh: the %s ssh with the %s sshd\n%s\n' "$1" "$2" "$output"
+	exit "$status"
+)
+
+status=0
+pair oldest recent &
+first=$!
+# Some tests hold the programs to a time limit, and must run alone. None of them is among the chosen.
+[ "$pattern" != . ] || wait "$first" || status=1
+pair recent oldest || status=1
+[ "$pattern" = . ] || wait "$first" || status=1
 exit "$status"
