@@ -1,4 +1,4 @@
-# docs/gateway.md explains every key. Check a change with: ssm-gatewayd check --config FILE
+# docs/gateway-reference.md explains every key. Check a change with: ssm-gatewayd check --config FILE
 listen: 0.0.0.0:2222
 admin_listen: 127.0.0.1:9090 # /metrics, /healthz, /readyz
 state_dir: /var/lib/ssm-gatewayd

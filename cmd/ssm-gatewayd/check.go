@@ -19,7 +19,7 @@ func newCheckCommand(file *configFile) *cobra.Command {
 		Short: "Check the configuration, and show who may do what",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := file.load()
+			cfg, err := config.Load(string(*file))
 			if err != nil {
 				return err
 			}

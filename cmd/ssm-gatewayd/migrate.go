@@ -2,46 +2,97 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/migrate"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/operate"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
 
-func newMigrateCommand(file *configFile) *cobra.Command {
+func newMigrateCommand(operator *operator) *cobra.Command {
 	var from string
+	var accept bool
 	command := &cobra.Command{
 		Use:   "migrate",
-		Short: "Copy the state folder into the store in S3, and verify it",
+		Short: "Sign what an older gateway stored, and copy the state folder into a store in S3",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := file.load()
+			site, err := operator.openWithHostKey()
 			if err != nil {
 				return err
 			}
-			if !config.Store.InS3() {
+			if from != "" && site.Records.IsLocal() {
 				return &hint.Error{
-					Problem: string(*file) + " names no bucket",
+					Problem: string(*operator.file) + " names no bucket",
 					Hint:    "Add `store: s3://BUCKET/PREFIX` to it, or to a copy that you give with --config.",
 				}
 			}
-			objects, err := gateway.OpenStore(config)
-			if err != nil {
-				return err
+			var copyErr error
+			if !site.Records.IsLocal() {
+				copyErr = runMigration(cmd, store.Folder(cmp.Or(from, site.Config.StateDir)), site.Records)
 			}
-			return runMigration(cmd, store.Folder(cmp.Or(from, config.StateDir)), objects)
+			if copyErr != nil && !errors.Is(copyErr, errNotAllCopied) {
+				return copyErr
+			}
+			return errors.Join(copyErr, runSigning(cmd, site, accept))
 		},
 	}
 	command.Flags().StringVar(&from, "from", "", "the `folder` to copy, if not state_dir")
+	command.Flags().BoolVar(&accept, "accept-unsigned", false,
+		"take the unsigned pins, history and recordings that are there now for an older gateway's")
 	return command
 }
 
-func runMigration(cmd *cobra.Command, from store.Folder, to store.Store) error {
+func runSigning(cmd *cobra.Command, site *operate.Site, accept bool) error {
+	ctx, notice := cmd.Context(), history.Order{Kind: audit.Migrate}
+	if accept {
+		notice.Text = "--accept-unsigned"
+	}
+	if err := site.Note(ctx, notice); err != nil {
+		return err
+	}
+	if accept {
+		count, err := migrate.Accept(ctx, site.Records)
+		if err != nil {
+			return err
+		}
+		_, _ = fmt.Fprintf(cmd.OutOrStdout(), "%d more unsigned records accepted.\n", count)
+	}
+	count := 0
+	var refusals []error
+	err := migrate.Sign(ctx, site.Records, func(_ string, refusal error) {
+		if refusal == nil {
+			count++
+		} else {
+			refusals = append(refusals, refusal)
+		}
+	})
+	if len(refusals) > 0 {
+		refusals = append(refusals, &hint.Error{
+			Problem: "some pins or sign-ins were not signed",
+			Hint: "Remove a pin with `forget`; its user replaces a sign-in by signing in. " +
+				"If an older gateway made those pins, give --accept-unsigned.",
+		})
+	}
+	_, printErr := fmt.Fprintf(cmd.OutOrStdout(), "%d pins and sign-ins signed.\n", count)
+	return errors.Join(append(refusals, err, printErr)...)
+}
+
+var errNotAllCopied = &hint.Error{
+	Problem: "some files were not copied",
+	Hint: "Remove from the folder those that you do not want, and run it again. " +
+		"To drop an instance's pin on both sides, run `ssm-gatewayd forget INSTANCE-ID`.",
+}
+
+func runMigration(cmd *cobra.Command, from store.Folder, to *signed.Store) error {
 	uncopied, err := migrate.Uncopied(from)
 	if err != nil {
 		return err
@@ -60,16 +111,14 @@ func runMigration(cmd *cobra.Command, from store.Folder, to store.Store) error {
 	}
 	_, printErr := fmt.Fprint(cmd.OutOrStdout(), summary)
 	switch {
+	case signed.IsFault(err):
+		return err
 	case err != nil:
 		return &hint.Error{Problem: err.Error(), Hint: "Nothing is lost. Run it again to carry on.", Err: err}
 	case counts[migrate.Refused] > 0:
-		return &hint.Error{
-			Problem: "some files were not copied",
-			Hint: "Remove from the folder those that you do not want, and run it again. " +
-				"To drop an instance's pin on both sides, run `ssm-gatewayd forget INSTANCE-ID`.",
-		}
-	case len(counts) == 0:
-		cmd.PrintErrf("ssm-gatewayd: warning: %s has no pins or records; name another folder with --from\n", from)
+		return errNotAllCopied
+	case len(counts) == 0 && cmd.Flags().Changed("from"):
+		cmd.PrintErrf("ssm-gatewayd: warning: %s has no pins or records\n", from)
 	}
 	return printErr
 }

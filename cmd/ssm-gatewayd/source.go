@@ -55,7 +55,7 @@ func (s *source) parse() (*config.Config, error) {
 	if err := s.settings.loaded.err; err != nil {
 		return nil, err
 	}
-	cfg, err := s.file.parse(s.settings.loaded.content)
+	cfg, err := config.ParseFile(string(s.file), s.settings.loaded.content)
 	if err != nil {
 		return nil, err
 	}

@@ -2,11 +2,8 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"time"
-
-	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 )
 
 // watchInterval is how often the file is read. Polling, unlike the kernel's notices, follows the
@@ -40,14 +37,14 @@ func (w *watcher) load() ([]byte, error) {
 }
 
 // changed returns new content once it is the same at two looks in a row. Half of a file that is
-// being written may be valid, and would cut off everyone in the other half. A file that has
-// outgrown its limit is a change too, so that the reload fails aloud.
+// being written may be valid, and would cut off everyone in the other half. A file that can
+// no longer be read is a change too, so that the reload fails aloud.
 func (w *watcher) changed() (content []byte, ok bool) {
 	content, err := w.read()
 	now := reading{content, err}
 	isSettled := now.equal(w.seen)
 	w.seen = now
-	if err != nil && !errors.Is(err, bounded.ErrTooLarge) || !isSettled || now.equal(w.loaded) {
+	if !isSettled || now.equal(w.loaded) {
 		return nil, false
 	}
 	w.loaded = now

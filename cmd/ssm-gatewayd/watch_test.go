@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"go.uber.org/zap"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 )
 
 func TestAChangeIsTakenOnceItHasSettled(t *testing.T) {
@@ -24,11 +26,15 @@ func TestAChangeIsTakenOnceItHasSettled(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, look := range []struct{ onDisk, want string }{
-		{"old", ""}, {missing, ""}, {missing, ""}, {"ne", ""}, {"new", ""}, {"new", "new"}, {"new", ""},
+		{"old", ""}, {missing, ""}, {missing, missing}, {missing, ""}, {"ne", ""}, {"new", ""}, {"new", "new"}, {"new", ""},
 		{"old", ""}, {"old", "old"},
 	} {
 		onDisk = look.onDisk
-		if got, ok := w.changed(); string(got) != look.want || ok != (look.want != "") {
+		got, ok := w.changed()
+		if ok && w.loaded.err != nil {
+			got = []byte(missing)
+		}
+		if string(got) != look.want || ok != (look.want != "") {
 			t.Errorf("look %d: got %q, want %q", i, got, look.want)
 		}
 	}
@@ -43,7 +49,7 @@ func TestAFileThatOutgrowsItsLimitFailsOneReload(t *testing.T) {
 	if _, err := s.load(); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.Truncate(path, maxConfigSize+1); err != nil {
+	if err := os.Truncate(path, config.MaxFileSize+1); err != nil {
 		t.Fatal(err)
 	}
 	if looks := []bool{s.changed(), s.changed(), s.changed()}; !slices.Equal(looks, []bool{false, true, false}) {

@@ -72,6 +72,6 @@ spec:
                   name: ssm-gatewayd-sso
                   optional: true
         - name: state
-          emptyDir: {} # holds only recordings on their way to the bucket
+          emptyDir: {} # holds only records on their way to the bucket
         - name: tmp
           emptyDir: {}

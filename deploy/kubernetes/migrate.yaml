@@ -1,5 +1,5 @@
-# Copies a state volume into the bucket, for a gateway that was set up without one. It is
-# not part of the kustomization: docs/deploy.md says when to run it.
+# Copies a state volume into the bucket and signs it, for a gateway that was set up without one. It is
+# not part of the kustomization: CHANGELOG.md says when to run it.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -15,6 +15,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: migrate
@@ -29,6 +30,12 @@ spec:
             - {name: state, mountPath: /var/lib/ssm-gatewayd}
       volumes:
         - name: config
-          configMap: {name: ssm-gatewayd}
+          projected:
+            defaultMode: 0440
+            sources:
+              - configMap: {name: ssm-gatewayd}
+              - secret:
+                  name: ssm-gatewayd-host-key
+                  items: [{key: host_key, path: host_key}]
         - name: state
           persistentVolumeClaim: {claimName: ssm-gatewayd}

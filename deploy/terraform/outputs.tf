@@ -29,6 +29,6 @@ output "bucket" {
 }
 
 output "operator_config" {
-  description = "A file for `ssm-gatewayd --config`, with which an operator who may use the bucket can run history and the like."
+  description = "A file for `ssm-gatewayd --config`, with which an operator who has the public host key can run status and the like."
   value       = local.config
 }

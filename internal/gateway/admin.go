@@ -40,6 +40,12 @@ func (g *Gateway) startAdmin(address string, listen listenFunc) error {
 	return nil
 }
 
+func (g *Gateway) closeAdmin() {
+	if g.admin != nil {
+		_ = g.admin.Close()
+	}
+}
+
 func (g *Gateway) adminRoutes() http.Handler {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(g.access.Metrics.Registry, promhttp.HandlerOpts{}))

@@ -13,7 +13,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 )
 
-// wantEvents compares the whole audit log, apart from the times.
+// wantEvents compares the connections' events, apart from the times and the chain.
 func (f *fixture) wantEvents(want ...audit.Event) {
 	f.t.Helper()
 	got := f.events()
@@ -21,7 +21,7 @@ func (f *fixture) wantEvents(want ...audit.Event) {
 		f.t.Fatalf("got %d events, want %d: %+v", len(got), len(want), got)
 	}
 	for i := range got {
-		got[i].Time = time.Time{}
+		got[i].Time, got[i].Chain, got[i].Sequence, got[i].Previous = time.Time{}, "", 0, ""
 		gotLine, err := json.Marshal(got[i])
 		must(f.t, err)
 		wantLine, err := json.Marshal(want[i])

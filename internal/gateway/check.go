@@ -14,8 +14,8 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/hostkeys"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshd"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
@@ -29,7 +29,7 @@ func Check(cfg *config.Config) (warnings []string, err error) {
 	if _, err := auth.ReadSecret(cfg.SSO); err != nil {
 		return nil, err
 	}
-	warnings, err = sshd.CheckHostKey(cfg)
+	warnings, err = hostkeys.Check(cfg)
 	if err != nil {
 		return nil, err
 	}

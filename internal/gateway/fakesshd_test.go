@@ -62,7 +62,9 @@ func (f *fakeAWS) serveSession(conn ssh.Conn, channel ssh.Channel, messages <-ch
 	for message := range messages {
 		_ = message.Reply(message.Type != "subsystem", nil)
 		var payload sshconn.Command
-		if message.Type != "exec" || ssh.Unmarshal(message.Payload, &payload) != nil {
+		if message.Type == "shell" {
+			payload.Command = "sftp-server" // It reads all, and says nothing.
+		} else if message.Type != "exec" || ssh.Unmarshal(message.Payload, &payload) != nil {
 			continue
 		}
 		f.record(func(c *calls) { c.commands = append(c.commands, payload.Command) })
@@ -78,18 +80,18 @@ func (f *fakeAWS) serveSession(conn ssh.Conn, channel ssh.Channel, messages <-ch
 const complaint = "!"
 
 // runCommand knows "echo TEXT", "cat", "complain", "open CHANNEL-TYPE", and an "sftp-server" that
-// never answers. Anything else exits with 127.
+// never answers. "rsync" and "scp" are cat, and "bash" and "tee" only read. Anything else exits with 127.
 func runCommand(conn ssh.Conn, channel ssh.Channel, command string) (status uint32) {
 	name, argument, _ := strings.Cut(command, " ")
 	switch name {
 	case "echo":
 		_, _ = io.WriteString(channel, argument)
-	case "cat":
+	case "cat", "rsync", "scp":
 		_, _ = io.Copy(channel, channel)
 	case "complain":
 		// This is more than the windows on the way can hold.
 		_, _ = io.WriteString(channel.Stderr(), strings.Repeat(complaint, 8<<20))
-	case "sftp-server":
+	case "sftp-server", "bash", "tee":
 		_, _ = io.Copy(io.Discard, channel)
 	case "open":
 		opened, messages, err := conn.OpenChannel(argument, nil)

@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,8 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store/storetest"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
 )
 
@@ -55,6 +58,7 @@ type fixture struct {
 	aws      *fakeAWS
 	listener *memnet.Listener
 	dir      string
+	objects  store.Store
 
 	ann ssh.Signer
 	bob ssh.Signer
@@ -64,19 +68,42 @@ type fixture struct {
 // run gives test a gateway on fake time. When the test is over, no session or goroutine may be left.
 func run(t *testing.T, settings string, test func(t *testing.T, f *fixture)) {
 	t.Helper()
+	runOn(t, nil, settings, test)
+}
+
+// runOn is run with a bucket, unless that is nil.
+func runOn(t *testing.T, bucket *storetest.Remote, settings string, test func(t *testing.T, f *fixture)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{
-			t: t, aws: newFakeAWS(), listener: memnet.Listen(), dir: t.TempDir(),
+			t: t, aws: newFakeAWS(), dir: t.TempDir(),
 			ann: newSigner(), bob: newSigner(), ca: newSigner(),
 		}
-		cfg, err := f.parse(settings)
-		must(t, err)
-		listen := func(string, string) (net.Listener, error) { return tcpListener{f.listener}, nil }
-		f.gateway, err = start(cfg, zap.NewNop(), f.aws.cloud(), listen)
-		must(t, err)
+		if f.objects = store.Folder(f.dir); bucket != nil {
+			f.objects = bucket
+		}
+		writeHostKey(t, filepath.Join(f.dir, "host_key"))
+		f.start(settings)
 		defer f.stop()
 		test(t, f)
 	})
+}
+
+// writeHostKey spares a test the making of an RSA key.
+func writeHostKey(t *testing.T, path string) {
+	_, key, _ := ed25519.GenerateKey(nil)
+	block, err := ssh.MarshalPrivateKey(key, "")
+	must(t, errors.Join(err, os.WriteFile(path, pem.EncodeToMemory(block), 0o600)))
+}
+
+// start starts a gateway in the fixture's folder.
+func (f *fixture) start(settings string) {
+	cfg, err := f.parse(settings)
+	must(f.t, err)
+	f.listener = memnet.Listen()
+	listen := func(string, string) (net.Listener, error) { return tcpListener{f.listener}, nil }
+	f.gateway, err = start(cfg, zap.NewNop(), f.aws.cloud(), f.objects, listen)
+	must(f.t, err)
 }
 
 func (f *fixture) stop() {
@@ -179,7 +206,7 @@ func handshake(socket net.Conn, user string, hostKey ssh.Signer, offered ...ssh.
 }
 
 func (f *fixture) tryConnect(route string, offered ...ssh.Signer) (*ssh.Client, error) {
-	return handshake(f.socket(), route, f.gateway.sshd.HostKey, offered...)
+	return handshake(f.socket(), route, f.gateway.sshd.HostKeys[0], offered...)
 }
 
 func (f *fixture) connect(route string, key ssh.Signer) *ssh.Client {
@@ -274,7 +301,8 @@ func isConnected(client *ssh.Client) bool {
 
 func (f *fixture) auditPath() string { return filepath.Join(f.dir, "audit.jsonl") }
 
-// events waits until the gateway is idle, and returns the audit log's events of some kinds, or else of all.
+// events waits until the gateway is idle, and returns the audit log's events of some kinds, or else all that are
+// about connections.
 func (f *fixture) events(kinds ...audit.Kind) []audit.Event {
 	f.t.Helper()
 	synctest.Wait()
@@ -284,7 +312,7 @@ func (f *fixture) events(kinds ...audit.Kind) []audit.Event {
 	for line := range bytes.Lines(content) {
 		var event audit.Event
 		must(f.t, json.Unmarshal(line, &event))
-		if len(kinds) == 0 || slices.Contains(kinds, event.Kind) {
+		if len(kinds) == 0 && event.Connection != "" || slices.Contains(kinds, event.Kind) {
 			events = append(events, event)
 		}
 	}

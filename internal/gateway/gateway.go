@@ -21,11 +21,13 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/hostkeys"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/metrics"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshd"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
@@ -35,12 +37,16 @@ type Gateway struct {
 	logger  *zap.Logger
 	access  *access.Manager
 	sshd    *sshd.Server
-	objects store.Store
+	records *signed.Store
 	health  health
 
 	// firstConfig has the addresses and paths, which last until a restart.
 	firstConfig *config.Config
 	config      atomic.Pointer[config.Config]
+	status      history.ConfigStatus // belongs to Reload
+
+	hasBegun atomic.Bool // the store has an origin, or never will
+	stored   audit.Head  // the last checkpoint that was sent to the store
 
 	listener     net.Listener
 	admin        *http.Server // nil if there is none
@@ -58,7 +64,11 @@ type Gateway struct {
 
 // Start listens, and serves until Drain.
 func Start(cfg *config.Config, logger *zap.Logger) (*Gateway, error) {
-	g, err := start(cfg, logger, reach.NewCloud(cfg, logger), net.Listen)
+	objects, err := OpenStore(cfg)
+	if err != nil {
+		return nil, err
+	}
+	g, err := start(cfg, logger, reach.NewCloud(cfg, logger), objects, net.Listen)
 	if err != nil {
 		return nil, err
 	}
@@ -68,22 +78,39 @@ func Start(cfg *config.Config, logger *zap.Logger) (*Gateway, error) {
 
 type listenFunc func(network, address string) (net.Listener, error)
 
-func start(cfg *config.Config, logger *zap.Logger, cloud *reach.Cloud, listen listenFunc) (*Gateway, error) {
+func start(
+	cfg *config.Config, logger *zap.Logger, cloud *reach.Cloud, objects store.Store, listen listenFunc,
+) (*Gateway, error) {
 	if err := os.MkdirAll(cfg.StateDir, 0o700); err != nil {
 		return nil, err
 	}
-	hostKey, err := sshd.LoadHostKey(cfg)
+	hostKeys, err := hostkeys.Load(cfg)
 	if err != nil {
 		return nil, err
 	}
 	if err := cloud.Check(cfg); err != nil {
 		return nil, err
 	}
-	objects, err := openCheckedStore(cfg, logger)
+	isUp, err := checkStore(objects, logger)
 	if err != nil {
 		return nil, err
 	}
-	auditFile, err := audit.Open(cfg.AuditLog)
+	g := &Gateway{logger: logger, firstConfig: cfg, served: make(chan struct{})}
+	g.health.logger = logger
+	g.config.Store(cfg)
+	g.records = signed.NewStore(objects, hostkeys.Signing(hostKeys, g.config.Load), cfg.StateDir)
+	g.sshd = &sshd.Server{HostKeys: hostKeys, Logger: logger, Records: g.records, ProviderTransport: http.DefaultTransport}
+	if err := g.sshd.LoadCredentials(cfg); err != nil {
+		return nil, err
+	}
+	var origin string
+	if isUp {
+		// Without a bucket, nothing would hold the records back until this had worked.
+		if origin, err = g.begin(context.Background()); err != nil && g.records.IsLocal() {
+			return nil, err
+		}
+	}
+	auditFile, err := audit.Open(cfg.AuditLog, cfg.StateDir, g.records.Keys)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the audit log: %w", err)
 	}
@@ -91,32 +118,28 @@ func start(cfg *config.Config, logger *zap.Logger, cloud *reach.Cloud, listen li
 	if err != nil {
 		return nil, errors.Join(err, auditFile.Close())
 	}
-
-	g := &Gateway{logger: logger, objects: objects, firstConfig: cfg, listener: listener, served: make(chan struct{})}
-	g.health.logger = logger
-	g.config.Store(cfg)
+	g.listener = listener
 	g.access = access.NewManager(access.Services{
 		Config:  g.config.Load,
 		Cloud:   cloud,
 		Limits:  limits.New(g.config.Load),
-		Pins:    pins.New(objects, cfg.StateDir),
-		Archive: recording.NewArchive(objects, cfg.StateDir, func() config.Recordings { return g.config.Load().Recordings }),
+		Pins:    pins.New(g.records),
+		Archive: recording.NewArchive(g.records, func() config.Recordings { return g.config.Load().Recordings }),
+		SignIns: auth.NewFinder(g.records),
 		Audit:   auditFile,
-		History: history.NewPublisher(objects),
 		Metrics: metrics.New(),
 		Logger:  logger,
 	})
-	g.sshd = &sshd.Server{
-		Access: g.access, HostKey: hostKey, Logger: logger,
-		Objects: objects, SignIns: auth.NewFinder(objects), ProviderTransport: http.DefaultTransport,
-	}
-	if err := g.sshd.LoadCredentials(cfg); err != nil {
-		return nil, errors.Join(err, listener.Close(), auditFile.Close())
-	}
+	g.access.Pins.OnPin = g.auditPin
+	g.sshd.Access = g.access
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	g.watchReadiness()
-	if err := g.startAdmin(cfg.AdminListen, listen); err != nil {
+	if err = g.startAdmin(cfg.AdminListen, listen); err == nil {
+		err = g.openRecords(origin)
+	}
+	if err != nil {
 		g.stop(err)
+		g.closeAdmin()
 		return nil, errors.Join(err, listener.Close(), auditFile.Close())
 	}
 	g.startJobs()
@@ -128,54 +151,8 @@ func start(cfg *config.Config, logger *zap.Logger, cloud *reach.Cloud, listen li
 		zap.Stringer("ssh", listener.Addr()),
 		zap.String("admin", g.adminAddress),
 		zap.String("replica", g.access.History.Name()),
-		zap.String("host_key", ssh.FingerprintSHA256(hostKey.PublicKey())))
+		zap.String("host_key", ssh.FingerprintSHA256(hostKeys[0].PublicKey())))
 	return g, nil
-}
-
-// Reload swaps the configuration whole, and ends the connections that it does not
-// allow. A bad one changes no rule.
-func (g *Gateway) Reload(load func() (*config.Config, error)) {
-	err := g.swapConfig(load)
-	// This comes second, so that a disk that hangs cannot hold a revocation up.
-	if err := g.access.Audit.Reopen(); err != nil {
-		g.logger.Error("cannot reopen the audit log; still writing to the old file", zap.Error(err))
-	}
-	if err != nil {
-		g.access.Metrics.Reloads.WithLabelValues("failed").Inc()
-		g.logger.Error("keeping the old configuration", zap.Error(err))
-		return
-	}
-	g.access.Metrics.Reloads.WithLabelValues("ok").Inc()
-	g.logger.Info("reloaded the configuration")
-}
-
-func (g *Gateway) swapConfig(load func() (*config.Config, error)) error {
-	cfg, err := load()
-	if err != nil {
-		return err
-	}
-	if err := g.access.Cloud.CheckRegions(cfg); err != nil {
-		return err
-	}
-	if err := g.sshd.LoadCredentials(cfg); err != nil {
-		return err
-	}
-	if needsRestart(g.firstConfig, cfg) {
-		// The rest still applies, because it may hold a revocation.
-		g.logger.Warn("changes to listen, admin_listen, state_dir, store, audit_log and host_key wait for a restart")
-	}
-	g.config.Store(cfg)
-	g.access.Recheck()
-	return nil
-}
-
-func needsRestart(first, next *config.Config) bool {
-	return next.Listen != first.Listen ||
-		next.AdminListen != first.AdminListen ||
-		next.StateDir != first.StateDir ||
-		next.Store != first.Store ||
-		next.AuditLog != first.AuditLog ||
-		next.HostKey != first.HostKey
 }
 
 var errShuttingDown = errors.New("the gateway is shutting down")
@@ -209,8 +186,6 @@ func (g *Gateway) Drain(ctx context.Context) error {
 		return errors.New("some connections did not end; the audit log or the state folder may be stuck")
 	}
 	g.flush()
-	if g.admin != nil {
-		_ = g.admin.Close()
-	}
+	g.closeAdmin()
 	return g.access.Audit.Close()
 }

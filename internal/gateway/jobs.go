@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
@@ -72,38 +74,67 @@ func (g *Gateway) startJobs() {
 	go g.access.WatchExpiries(g.ctx)
 	go every(g.ctx, memoryCheckInterval, g.returnMemory)
 	go newJob("refresh the copies of the pins", nil).run(g.ctx, pinRefreshInterval, g.access.Pins.Refresh)
-	go newJob("delete old recordings", nil).run(g.ctx, retentionInterval, g.expireRecordings)
+	g.writers.Go(func() { newJob("delete old recordings", nil).run(g.ctx, retentionInterval, g.expireRecordings) })
 	sweep := newJob("sweep expired sign-ins", nil)
-	go every(g.ctx, sweepInterval, func() { sweep.report(auth.Sweep(g.ctx, g.objects)) })
+	go every(g.ctx, sweepInterval, func() { sweep.report(auth.Sweep(g.ctx, g.records.Shared)) })
 
 	ctx, cancel := context.WithCancel(context.Background())
 	g.stopWriters = cancel
 	writeErrors := g.access.Metrics.WriteErrors
-	orders := newJob("read the operators' orders", writeErrors.WithLabelValues("store"))
-	publish := newJob("publish the connections", writeErrors.WithLabelValues("store"))
-	upload := newJob("upload recordings", writeErrors.WithLabelValues("recording_upload"))
-	inbox := history.NewInbox(g.objects)
-	// Orders have a loop of their own, so that a slow write cannot delay a disconnection.
-	g.writers.Go(func() {
-		orders.run(ctx, history.PollInterval, func(ctx context.Context) error { return g.obeyOrders(ctx, inbox) })
+	storeErrors := writeErrors.WithLabelValues("store")
+	// Each has a loop of its own, so that a slow write cannot delay a disconnection, nor a hung store a signature.
+	poll := func(j *job, work func(context.Context) error) {
+		g.writers.Go(func() { j.run(ctx, history.PollInterval, work) })
+	}
+	poll(newJob("read the operators' orders", storeErrors), g.takeOrders(history.Orders))
+	poll(newJob("read the operators' notices", storeErrors), g.takeOrders(history.Notices))
+	poll(newJob("publish the connections", storeErrors), g.publish)
+	poll(newJob("keep the history", storeErrors), func(context.Context) error { return g.access.History.Keep() })
+	poll(newJob("sign the audit log", writeErrors.WithLabelValues("audit")), func(context.Context) error {
+		return g.checkpoint()
 	})
-	g.writers.Go(func() { publish.run(ctx, history.PollInterval, g.access.History.Sync) })
+	upload := newJob("upload recordings", writeErrors.WithLabelValues("recording_upload"))
 	g.writers.Go(func() { g.access.Archive.Upload(ctx, upload.report) })
 }
 
-func (g *Gateway) obeyOrders(ctx context.Context, inbox *history.Inbox) error {
-	orders, err := inbox.Take(ctx)
-	for _, order := range orders {
-		g.sshd.SignIns.Forget()
-		ended := g.access.Disconnect(order.User)
-		g.logger.Info("disconnected a user", zap.String("user", order.User), zap.Int("connections", ended))
-		g.access.History.Confirm(order, ended)
+func (g *Gateway) publish(ctx context.Context) error {
+	if _, err := g.begin(ctx); err != nil {
+		return err
 	}
-	return err
+	return g.access.History.Sync(ctx)
+}
+
+// takeOrders returns the work of obeying and auditing what is new in a queue.
+func (g *Gateway) takeOrders(queue history.Queue) func(context.Context) error {
+	inbox := history.NewInbox(queue, g.records.Shared)
+	return func(ctx context.Context) error {
+		ended := map[string]*int{}
+		obey := func(order history.Order) {
+			switch {
+			case queue != history.Orders: // An auditor may write the other one.
+			case order.Disconnects():
+				g.access.SignIns.Forget()
+				count := g.access.Disconnect(order.User)
+				ended[order.ID] = &count
+				g.logger.Info("disconnected a user", zap.String("user", order.User), zap.Int("connections", count))
+				g.access.History.Confirm(order, count)
+			case order.Kind == audit.Forget:
+				// A copy that stays is removed by the next refresh.
+				_ = g.access.Pins.ForgetCopies(ctx, order.Instance)
+			}
+		}
+		return inbox.Take(ctx, obey, func(order history.Order) error {
+			event := order.Event(queue)
+			event.Connections = ended[order.ID]
+			return g.access.WriteAudit(event)
+		})
+	}
 }
 
 func (g *Gateway) expireRecordings(ctx context.Context) error {
-	deleted, err := g.access.Archive.Expire(ctx)
+	deleted, err := g.access.Archive.Expire(ctx, func(id string) error {
+		return g.access.WriteAudit(audit.Event{Kind: audit.Expire, Recording: id, By: "keep_days"})
+	})
 	if deleted > 0 {
 		g.logger.Info("deleted old recordings", zap.Int("count", deleted))
 	}
@@ -128,8 +159,17 @@ func (g *Gateway) flush() {
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
 	g.writers.Go(func() {
+		stopped := g.access.Audit.Write(audit.Event{Kind: audit.Stop, Replica: g.access.History.Name()})
+		if err := errors.Join(stopped, g.checkpoint()); err != nil {
+			g.logger.Error("cannot end the audit log", zap.Error(err))
+		}
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		if _, err := g.begin(ctx); err != nil {
+			cancel(err) // It then writes only to the disk.
+		}
 		if err := g.access.History.Close(ctx); err != nil {
-			g.logger.Error("the last connections are missing from the history", zap.Error(err))
+			g.logger.Error("keep state_dir: the next start uploads the history in it", zap.Error(err))
 		}
 	})
 	if err := g.access.Archive.Close(ctx); err != nil {

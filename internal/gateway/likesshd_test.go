@@ -221,11 +221,11 @@ func TestAnExpiredCertificateIsAuditedByName(t *testing.T) {
 	})
 }
 
-func TestALongCommandRunsWholeAndIsAuditedInPart(t *testing.T) {
+func TestALongCommandRunsWholeAndIsRepeatedInPart(t *testing.T) {
 	run(t, baseRules, func(t *testing.T, f *fixture) {
 		command := "echo " + strings.Repeat("<", 100_000)
 		equal(t, "output", len(execute(f.connect(webRoute, f.ann), command, "").stdout), 100_000)
-		event := f.last(audit.Channel)
+		event := f.last(audit.Close)
 		equal(t, "command", event.Command, command[:maxAuditedCommand])
 		equal(t, "bytes", event.CommandBytes, len(command))
 		equal(t, "digest", event.CommandSHA256, fmt.Sprintf("%x", sha256.Sum256([]byte(command))))

@@ -43,7 +43,7 @@ func TestFiftyLoginsFromOneAddressWaitForTheirHandshakes(t *testing.T) {
 		var logins errgroup.Group
 		for _, socket := range sockets {
 			logins.Go(func() error {
-				_, err := handshake(socket, webRoute, f.gateway.sshd.HostKey, f.ann)
+				_, err := handshake(socket, webRoute, f.gateway.sshd.HostKeys[0], f.ann)
 				return err
 			})
 		}
@@ -76,7 +76,7 @@ func TestBehindAProxyASourceIsTheClientsNetwork(t *testing.T) {
 		from("2001:db8::1")
 		from("2001:db8::2")
 		f.wantMetric("handshakes 1")
-		_, err := handshake(from("2001:db8:1::1"), "ann", f.gateway.sshd.HostKey, f.ann)
+		_, err := handshake(from("2001:db8:1::1"), "ann", f.gateway.sshd.HostKeys[0], f.ann)
 		must(t, err)
 		equal(t, "source", f.last(audit.Login).Source, "[2001:db8:1::1]:1234")
 	})

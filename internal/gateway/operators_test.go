@@ -19,16 +19,16 @@ func TestADisconnectEndsOneUsersConnectionsInTime(t *testing.T) {
 		wantWorks(t, ann)
 		idle := f.connect("ann", f.ann)
 		bob := f.connect("bob", f.bob)
-		order, err := history.Give(t.Context(), f.gateway.objects, "ann")
+		order, err := history.Orders.Give(t.Context(), f.gateway.records.Shared, history.Order{User: "ann"})
 		must(t, err)
 		time.Sleep(disconnectPromise)
 
 		equal(t, "ann is connected", isConnected(ann) || isConnected(idle), false)
 		equal(t, "bob is connected", isConnected(bob), true)
 		equal(t, "reason", f.last(audit.Close).Reason, reasonDisconnected)
-		tally, err := history.Count(t.Context(), f.gateway.objects, order)
+		replicas, err := history.Replicas(t.Context(), f.gateway.records)
 		must(t, err)
-		equal(t, "connections", tally.Connections, 2)
+		equal(t, "connections", history.Count(replicas, order).Connections, 2)
 		// Her key is listed, so the order does not keep her out.
 		wantWorks(t, f.connect(webRoute, f.ann))
 	})
@@ -45,7 +45,7 @@ func (s slowSigner) Sign(random io.Reader, data []byte) (*ssh.Signature, error) 
 func TestAHandshakeCannotOutwaitADisconnect(t *testing.T) {
 	run(t, baseRules, func(t *testing.T, f *fixture) {
 		time.AfterFunc(time.Second, func() {
-			if _, err := history.Give(t.Context(), f.gateway.objects, "ann"); err != nil {
+			if _, err := history.Orders.Give(t.Context(), f.gateway.records.Shared, history.Order{User: "ann"}); err != nil {
 				t.Error(err)
 			}
 		})
@@ -60,14 +60,15 @@ func TestADrainLeavesEveryConnectionInTheHistory(t *testing.T) {
 		equal(t, "output", execute(f.connect(webRoute, f.ann), "echo hello", "").stdout, "hello")
 		must(t, f.gateway.Drain(t.Context()))
 
-		summaries, err := history.Search(t.Context(), f.gateway.objects, history.Filter{Instance: "web-1"})
+		found, err := history.Search(t.Context(), f.gateway.records, history.Filter{Instance: "web-1"}, 10)
 		must(t, err)
+		summaries := found.Connections
 		if len(summaries) != 1 || len(summaries[0].Recordings) != 1 || summaries[0].BytesOut == 0 {
 			t.Fatalf("got %+v", summaries)
 		}
 		equal(t, "reason", summaries[0].Reason, errShuttingDown.Error())
 		equal(t, "recording", summaries[0].Recordings[0], summaries[0].Connection+"-1")
-		replicas, err := history.Replicas(t.Context(), f.gateway.objects)
+		replicas, err := history.Replicas(t.Context(), f.gateway.records)
 		must(t, err)
 		equal(t, "replicas", len(replicas), 0)
 	})

@@ -66,8 +66,9 @@ func TestAnIdentityNeedNotBeAKey(t *testing.T) {
 		conn.Close(upstream)
 
 		must(t, f.gateway.Drain(t.Context()))
-		summaries, err := history.Search(t.Context(), f.gateway.objects, history.Filter{User: "cat", Instance: "web-1"})
+		found, err := history.Search(t.Context(), f.gateway.records, history.Filter{User: "cat", Instance: "web-1"}, 10)
 		must(t, err)
+		summaries := found.Connections
 		if len(summaries) != 1 || summaries[0].Denials != 1 || summaries[0].Reason != reasonNoLongerAllowed {
 			t.Errorf("the history has %+v", summaries)
 		}

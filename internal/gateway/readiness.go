@@ -11,6 +11,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -24,6 +25,10 @@ const (
 	firstProbeWait = 2 * time.Second
 	// credentialsTimeout covers the SDK's retries.
 	credentialsTimeout = 20 * time.Second
+	// acceptanceInterval is how often AWS is asked whether it accepts the credentials, and acceptanceTimeout is
+	// short, since a private network may have no way to STS.
+	acceptanceInterval = 30 * time.Second
+	acceptanceTimeout  = 4 * time.Second
 	// memoryGuardInterval is too short for a fast network to fill the last eighth of 1 GiB.
 	memoryGuardInterval = 250 * time.Millisecond
 )
@@ -58,6 +63,7 @@ func (g *Gateway) watchReadiness() {
 	g.watch("audit log", quickProbeInterval, g.probeAuditLog)
 	g.watch("budget", quickProbeInterval, g.probeBudget)
 	g.watch("AWS credentials", slowProbeInterval, g.probeCredentials)
+	g.watch("answer of AWS", acceptanceInterval, g.acceptanceProbe())
 	g.watch("recordings", quickProbeInterval, g.probeRecordings)
 	go every(g.ctx, quickProbeInterval, g.access.Audit.Recover)
 }
@@ -87,6 +93,22 @@ func (g *Gateway) probeCredentials() (string, error) {
 		return "", nil
 	}
 	return "the gateway has no AWS credentials", errors.New(awsapi.Explain(err).Problem)
+}
+
+// acceptanceProbe keeps its last verdict while AWS gives none.
+func (g *Gateway) acceptanceProbe() probe {
+	var rejection error
+	return func() (string, error) {
+		ctx, cancel := context.WithTimeout(g.ctx, acceptanceTimeout)
+		defer cancel()
+		if err := g.access.Cloud.CheckCredentials(ctx, g.config.Load()); err == nil || errors.Is(err, reach.ErrRejected) {
+			rejection = err
+		}
+		if rejection != nil {
+			return reach.ErrRejected.Error(), rejection
+		}
+		return "", nil
+	}
 }
 
 func probeSpool() (string, error) {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/smithy-go"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
@@ -19,6 +21,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
@@ -76,6 +79,27 @@ func TestReadinessFollowsTheCredentialsAndIsLogged(t *testing.T) {
 		equal(t, "lines", logs.Len(), 2)
 		contains(t, logs.All()[0].ContextMap()["error"].(string), "the token file is missing")
 		equal(t, "message", logs.All()[1].Message, "recovered")
+	})
+}
+
+func TestRejectedCredentialsFailReadinessButSilenceDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var answer error
+		cfg, err := (&fixture{dir: "unused", ann: newSigner(), bob: newSigner(), ca: newSigner()}).parse(baseRules)
+		must(t, err)
+		cloud := &reach.Cloud{WhoAmI: func(context.Context, target.Scope) (string, error) { return ownAccount, answer }}
+		g := &Gateway{access: access.NewManager(access.Services{Cloud: cloud}), ctx: t.Context()}
+		g.config.Store(cfg)
+		probe, rejection := g.acceptanceProbe(), &smithy.GenericAPIError{Code: "InvalidClientTokenId"}
+		for i, step := range []struct {
+			answer error
+			ready  bool
+		}{{context.DeadlineExceeded, true}, {rejection, false}, {context.DeadlineExceeded, false}, {nil, true}} {
+			answer = step.answer
+			problem, _ := probe()
+			equal(t, fmt.Sprint("ready at step ", i), problem == "", step.ready)
+		}
+		equal(t, "account", cloud.OwnAccount(), ownAccount)
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
@@ -48,18 +49,22 @@ type ssoFixture struct {
 func runSSO(t *testing.T, settings string, test func(t *testing.T, f *ssoFixture)) {
 	t.Helper()
 	run(t, settings, func(t *testing.T, base *fixture) {
-		synctest.Wait()
-		core, logs := observer.New(zap.DebugLevel)
-		f := &ssoFixture{
-			fixture: base, provider: newFakeProvider(), logs: logs, key: newSigner(),
-			lookups: &watchedStore{Store: base.gateway.objects},
-		}
-		f.gateway.sshd.Logger = zap.New(core)
-		f.gateway.sshd.ProviderTransport = f.provider
-		f.gateway.sshd.SignIns = auth.NewFinder(f.lookups)
+		f := withProvider(base)
 		test(t, f)
 		f.wantNoSecrets()
 	})
+}
+
+func withProvider(base *fixture) *ssoFixture {
+	synctest.Wait()
+	core, logs := observer.New(zap.DebugLevel)
+	f := &ssoFixture{
+		fixture: base, provider: newFakeProvider(), logs: logs, key: newSigner(), lookups: &watchedStore{Store: base.objects},
+	}
+	f.gateway.sshd.Logger = zap.New(core)
+	f.gateway.sshd.ProviderTransport = f.provider
+	f.gateway.access.SignIns = auth.NewFinder(signed.NewStore(f.lookups, f.gateway.records.Keys, f.dir))
+	return f
 }
 
 // watchedStore counts reads, and can make them hang.
@@ -123,7 +128,7 @@ type pendingSignIn struct {
 
 func (f *ssoFixture) beginOn(socket net.Conn, keys ...ssh.Signer) *pendingSignIn {
 	f.t.Helper()
-	client, err := handshake(socket, "signin", f.gateway.sshd.HostKey, keys...)
+	client, err := handshake(socket, "signin", f.gateway.sshd.HostKeys[0], keys...)
 	must(f.t, err)
 	p := &pendingSignIn{client: client, session: f.session(client)}
 	p.session.Stdout = &p.stdout
@@ -171,7 +176,7 @@ func (f *fixture) refusal(route string, keys ...ssh.Signer) (banners string) {
 	_, _, _, err := ssh.NewClientConn(f.socket(), "server", &ssh.ClientConfig{
 		User:            route,
 		Auth:            []ssh.AuthMethod{ssh.PublicKeys(keys...)},
-		HostKeyCallback: ssh.FixedHostKey(f.gateway.sshd.HostKey.PublicKey()),
+		HostKeyCallback: ssh.FixedHostKey(f.gateway.sshd.HostKeys[0].PublicKey()),
 		BannerCallback: func(message string) error {
 			banners += message
 			return nil
@@ -186,7 +191,7 @@ func (f *fixture) refusal(route string, keys ...ssh.Signer) (banners string) {
 func (f *ssoFixture) stored() []store.Entry {
 	f.t.Helper()
 	synctest.Wait()
-	entries, err := f.gateway.objects.List(f.t.Context(), "signins/")
+	entries, err := f.gateway.records.Shared.List(f.t.Context(), "signins/")
 	must(f.t, err)
 	return entries
 }

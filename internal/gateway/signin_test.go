@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -51,7 +49,7 @@ func TestExpiredSignInsAreSwept(t *testing.T) {
 			until := time.Now().Add(-ago)
 			signIn := policy.SignIn{Provider: config.SSO.Provider(), Subject: user, User: user, Since: until, Until: until}
 			noAudit := func() error { return nil }
-			must(t, auth.SaveSignIn(t.Context(), f.gateway.objects, config, key.PublicKey(), signIn, noAudit))
+			must(t, auth.SaveSignIn(t.Context(), f.gateway.records, config, key.PublicKey(), signIn, noAudit))
 			return key
 		}
 		endedAgo("old", 72*time.Hour)
@@ -218,16 +216,16 @@ func TestUnknownKeysCauseBoundedReadsAndLockNobodyOut(t *testing.T) {
 	runSSO(t, withSSO(""), func(t *testing.T, f *ssoFixture) {
 		f.signIn(f.key)
 		for range 2000 {
-			_, _ = f.gateway.sshd.SignIns.Find(newSigner().PublicKey())
+			_, _ = f.gateway.access.SignIns.Find(newSigner().PublicKey())
 		}
 		f.refusal(webRoute, newSigner(), newSigner())
 		wantWorks(t, f.connect(webRoute, f.key))
 		if reads := f.lookups.reads.Load(); reads > 250 {
 			t.Errorf("the store was read %d times", reads)
 		}
-		_, err := auth.VoidSignIns(t.Context(), f.gateway.objects, cat)
+		_, err := auth.VoidSignIns(t.Context(), f.gateway.records.Shared, cat)
 		must(t, err)
-		f.gateway.sshd.SignIns.Forget()
+		f.gateway.access.SignIns.Forget()
 		f.refusal(webRoute, f.key)
 	})
 }
@@ -275,7 +273,7 @@ func TestVoidingSignIns(t *testing.T) {
 		f.signIn(dans)
 		// The sign-in is voided after the key has been found acceptable.
 		f.refusal(webRoute, hookedSigner{Signer: f.key, beforeSigning: func() {
-			count, err := auth.VoidSignIns(t.Context(), f.gateway.objects, cat)
+			count, err := auth.VoidSignIns(t.Context(), f.gateway.records.Shared, cat)
 			must(t, err)
 			equal(t, "voided", count, 2)
 		}})
@@ -287,18 +285,15 @@ func TestVoidingSignIns(t *testing.T) {
 func TestARecordOfANewerVersionIsNeitherUsedNorReplaced(t *testing.T) {
 	runSSO(t, withSSO(""), func(t *testing.T, f *ssoFixture) {
 		f.signIn(f.key)
-		path := filepath.Join(f.dir, f.stored()[0].Key)
-		content, err := os.ReadFile(path)
-		must(t, err)
-		must(t, os.WriteFile(path, []byte(strings.Replace(string(content), `"version":1`, `"version":2`, 1)), 0o600))
+		must(t, f.gateway.records.Save(t.Context(), f.stored()[0].Key, map[string]int{"version": 2}))
 		f.refusal(webRoute, f.key)
 		f.wantFailure(f.begin(f.key).wait(), "failed at the gateway")
 
 		second := newSigner()
 		f.signIn(second)
-		_, err = f.tryConnect(webRoute, f.key, second)
+		_, err := f.tryConnect(webRoute, f.key, second)
 		must(t, err)
-		count, err := auth.VoidSignIns(t.Context(), f.gateway.objects, cat)
+		count, err := auth.VoidSignIns(t.Context(), f.gateway.records.Shared, cat)
 		equal(t, "voided", count, 1)
 		contains(t, fmt.Sprint(err), "newer ssm-gatewayd")
 	})

@@ -1,6 +1,8 @@
 // Package hint has the error that says how to fix itself.
 package hint
 
+import "errors"
+
 // Error is a failure put in words for people.
 type Error struct {
 	Problem string // one line: what went wrong
@@ -13,3 +15,18 @@ func (e *Error) Error() string { return e.Problem }
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
+
+// Split returns the errors that [errors.Join] has joined, at any depth, so that each can have a line and a hint.
+func Split(err error) (parts []error) {
+	if err == nil {
+		return nil
+	}
+	joined, ok := err.(interface{ Unwrap() []error }) // Only the outermost error counts.
+	if !ok || err.Error() != errors.Join(joined.Unwrap()...).Error() {
+		return []error{err}
+	}
+	for _, part := range joined.Unwrap() {
+		parts = append(parts, Split(part)...)
+	}
+	return parts
+}

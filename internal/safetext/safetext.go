@@ -29,20 +29,33 @@ func EscapeBytes(text string, unsafe func(rune) bool) string {
 	})
 }
 
+// UTF8 writes each byte that is not UTF-8 as \xNN, so that two such texts stay apart in JSON.
+func UTF8(text string) string { return EscapeBytes(text, func(rune) bool { return false }) }
+
 // JSON returns indented JSON, and a newline. It also escapes what JSON allows but a terminal acts on, such as U+009B.
-func JSON(value any) (string, error) {
+func JSON(value any) (string, error) { return encode(value, "  ") }
+
+// JSONLine is JSON on one line.
+func JSONLine(value any) (string, error) { return encode(value, "") }
+
+func encode(value any, indent string) (string, error) {
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(value)
+	return EscapeJSON(encoded.String()), err
+}
+
+// EscapeJSON makes encoded JSON printable, and leaves its meaning as it is.
+func EscapeJSON(encoded string) string {
 	unsafe := func(r rune) bool { return r != '\n' && isUnprintable(r) }
-	return replace(encoded.String(), unsafe, func(character string) (escaped string) {
+	return replace(encoded, unsafe, func(character string) (escaped string) {
 		for _, unit := range utf16.Encode([]rune(character)) {
 			escaped += fmt.Sprintf(`\u%04x`, unit)
 		}
 		return escaped
-	}), err
+	})
 }
 
 func isUnprintable(r rune) bool { return !strconv.IsPrint(r) }

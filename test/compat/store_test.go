@@ -151,7 +151,7 @@ func checkStore(m machine, settings string) {
 	m.Write("ann", rig.ReadFile(t, recordedStore+"ann"))
 	g := m.storeGateway(issuer, settings)
 
-	rig.Same(t, g.Operate("recording", finished).OK(), rig.ReadFile(t, recordedStore+"finished.cast"))
+	rig.Same(t, g.Operate("recording", finished).Says("unsigned"), rig.ReadFile(t, recordedStore+"finished.cast"))
 	var want, got []any
 	must(t, json.Unmarshal([]byte(rig.ReadFile(t, recordedStore+"history.json")), &want))
 	history := g.Operate(wholeHistory...).Run().Stdout
@@ -161,6 +161,7 @@ func checkStore(m machine, settings string) {
 			t.Errorf("the history has lost %v:\n%s", connection, history)
 		}
 	}
+	rig.Contains(t, history, `"unsigned": true`)
 	rig.Contains(t, history, cutShort) // Only the dead replica's report has it.
 
 	g.Serve()
@@ -168,10 +169,15 @@ func checkStore(m machine, settings string) {
 	rig.Contains(t, g.Operate("recording", cutShort).Run().Stdout, "before the end")
 
 	must(t, m.Instance.ReplaceHostKeys())
+	rig.Contains(t, runAs(g, "bob", "true").Run().Stderr, "pinned")
+	rig.Contains(t, g.As("ann", "ssh", "gateway").Run().Stderr, "has not been migrated", "Permission denied")
+	rig.Contains(t, g.Operate("verify", "--store-only").OK(), "so unsigned: 7.")
+	rig.Contains(t, g.Operate("migrate").OK(), "3 pins and sign-ins signed")
 	rig.Contains(t, runAs(g, "ann", "true").Run().Stderr, "pinned")
+	rig.Contains(t, g.Operate("search", "É finished").Run().Stdout, "command  "+finished, "output   "+finished)
 	must(t, m.Instance.SetHostKeys(recordedHostKey))
 	rig.Same(t, runAs(g, "ann", "echo in").OK(), "in\n")
-	rig.Same(t, g.Event(audit.Login, 0).User, signedIn)
+	rig.Same(t, g.Event(audit.Login, 1).User, signedIn)
 	g.Operate("disconnect", signedIn).Start() // It goes on waiting for the dead replica.
 	g.Err.Await(t, `"user":"`+signedIn)
 	rig.Await(t, "the end of the sign-in", func() bool {

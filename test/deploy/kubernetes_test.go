@@ -70,8 +70,8 @@ func TestKubernetes(t *testing.T) {
 	config := parse(t, kind("ConfigMap").at("data", path.Base(configPath)).String())
 	configSource := volumeAt(path.Dir(configPath)).at("projected", "sources").with(t, "configMap", "")
 	is("configuration", configSource.at("configMap", "name"), name("ConfigMap"))
-	volumeAt(path.Dir(config.HostKey)).at("projected", "sources").with(t, "secret", "").
-		at("secret", "items").with(t, "path", path.Base(config.HostKey))
+	volumeAt(path.Dir(config.HostKey[0])).at("projected", "sources").with(t, "secret", "").
+		at("secret", "items").with(t, "path", path.Base(config.HostKey[0]))
 	same(t, "a name that an edit does not change", name("ConfigMap"), "ssm-gatewayd")
 	is("state", volumeAt(config.StateDir).at("emptyDir"), "map[]")
 	granted := find(t, read(t, "deploy/iam/gateway-store.json"), `arn:aws:s3:::(.+)/\*`)

@@ -64,7 +64,7 @@ func evaluate(t *testing.T, expression string) string {
 	write(t, dir, "terraform/terraform.tfvars", `
 os_users            = ["deploy"]
 assumable_role_arns = ["arn:aws-us-gov:iam::444455556666:role/ssm-gateway"]
-`+find(t, read(t, "docs/deploy.md"), `(?s)(access += <<-EOT.*?EOT\n)`))
+`+find(t, read(t, "docs/gateway-operations.md"), `(?s)(access += <<-EOT.*?EOT\n)`))
 
 	// Base64 spares undoing the console's quoting.
 	cmd := tool(t, "tofu", "console", "-no-color")
@@ -88,7 +88,7 @@ func TestTerraformConfiguration(t *testing.T) {
 	same(t, "state to migrate", find(t, main, `"file-system", containerPath = "(.+?)"`), config.StateDir)
 	files := find(t, main, `"config", containerPath = "(.+?)", readOnly`)
 	same(t, "configuration", path.Join(files, find(t, main, `"\$CONFIG" >/config/(.+)`)), defaultConfigPath(t))
-	same(t, "host key", path.Join(files, find(t, main, `"\$HOST_KEY" >/config/(.+)`)), config.HostKey)
+	same(t, "host key", path.Join(files, find(t, main, `"\$HOST_KEY" >/config/(.+)`)), config.HostKey[0])
 }
 
 func TestTerraformTaskPolicy(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +24,13 @@ func (offerOnly) Sign(io.Reader, []byte) (*ssh.Signature, error) {
 	return &ssh.Signature{Format: "none", Blob: []byte("x")}, nil
 }
 
+// callsForClients leaves out the gateway's test of its own credentials.
+func callsForClients(r *rig.Rig) []sandbox.Call {
+	return slices.DeleteFunc(r.Calls(), func(call sandbox.Call) bool {
+		return call.Operation == sandbox.GetCallerIdentity
+	})
+}
+
 func TestGatewayIdentityIsTheKeyThatSigned(t *testing.T) {
 	r, g := gateway(t, team)
 	client := dial(t, g, "ec2-user+web-1", offerOnly{r.Key("ops1")}, r.Key("dev1"))
@@ -37,7 +45,7 @@ func TestGatewayIdentityIsTheKeyThatSigned(t *testing.T) {
 			t.Errorf("%s got in", name)
 		}
 	}
-	if calls := r.Calls(); len(calls) > 0 {
+	if calls := callsForClients(r); len(calls) > 0 {
 		t.Errorf("AWS was called: %+v", calls)
 	}
 }

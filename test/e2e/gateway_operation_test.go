@@ -111,7 +111,7 @@ func TestGatewayStopsWhatItCannotWriteDown(t *testing.T) {
 	})
 	t.Run("the audit log", func(t *testing.T) {
 		r, g := gateway(t, team+"\naudit_log: /dev/full")
-		if result := g.As("ops1", "ssh", webLogin, "true").Run(); result.Code == 0 || len(r.Calls()) > 0 {
+		if result := g.As("ops1", "ssh", webLogin, "true").Run(); result.Code == 0 || len(callsForClients(r)) > 0 {
 			t.Errorf("got %+v after %+v", result, r.Calls())
 		}
 	})

@@ -21,7 +21,7 @@ rules:
 `
 
 func summariesFrom(g *rig.Gateway, arguments ...string) (summaries []history.Summary) {
-	if err := json.Unmarshal([]byte(g.Operate(append(arguments, "--json")...).OK()), &summaries); err != nil {
+	if err := json.Unmarshal([]byte(g.Operate(append(arguments, "--json")...).Says()), &summaries); err != nil {
 		g.Rig.T.Fatal(err)
 	}
 	return summaries
@@ -54,6 +54,7 @@ func TestOperatorsSeeAndDisconnectOnEveryReplica(t *testing.T) {
 	})
 	rig.Contains(t, two.Operate("connections").OK(), "ann", "bob", "Web ("+r.Instance.ID()+")", `db\nforged`)
 
+	rig.Same(t, strings.Count(two.Operate("status").OK(), "runs the file"), 2)
 	rig.Contains(t, two.Operate("disconnect", "ann").OK(), "Ended 2 connections of ann on 2 replicas", "connect again")
 	rig.Same(t, annOnOne.Wait().Code, 255)
 	rig.Same(t, annOnTwo.Wait().Code, 255)
@@ -65,8 +66,8 @@ func TestOperatorsSeeAndDisconnectOnEveryReplica(t *testing.T) {
 		found := summariesFrom(two, "history", "--user", "ann", "--instance", "web", "--since", "1h")
 		return len(found) == 1 && found[0].Reason == "an operator disconnected the user"
 	})
-	rig.Same(t, one.Operate("history", "--json", "--user", "nobody").OK(), "[]\n")
-	one.Operate("history", "--since", "yesterday").Fails(`"yesterday" is not a time`)
+	rig.Same(t, one.Operate("history", "--json", "--user", "nobody").Says("is complete from"), "[]\n")
+	rig.Contains(t, one.Operate("history", "--since", "yesterday").Run().Stderr, `"yesterday" is not a time`)
 }
 
 // Kubernetes changes a mounted file by swapping a link to its folder.
@@ -90,7 +91,10 @@ func TestAChangedFileIsPickedUpWithNoSignal(t *testing.T) {
 
 	mount("broken", content+"rules: [")
 	g.Err.Await(t, "keeping the old configuration")
+	rig.Contains(t, g.Operate("status").Run().Stdout, "runs another configuration")
+	g.Operate("connections").Says("no replica can load the configuration", "runs another configuration")
 	mount("second", strings.Replace(content, "groups: [all]}", "groups: []}", 1))
+	g.Operate("status", "--wait", "1m").OK()
 	rig.Same(t, ann.Wait().Code, 255)
 	bobStillWorks()
 }

@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/test/iam"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
@@ -22,6 +24,7 @@ rules:
     groups: [ops]
     targets: {tags: {Name: "Web-*"}}
     login: {as: [ec2-user], record: true}
+    unrecorded: true
     tunnel: {ports: [22, 7], push_key_for: [ec2-user], remote_hosts: ["db.internal:7"]}
   - name: other-account
     users: [dev1]
@@ -43,10 +46,14 @@ func testTheGatewayKeepsToItsPolicies(b bucketRig) {
 		instance.Serve(7, greet)
 		instance.ServeHost("db.internal", 7, greet)
 	}
-	trial := iam.NewTrial(b.T)
+	trial, people := iam.NewTrial(b.T), iam.NewTrial(b.T)
 	b.Enforce(trial.AllowsCall)
 	b.s3.Filter(func(w http.ResponseWriter, r *http.Request, moto http.Handler) {
-		if trial.Allows(b.requestOf(r)) {
+		caller := trial
+		if strings.Contains(r.Header.Get("Authorization"), personsKey) {
+			caller = people
+		}
+		if caller.Allows(b.requestOf(r)) {
 			moto.ServeHTTP(w, r)
 		} else {
 			w.WriteHeader(http.StatusForbidden)
@@ -78,9 +85,8 @@ func testTheGatewayKeepsToItsPolicies(b bucketRig) {
 	}
 	g.As("dev1", "ssh", "ec2-user+far@gateway", "true").OK()
 	b.awaitUploads(g)
-	for _, command := range []string{"check", "connections", "history", "forget " + b.Instance.ID()} {
-		succeed(g.Operate(strings.Fields(command)...))
-	}
+	succeed(g.Operate("check"))
+	testPeopleKeepToTheirPolicies(b, g, people)
 
 	for policy, changed := range map[string]string{
 		"user-run-command": config + "key_delivery: run-command",
@@ -91,10 +97,44 @@ func testTheGatewayKeepsToItsPolicies(b bucketRig) {
 		ssh(webLogin, "true")
 	}
 	b.AwaitNoSessions(time.Minute)
+	g.Signal(syscall.SIGTERM) // It deletes its report as it stops.
+	g.Wait()
 	if denied := trial.TakeDenied(); denied != nil {
 		b.T.Errorf("the gateway calls %v, which its policies lack", denied)
 	}
-	trial.ExpectAllUsed("gateway")
+	trial.ExpectAllUsed("gateway", "gateway-operator", "gateway-auditor")
+}
+
+const personsKey = "AKIAOPERATORORAUDITOR"
+
+// testPeopleKeepToTheirPolicies works from a machine that has only the gateway's file and its public key.
+func testPeopleKeepToTheirPolicies(b bucketRig, g *rig.Gateway, trial *iam.Trial) {
+	laptop := b.NewGateway("laptop", policyRules+"store: "+b.store+"\nstate_dir: "+b.Path("nowhere"))
+	publicKey := b.Write("gateway.pub", rig.KeyLine(b.Key("gateway/host_key").PublicKey()))
+	run := func(command string) *rig.Command {
+		return laptop.Operate(append(strings.Fields(command), "--public-key", publicKey)...).
+			With("AWS_ACCESS_KEY_ID=" + personsKey)
+	}
+	rig.Contains(b.T, laptop.Operate("history").Run().Stderr, "--public-key")
+	for _, policy := range []string{"gateway-auditor", "gateway-operator"} {
+		trial.Attach(policy)
+		for _, command := range []string{
+			"connections", "history", "sign-ins", "changes", "search ready", "recording " + g.Event(audit.Channel, 0).Connection,
+		} {
+			run(command).Says()
+		}
+		rig.Contains(b.T, run("verify --store-only").OK(), "Checked")
+		for _, command := range []string{"disconnect dev1", "forget " + b.Instance.ID()} {
+			rig.Same(b.T, run(command).Run().Code == 0, policy == "gateway-operator")
+		}
+		rig.Same(b.T, trial.TakeDenied() == nil, policy == "gateway-operator")
+		trial.ExpectAllUsed(policy)
+	}
+	rig.Same(b.T, g.Event(audit.Forget, 0).Instance, b.Instance.ID())
+	for _, key := range []string{"signins/keys/a.json", "pins/a.json", "history/a.json", "seals/a.json", "origin.json"} {
+		object := []iam.Resource{{ARN: "arn:aws:s3:::example-bucket/ssm-gateway/" + key}}
+		rig.Same(b.T, trial.Allows(iam.Request{Action: "s3:PutObject", Resources: object}), false)
+	}
 }
 
 // requestOf says what IAM would be asked about a request to S3, if the store were the one in gateway-store.json.

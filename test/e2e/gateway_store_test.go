@@ -153,7 +153,7 @@ func testRecordingsInAnOutage(b bucketRig) {
 }
 
 func testAFolderInUseMovesIntoTheBucket(b bucketRig) {
-	old := b.NewGateway("old", team+"\nrecordings: {compress: true}").Serve()
+	old := b.NewGateway("old", team+"\nrecordings: {compress: true}\nhost_key: "+b.Path("host_key")).Serve()
 	b.ssh(old, "ops1", "echo from the folder").OK()
 	old.Signal(syscall.SIGTERM)
 	old.Wait()
@@ -165,9 +165,10 @@ func testAFolderInUseMovesIntoTheBucket(b bucketRig) {
 	b.s3.Cut()
 	b.refused(g.Operate("migrate", "--from", b.Path("gateway")), "Run it again")
 	b.s3.Restore()
-	rig.Contains(b.T, g.Operate("migrate", "--from", b.Path("gateway")).OK(), "0 refused", "not copied: host_key\n")
-	rig.Contains(b.T, g.Operate("history", "--user", "ops1").OK(), started.Connection+"-1")
+	rig.Contains(b.T, g.Operate("migrate", "--from", b.Path("gateway")).OK(), "0 refused")
+	rig.Contains(b.T, g.Operate("history", "--user", "ops1").Says("is complete from"), started.Connection+"-1")
 	rig.Same(b.T, g.Operate("recording", started.Connection).OK(), byHand)
+	g.Operate("verify", "--all-replicas", "--audit", b.Write("collected.jsonl", old.Out.String())).OK()
 }
 
 func testABucketThatCannotWorkStopsTheStart(b bucketRig) {

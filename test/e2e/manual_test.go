@@ -60,7 +60,7 @@ func TestTheGatewayTutorial(t *testing.T) {
 	r.substitute("ssh-ed25519 AAAA… ann", rig.KeyLine(r.Key("ann-key").PublicKey()))
 	r.substitute("ssh-ed25519 AAAA… me", r.keyAhead("my-key"))
 	r.substitute("-f my-key", "-f spare")
-	r.follow("docs/tutorial-gateway.md")
+	r.follow("docs/gateway.md")
 	rig.Contains(t, rig.ReadFile(t, r.Path("audit.jsonl")), `"user":"me"`, `"user":"ann"`)
 }
 

@@ -89,14 +89,15 @@ func (trial *Trial) TakeDenied() []string {
 }
 
 // ExpectAllUsed fails the test for each action that nothing has used, in the policies whose names have a prefix.
-func (trial *Trial) ExpectAllUsed(prefix string) {
+func (trial *Trial) ExpectAllUsed(prefix string, except ...string) {
 	trial.t.Helper()
 	trial.mu.Lock()
 	defer trial.mu.Unlock()
 	for policy, statements := range trial.policies {
 		for _, s := range statements {
 			for _, action := range s.Action {
-				if strings.HasPrefix(policy, prefix) && !trial.used[grant{policy, s.Sid, action}] {
+				isMeant := strings.HasPrefix(policy, prefix) && !slices.Contains(except, policy)
+				if isMeant && !trial.used[grant{policy, s.Sid, action}] {
 					trial.t.Errorf("nothing used %s, which %s.json allows in %s", action, policy, s.Sid)
 				}
 			}

@@ -111,5 +111,22 @@ func mustBuild(t testing.TB, build func() (string, error)) string {
 	return dir
 }
 
+// BuildRelease builds some packages of a commit, with today's versions of the libraries, which are compiled already.
+func BuildRelease(t testing.TB, commit, packages string) (bin string) {
+	git := tools.Need(t, "git")
+	if exec.Command(git, "-C", RepoPath("."), "cat-file", "-e", commit+"^{commit}").Run() != nil {
+		t.Skip("the git history does not reach", commit)
+	}
+	source := t.TempDir()
+	const script = `"$0" -C "$1" archive "$2" cmd internal proxy sshkeys wsstream | tar -x &&
+		cp "$1"/go.mod "$1"/go.sum . && "$3" build -trimpath -ldflags='-s -w' -o bin/ $4`
+	build := exec.Command("sh", "-c", script, git, RepoPath("."), commit, tools.Need(t, "go"), packages)
+	build.Dir, build.Env = source, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return filepath.Join(source, "bin")
+}
+
 // RepoPath returns the absolute path of a file in the repository.
 func RepoPath(name string) string { return filepath.Join(tools.Dir(), "..", "..", name) }

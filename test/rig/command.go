@@ -164,6 +164,17 @@ func (c *Command) OK() string {
 	return result.Stdout
 }
 
+// Says is OK for a command that has something to say on stderr.
+func (c *Command) Says(wants ...string) string {
+	c.t.Helper()
+	result := c.Run()
+	if result.Code != 0 {
+		c.t.Errorf("%q exited with %d\nstderr: %s\nstdout: %.2000s", c.Args, result.Code, result.Stderr, result.Stdout)
+	}
+	Contains(c.t, result.Stderr, wants...)
+	return result.Stdout
+}
+
 // Fails runs the command, and demands a failure in two lines that hold each of wants.
 func (c *Command) Fails(wants ...string) Result {
 	c.t.Helper()

@@ -72,6 +72,11 @@ func (g *Gateway) Configure(config string) {
 // Serve starts the gateway, and makes it the host "gateway" for clients with no AWS credentials.
 func (g *Gateway) Serve() *Gateway {
 	r := g.Rig
+	// A first start would make three keys, of which the one for RSA takes seconds.
+	config := ReadFile(r.T, g.ConfigFile)
+	if !strings.Contains(config, "host_key: /") && strings.Contains(config, "state_dir: "+r.Path("gateway")+"\n") {
+		r.Key("gateway/host_key")
+	}
 	g.Start().Err.Await(r.T, `"listening"`)
 	addresses := regexp.MustCompile(`"ssh":"([^"]+)","admin":"([^"]+)"`).FindStringSubmatch(g.Err.String())
 	g.Address, g.Admin = addresses[1], addresses[2]

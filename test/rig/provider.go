@@ -13,7 +13,7 @@ import (
 
 // StartProvider runs an OpenID Connect provider that is not ours.
 func (r *Rig) StartProvider() (issuer string, provider *Command) {
-	provider = r.Command("node-oidc-provider", RepoPath("test/rig/provider.cjs")).Start()
+	provider = r.Command("node-oidc-provider", RepoPath("test/e2e/testdata/provider.cjs")).Start()
 	provider.Out.Await(r.T, " is ready")
 	return regexp.MustCompile(`issuer (\S+) is ready`).FindStringSubmatch(provider.Out.String())[1], provider
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // files are the AWS config and credentials files, read by the AWS CLI's rules. The
@@ -66,7 +67,7 @@ func readFiles() (*files, error) {
 
 func (f *files) addToConfig(s *section) {
 	var name string
-	words, ok := splitWords(s.header)
+	words, ok := safetext.SplitWords(s.header)
 	switch {
 	case s.header == "default":
 		name = "default"

@@ -2,4 +2,6 @@
 
 package awsconfig
 
-func splitCommand(line string) (words []string, ok bool) { return splitWords(line) }
+import "github.com/ssm-proxy/ssm-proxy/internal/safetext"
+
+func splitCommand(line string) (words []string, ok bool) { return safetext.SplitWords(line) }

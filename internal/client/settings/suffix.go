@@ -107,6 +107,16 @@ func (s Settings) CheckRecordable(seen Flags, profiles []awsconfig.ProfileSummar
 	if s.Suffix != "" && s.Profile == "" && (ambient{profiles: profiles}).hasNamedProfiles() {
 		return errNoAccount(s.Suffix)
 	}
+	var names []string
+	for _, profile := range profiles {
+		names = append(names, profile.Name)
+	}
+	if s.Profile != "" && len(names) > 0 && !slices.Contains(names, s.Profile) {
+		return &hint.Error{
+			Problem: fmt.Sprintf("there is no AWS profile %q", s.Profile),
+			Hint:    hint.DidYouMean(hint.Nearest(s.Profile, names)) + "Check --profile against the profiles in ~/.aws/config.",
+		}
+	}
 	return nil
 }
 

@@ -43,7 +43,7 @@ func (s *Setup) reportChanges(p *plan, earlier []Block) {
 		byOptions[options] = append(byOptions[options], alias.patterns[0])
 	}
 	for _, options := range slices.Sorted(maps.Keys(byOptions)) {
-		s.say("For the alias %s, this puts our %s before yours.", hint.SomeOf(byOptions[options], " "), options)
+		s.say("For %s, this puts our %s before yours.", hint.SomeOf(byOptions[options], ", "), options)
 	}
 	if len(p.found.ownProxy) > 0 {
 		s.say("These aliases keep their own proxy: %s.", hint.SomeOf(p.found.ownProxy, " "))

@@ -11,6 +11,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 )
 
 var errCannotAudit = errors.New("the gateway cannot write its audit log")
@@ -153,7 +154,7 @@ func (c *Connection) writeDenial(about Request, denied denial) {
 	c.record.Denied()
 	event := c.event(audit.Denial, about)
 	// A command may be long, and is already in its channel's event.
-	event.Command = ""
+	event.Command, event.Transfer = "", ""
 	event.Reason = denied.message
 	if denied.detail != "" {
 		event.Reason += ": " + denied.detail
@@ -177,6 +178,9 @@ func (c *Connection) Fail(about Request, summary string, err error) error {
 	explained := awsapi.Explain(err)
 	reason := summary + ": " + explained.Problem
 	c.writeFailure(about, reason)
+	if errors.As(err, new(pins.StoreError)) {
+		return c.referToLog(summary + ": cannot check its host key")
+	}
 	if awsapi.IsDenied(explained) {
 		// AWS's message would show the gateway's own role.
 		return c.referToLog(summary)

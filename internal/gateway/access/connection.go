@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
@@ -54,6 +55,7 @@ type Connection struct {
 	record      *history.Record
 	releaseSlot func()
 
+	onNotice atomic.Pointer[func(string)]
 	declined sync.Map // the messages that Decline has written
 
 	mu         sync.Mutex // guards the rest
@@ -82,6 +84,9 @@ func (m *Manager) Open(ctx context.Context, id string, who Principal, cost int64
 	// As in sshd, a certificate that expires after the handshake does not end a connection.
 	c.Require(func(cfg *config.Config) bool { return cfg.Upholds(who.Identity, time.Now()) })
 	c.recheck()
+	if c.SignIn != nil {
+		go c.watchSignIn()
+	}
 	return c, nil
 }
 
@@ -112,6 +117,9 @@ func (c *Connection) Cause() error { return context.Cause(c.ctx) }
 
 // Ended reports whether there is a Cause.
 func (c *Connection) Ended() bool { return c.ctx.Err() != nil }
+
+// OnNotice sets how the user's terminals are told that the connection is about to end. tell must not block.
+func (c *Connection) OnNotice(tell func(message string)) { c.onNotice.Store(&tell) }
 
 // Config returns the configuration in force.
 func (c *Connection) Config() *config.Config { return c.manager.Config() }

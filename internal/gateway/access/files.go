@@ -1,12 +1,14 @@
 package access
 
 import (
+	"errors"
 	"io"
 
 	"golang.org/x/time/rate"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/filewatch"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 )
 
 // A FileAudit audits the files of one session of sftp or scp. A nil one audits nothing.
@@ -36,13 +38,23 @@ func (f *FileAudit) File(file filewatch.Event) {
 	event.NewPath = file.NewPath
 	event.Result = string(file.Result)
 	event.Reason = file.Reason
+	f.conn.record.Did(history.Action{
+		Instance: f.about.reached(), Recording: f.about.recordingID,
+		Operation: event.Operation, Path: event.Path, NewPath: event.NewPath,
+	})
 	f.conn.write(event)
 	f.limiter().Reserve()
 }
 
-// Lost audits that the watcher cannot follow the transfer any further.
+var errCannotFollow = errors.New("this session must be recorded, and is no transfer that the gateway can follow")
+
+// Lost audits that the watcher cannot follow the transfer any further. If the transfer stood in for a recording,
+// that ends the connection.
 func (f *FileAudit) Lost(err error) {
 	f.conn.writeFailure(f.about, "the rest of this transfer's files are not audited: "+err.Error())
+	if f.about.recording == "" && f.about.Login.terms(f.conn.Config()).Record {
+		f.conn.End(errCannotFollow)
+	}
 }
 
 // TapInput returns a writer that audits the client's bytes before it passes them on.

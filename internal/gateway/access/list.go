@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
@@ -32,8 +33,9 @@ func (c *Connection) List(asked Channel, warn func(string)) (instances []listing
 		warn(c.failLookup(asked, summary, failure.Err).Error() + ".")
 		incomplete[lookup.Config.AccountName(failure.Scope)] = true
 	}
+	recorded := lookup.Config.RecordedLogins(c.Identity)
 	for _, found := range matches {
-		instance := describeMatch(found, c.Identity)
+		instance := describeMatch(found, c.Identity, recorded.Near(found.Instance, c.manager.Cloud.OwnAccount()))
 		instance.AccountName = lookup.Config.AccountName(found.Instance.Scope)
 		instance.Region = lookup.RegionOf(found.Instance.Scope)
 		instance.PartialListing = incomplete[instance.AccountName]
@@ -43,15 +45,20 @@ func (c *Connection) List(asked Channel, warn func(string)) (instances []listing
 	return instances, len(failures) == 0, nil
 }
 
-func describeMatch(found reach.Match, identity policy.Identity) listing.Instance {
-	instance := listing.Instance{Ports: found.Rules.Ports(identity)}
+func describeMatch(found reach.Match, identity policy.Identity, recorded policy.Rules) listing.Instance {
+	var instance listing.Instance
 	instance.Target = found.Instance.Target
 	for _, osUser := range found.Rules.OSUsers() {
-		recorded := found.Rules.LoginsAs(osUser).DemandRecording()
-		instance.Logins = append(instance.Logins, listing.Login{OSUser: osUser, Recorded: recorded})
+		isRecorded := found.Rules.LoginsAs(osUser).DemandRecording()
+		instance.Logins = append(instance.Logins, listing.Login{OSUser: osUser, Recorded: isRecorded})
 	}
-	for _, port := range instance.Ports {
-		osUsers, isSSH := found.Rules.PushedAt(port)
+	for _, port := range found.Rules.Ports(identity) {
+		rules := found.Rules.Despite(recorded, port)
+		if !slices.Contains(rules.Ports(identity), port) {
+			continue
+		}
+		instance.Ports = append(instance.Ports, port)
+		osUsers, isSSH := rules.PushedAt(port)
 		if isSSH && len(osUsers) == 0 {
 			instance.Jumps = append(instance.Jumps, listing.Jump{Port: port})
 		}

@@ -44,7 +44,7 @@ func (l *Login) describe(event *audit.Event) {
 	}
 }
 
-func (l *Login) reached() history.Instance { return instanceOf(l.grant, modeLogin, l.osUser) }
+func (l *Login) reached() history.Instance { return instanceOf(l.grant, modeLogin, l.osUser, l.name) }
 
 // A loginTarget is who logs in where. It has all that the rules need to judge a login again.
 type loginTarget struct {
@@ -66,10 +66,9 @@ func (t loginTarget) allowed(cfg *config.Config) bool {
 // another server. Any rule for the instance can demand a recording.
 func (t loginTarget) terms(cfg *config.Config) policy.Terms {
 	rules := t.rules(cfg)
-	return policy.Terms{
-		Record:   rules.Terms(t.identity).Record,
-		Forwards: rules.WithSSHPort(t.port).Terms(t.identity).Forwards,
-	}
+	terms := rules.Terms(t.identity)
+	terms.Forwards = rules.WithSSHPort(t.port).Terms(t.identity).Forwards
+	return terms
 }
 
 // Forwarding returns the condition of some kinds of forwarding.
@@ -86,7 +85,10 @@ func (l *Login) LocalForwarding(to Address) Condition {
 	}
 	isSSH := port == target.SSHPort || port == l.port
 	return func(cfg *config.Config) bool {
-		return l.terms(cfg).Local && (!isSSH || len(cfg.PortRules(l.identity, port).For(l.instance)) > 0)
+		// The host may be any instance at which the user is recorded.
+		recorded := cfg.RecordedLogins(l.identity)
+		tunnels := cfg.PortRules(l.identity, port).For(l.instance).Despite(recorded, port)
+		return l.terms(cfg).Local && (!isSSH && !recorded.HaveSSHOn(port) || len(tunnels) > 0)
 	}
 }
 
@@ -125,6 +127,7 @@ func (c *Connection) LogIn(route policy.Route, version string, onBanner func(str
 	if err != nil {
 		return nil, err
 	}
+	c.record.Reached(asked.reached())
 	return asked, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits"
@@ -29,6 +30,7 @@ type Services struct {
 	Limits  *limits.Limits
 	Pins    *pins.Pins
 	Archive *recording.Archive
+	SignIns *auth.Finder
 	Audit   *audit.Log
 	History *history.Publisher
 	Metrics *metrics.Metrics

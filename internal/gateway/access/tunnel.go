@@ -50,7 +50,11 @@ func (t *Tunnel) describe(event *audit.Event) {
 	}
 }
 
-func (t *Tunnel) reached() history.Instance { return instanceOf(t.grant, modeTunnel, t.pushedFor) }
+func (t *Tunnel) reached() history.Instance {
+	instance := instanceOf(t.grant, modeTunnel, t.pushedFor, t.to.Host)
+	instance.Host, instance.Port = t.remoteHost, t.to.Port
+	return instance
+}
 
 // Close ends the session at once.
 func (t *Tunnel) Close() {
@@ -64,6 +68,9 @@ func (t *Tunnel) Close() {
 
 // NoDestination is the denial of a channel whose address cannot be read.
 const NoDestination = "the channel names no host and port"
+
+const unrecordedWayIn = "your logins are recorded, and a tunnel to sshd would not be; log in as USER+INSTANCE, " +
+	"or ask for `unrecorded: true` in the tunnel's rule"
 
 // OpenTunnel dials an address, if a rule allows it. Where the rules would push the client's key for several OS
 // users, osUser chooses one. The caller must close the tunnel.
@@ -79,6 +86,10 @@ func (c *Connection) OpenTunnel(channel Channel, to Address, osUser string) (*Tu
 	var dial func(reach.Match) error
 	var err error
 	if rules := c.Config().RemoteHostRules(c.Identity, to.Host, to.Port); len(rules) > 0 {
+		// The host may be any instance at which the user is recorded.
+		if rules = rules.Despite(c.Config().RecordedLogins(c.Identity), to.Port); len(rules) == 0 {
+			return nil, c.Deny(t, unrecordedWayIn)
+		}
 		matches, err = c.findAny(ctx, t, rules)
 		dial = func(via reach.Match) error { return c.dialRemoteHost(ctx, t, via) }
 	} else {
@@ -100,6 +111,9 @@ func (c *Connection) OpenTunnel(channel Channel, to Address, osUser string) (*Tu
 // without it, since the user may have another way in.
 func (c *Connection) dialInstance(ctx context.Context, t *Tunnel, allowed reach.Match, namedUser string) error {
 	t.pushedFor = ""
+	if allowed.Rules = c.tunnelRules(c.Config(), allowed.Instance, t.to.Port); len(allowed.Rules) == 0 {
+		return c.denyWith(t, denial{message: unrecordedWayIn, instance: allowed.Instance.ID})
+	}
 	osUser, rule, err := allowed.Rules.PushFor(t.to.Port, namedUser)
 	if err != nil {
 		return c.Deny(t, err.Error())
@@ -111,7 +125,7 @@ func (c *Connection) dialInstance(ctx context.Context, t *Tunnel, allowed reach.
 	}
 	// The key is pushed again if the client is slow to log in, so this may be called during the relay.
 	wanted.OnPushFailed = func(err error) { _ = c.Fail(t, "no key was pushed", err) }
-	t.release = c.Require(mayTunnel(c.Identity, allowed.Instance, t.to.Port, t.pushedFor))
+	t.release = c.Require(c.mayTunnel(allowed.Instance, t.to.Port, t.pushedFor))
 	t.grant = c.grant(allowed, rule)
 	stream, err := t.grant.Tunnel(ctx, wanted)
 	if err != nil {
@@ -130,10 +144,16 @@ func canPush(key ssh.PublicKey) bool {
 	return key != nil && (key.Type() == ssh.KeyAlgoED25519 || key.Type() == ssh.KeyAlgoRSA)
 }
 
+// tunnelRules returns the rules that allow a tunnel to a port of an instance.
+func (c *Connection) tunnelRules(cfg *config.Config, instance policy.Target, port int) policy.Rules {
+	recorded := cfg.RecordedLogins(c.Identity).Near(instance, c.manager.Cloud.OwnAccount())
+	return cfg.PortRules(c.Identity, port).For(instance).Despite(recorded, port)
+}
+
 // mayTunnel returns the condition of a tunnel to an instance, and of its push if there is one.
-func mayTunnel(identity policy.Identity, instance policy.Target, port int, pushedFor string) Condition {
+func (c *Connection) mayTunnel(instance policy.Target, port int, pushedFor string) Condition {
 	return func(cfg *config.Config) bool {
-		rules := cfg.PortRules(identity, port).For(instance)
+		rules := c.tunnelRules(cfg, instance, port)
 		if len(rules) == 0 {
 			return false
 		}
@@ -145,7 +165,8 @@ func mayTunnel(identity policy.Identity, instance policy.Target, port int, pushe
 func (c *Connection) dialRemoteHost(ctx context.Context, t *Tunnel, via reach.Match) (err error) {
 	to := ssm.Forwarding{Host: strings.ToLower(t.to.Host), Port: t.to.Port, ReplyWait: c.ReplyWait(), Single: true}
 	t.release = c.Require(func(cfg *config.Config) bool {
-		return len(cfg.RemoteHostRules(c.Identity, to.Host, to.Port).For(via.Instance)) > 0
+		rules := cfg.RemoteHostRules(c.Identity, to.Host, to.Port).For(via.Instance)
+		return len(rules.Despite(cfg.RecordedLogins(c.Identity), to.Port)) > 0
 	})
 	t.remoteHost = to.Host
 	t.grant = c.grant(via, via.Rules[0])

@@ -1,4 +1,7 @@
-// Package audit writes the gateway's audit log, a line of JSON for each event.
+// Package audit writes and checks the gateway's audit log, a line of JSON for each event.
+//
+// The lines of one replica form a chain: each has the digest of the one before. Every few seconds a signed line
+// vouches for all before it, and a copy of that checkpoint in the store shows whether the log has lost its end.
 package audit
 
 import (
@@ -17,13 +20,34 @@ const (
 	Channel Kind = "channel" // a command, shell, forward or tunnel is starting
 	File    Kind = "file"    // sftp or scp has done something to a file, or tried to
 	Close   Kind = "close"   // a channel has ended, or with no channel, the connection
+
+	Start      Kind = "start"      // the replica has started
+	Stop       Kind = "stop"       // it has stopped in good order
+	Checkpoint Kind = "checkpoint" // it vouches for the lines so far
+	Config     Kind = "config"     // a configuration has taken effect
+	Pin        Kind = "pin"        // an instance's host key has been pinned
+	Expire     Kind = "expire"     // a recording is being deleted for its age
+
+	// These are what operators and auditors do.
+	Disconnect Kind = "disconnect"
+	Forget     Kind = "forget"
+	Migrate    Kind = "migrate"
+	Read       Kind = "read" // of a recording
+	Search     Kind = "search"
 )
+
+func (k Kind) isSigned() bool { return k == Start || k == Stop || k == Checkpoint }
 
 // Event is one line. Programs depend on these names.
 type Event struct {
 	Version int       `json:"version"`
 	Time    time.Time `json:"time"`
 	Kind    Kind      `json:"event"`
+
+	// These place the line in its chain. Previous is the SHA-256 of the line before, without its newline.
+	Chain    string `json:"chain,omitempty"`
+	Sequence int64  `json:"sequence,omitempty"`
+	Previous string `json:"previous,omitempty"`
 
 	Connection    string `json:"connection"`
 	Source        string `json:"source"`
@@ -54,11 +78,24 @@ type Event struct {
 	SSMSession   string   `json:"ssm_session,omitempty"`
 	InstanceKey  string   `json:"instance_key,omitempty"`
 	Command      string   `json:"command,omitempty"`
-	// These two describe the whole command, and are there only if it has been cut short.
+	// These two describe the whole command where an event has only its start. The channel's event has it all.
 	CommandBytes  int    `json:"command_bytes,omitempty"`
 	CommandSHA256 string `json:"command_sha256,omitempty"`
 	Recording     string `json:"recording,omitempty"`
 	Truncated     bool   `json:"recording_truncated,omitempty"`
+
+	RecordingSHA256 string `json:"recording_sha256,omitempty"`
+	InputSHA256     string `json:"input_sha256,omitempty"`
+	Transfer        string `json:"transfer,omitempty"` // the program whose data is left out of recordings
+
+	Replica     string    `json:"replica,omitempty"`
+	Origin      string    `json:"origin,omitempty"` // of the store
+	Digest      string    `json:"digest,omitempty"` // of a configuration
+	By          string    `json:"by,omitempty"`
+	Order       string    `json:"order,omitempty"`
+	Given       time.Time `json:"given,omitzero"` // when the order was
+	Text        string    `json:"text,omitempty"`
+	Connections *int      `json:"connections,omitempty"`
 
 	Operation string `json:"operation,omitempty"`
 	Path      string `json:"path,omitempty"`
@@ -82,11 +119,14 @@ const (
 )
 
 func (e *Event) truncate() {
-	names := []*string{&e.Route, &e.Type, &e.Target, &e.Host, &e.Socket, &e.OSUser, &e.CertificateID, &e.ExitSignal}
+	names := []*string{
+		&e.Route, &e.Type, &e.Target, &e.Host, &e.Socket, &e.OSUser, &e.CertificateID, &e.ExitSignal, &e.By,
+	}
 	for _, name := range names {
 		truncate(name, maxNameLength)
 	}
 	truncate(&e.Reason, maxReasonLength)
+	truncate(&e.Text, maxReasonLength)
 }
 
 func truncate(text *string, length int) {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
@@ -26,7 +27,7 @@ var ErrNotSignedIn = errors.New("the key is not signed in")
 // A Finder looks sign-ins up. Within a rate limit it asks the store each time. Beyond that it answers
 // from a recent listing, so that a flood of unknown keys neither reaches the store nor locks anyone out.
 type Finder struct {
-	objects store.Store
+	records *signed.Store
 	reads   *rate.Limiter
 	recent  atomic.Pointer[snapshot]
 }
@@ -40,8 +41,8 @@ type snapshot struct {
 type readOnce func() (policy.SignIn, error)
 
 // NewFinder returns a Finder, which is safe for concurrent use.
-func NewFinder(objects store.Store) *Finder {
-	return &Finder{objects: objects, reads: rate.NewLimiter(readsPerSecond, readBurst)}
+func NewFinder(records *signed.Store) *Finder {
+	return &Finder{records: records, reads: rate.NewLimiter(readsPerSecond, readBurst)}
 }
 
 // Find returns a key's sign-in, which may have expired.
@@ -70,7 +71,7 @@ const findTimeout = 5 * time.Second
 func (f *Finder) read(object string) (policy.SignIn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), findTimeout)
 	defer cancel()
-	stored, revision, err := loadIfAny(ctx, f.objects, object)
+	stored, revision, err := loadSigned(ctx, f.records, object)
 	if err == nil && revision == store.Absent {
 		return policy.SignIn{}, ErrNotSignedIn
 	}
@@ -96,7 +97,7 @@ func (f *Finder) snapshot() *snapshot {
 func (f *Finder) list() (map[string]readOnce, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), findTimeout)
 	defer cancel()
-	entries, err := f.objects.List(ctx, keysPrefix)
+	entries, err := f.records.Shared.List(ctx, KeysPrefix)
 	if err != nil {
 		return nil, err
 	}

@@ -4,11 +4,13 @@ package auth
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,16 +20,18 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // Objects are named by digests, so no text from a client or a provider is ever part of a path.
 const (
-	allPrefix = "signins/"
-	// keysPrefix has a record for each key that is signed in.
-	keysPrefix = allPrefix + "keys/"
-	// namesPrefix has each name's latest sign-in, which reserves the name for one of the provider's subjects.
-	namesPrefix = allPrefix + "names/"
+	// Prefix is where the store has sign-ins.
+	Prefix = "signins/"
+	// KeysPrefix has a record for each key that is signed in.
+	KeysPrefix = Prefix + "keys/"
+	// NamesPrefix has each name's latest sign-in, which reserves the name for one of the provider's subjects.
+	NamesPrefix = Prefix + "names/"
 )
 
 const recordVersion = 1
@@ -38,9 +42,15 @@ type record struct {
 	policy.SignIn
 }
 
-func objectOfKey(key ssh.PublicKey) string { return keysPrefix + fileName(key.Marshal()) }
+func objectOfKey(key ssh.PublicKey) string { return KeysPrefix + fileName(key.Marshal()) }
 
-func objectOfName(user string) string { return namesPrefix + fileName([]byte(user)) }
+// Objects returns where the store has the sign-in of a user's key, which is given by its fingerprint.
+func Objects(user, fingerprint string) []string {
+	digest, _ := base64.RawStdEncoding.DecodeString(strings.TrimPrefix(fingerprint, "SHA256:"))
+	return []string{KeysPrefix + hex.EncodeToString(digest) + ".json", objectOfName(user)}
+}
+
+func objectOfName(user string) string { return NamesPrefix + fileName([]byte(user)) }
 
 func fileName(content []byte) string {
 	digest := sha256.Sum256(content)
@@ -55,47 +65,106 @@ const (
 // SaveSignIn binds a key to a person, or renews that. The key must have signed. Nothing is
 // written until announce, which is called at most once, has succeeded.
 func SaveSignIn(
-	ctx context.Context, objects store.Store, cfg *config.Config, key ssh.PublicKey, signIn policy.SignIn,
+	ctx context.Context, records *signed.Store, cfg *config.Config, key ssh.PublicKey, signIn policy.SignIn,
 	announce func() error,
 ) error {
 	announce = sync.OnceValue(announce)
 	isAnothers := func(held policy.SignIn) bool {
 		return held.Subject != signIn.Subject && signIn.Since.Before(cfg.SignInEnds(held))
 	}
-	content, err := json.Marshal(record{Version: recordVersion, Key: ssh.FingerprintSHA256(key), SignIn: signIn})
-	if err != nil {
-		return err
-	}
 	// Both objects are read before either is written, so that a refusal stores nothing.
 	return store.Retry(func() error {
-		ofKey, keyRevision, err := loadIfAny(ctx, objects, objectOfKey(key))
-		if err != nil {
-			return err
-		}
-		if isAnothers(ofKey.SignIn) {
-			return errKeyTaken
-		}
-		ofName, nameRevision, err := loadIfAny(ctx, objects, objectOfName(signIn.User))
-		if err != nil {
-			return err
-		}
-		if isAnothers(ofName.SignIn) {
-			return errNameTaken
+		objects := []struct {
+			name     string
+			taken    Refusal
+			revision store.Revision
+		}{{name: objectOfName(signIn.User), taken: errNameTaken}, {name: objectOfKey(key), taken: errKeyTaken}}
+		for i := len(objects) - 1; i >= 0; i-- {
+			held, revision, err := loadSigned(ctx, records, objects[i].name)
+			// A record that is not to be believed reserves nothing.
+			if err != nil && !signed.IsFault(err) && !errors.Is(err, ErrNotMigrated) {
+				return err
+			}
+			if isAnothers(held.SignIn) {
+				return objects[i].taken
+			}
+			objects[i].revision = revision
 		}
 		if err := announce(); err != nil {
 			return err
 		}
-		if err := objects.Swap(ctx, objectOfName(signIn.User), content, nameRevision); err != nil {
-			return err
+		for _, object := range objects {
+			content, err := records.Keys.Encode(object.name, record{recordVersion, ssh.FingerprintSHA256(key), signIn})
+			if err == nil {
+				err = records.Shared.Swap(ctx, object.name, content, object.revision)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		return objects.Swap(ctx, objectOfKey(key), content, keyRevision)
+		return nil
 	})
+}
+
+// ErrNotMigrated reports a sign-in from before the gateway signed its records.
+var ErrNotMigrated = errors.New("the sign-in is from before the gateway signed its records")
+
+// loadSigned returns an empty record for a missing object. It never returns one that the gateway did not sign.
+func loadSigned(ctx context.Context, records *signed.Store, object string) (record, store.Revision, error) {
+	content, revision, err := records.Shared.Get(ctx, object)
+	if errors.Is(err, fs.ErrNotExist) {
+		return record{}, store.Absent, nil
+	}
+	if err != nil {
+		return record{}, store.Absent, err
+	}
+	unsigned, err := records.Check(ctx, object, content, signed.MarkOf(object, content))
+	if err == nil && unsigned {
+		err = ErrNotMigrated
+	}
+	var stored record
+	if err == nil && (json.Unmarshal(content, &stored) != nil || stored.Version != recordVersion) {
+		err = fmt.Errorf("%s is from a newer ssm-gatewayd", object)
+	}
+	if err != nil {
+		return record{}, revision, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return stored, revision, nil
+}
+
+// A Listed is a key's sign-in.
+type Listed struct {
+	Key string // its fingerprint
+	policy.SignIn
+	// Unsigned says that it is from before signing, and is refused.
+	Unsigned bool
+}
+
+// List returns the keys' sign-ins, expired ones too. It may return some along with an error.
+func List(ctx context.Context, records *signed.Store) ([]Listed, error) {
+	entries, err := records.Shared.List(ctx, KeysPrefix)
+	all, failures := make([]Listed, len(entries)), make([]error, len(entries))
+	var group errgroup.Group
+	group.SetLimit(parallelReads)
+	for i, entry := range entries {
+		group.Go(func() error {
+			stored, _, err := loadSigned(ctx, records, entry.Key)
+			unsigned := errors.Is(err, ErrNotMigrated)
+			if unsigned {
+				stored, _, err = loadIfAny(ctx, records.Shared, entry.Key)
+			}
+			all[i], failures[i] = Listed{stored.Key, stored.SignIn, unsigned}, err
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return slices.DeleteFunc(all, func(l Listed) bool { return l.User == "" }), errors.Join(append(failures, err)...)
 }
 
 // ErrDamaged reports a record that the store returned, but that makes no sense.
 var ErrDamaged = errors.New("a sign-in cannot be read")
 
-// loadIfAny returns an empty record for a missing object.
+// loadIfAny is loadSigned with no check, for a record that is only to be deleted or shown as unsigned.
 func loadIfAny(ctx context.Context, objects store.Store, object string) (record, store.Revision, error) {
 	stored, revision, err := store.Load[record](ctx, objects, object, recordVersion)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -138,7 +207,7 @@ const parallelReads = 32
 
 // deleteWhere returns the sign-ins of the keys that it deleted, and the first error.
 func deleteWhere(ctx context.Context, objects store.Store, matches func(policy.SignIn) bool) ([]policy.SignIn, error) {
-	entries, err := objects.List(ctx, allPrefix)
+	entries, err := objects.List(ctx, Prefix)
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +223,7 @@ func deleteWhere(ctx context.Context, objects store.Store, matches func(policy.S
 					return err
 				}
 				err = objects.DeleteIf(ctx, entry.Key, revision)
-				if err == nil && strings.HasPrefix(entry.Key, keysPrefix) {
+				if err == nil && strings.HasPrefix(entry.Key, KeysPrefix) {
 					mu.Lock()
 					defer mu.Unlock()
 					deleted = append(deleted, stored.SignIn)

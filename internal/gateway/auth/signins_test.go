@@ -40,13 +40,13 @@ func TestARenewalDuringADeletionIsJudgedAfresh(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, folder := t.Context(), store.Folder(t.TempDir())
-			if err := store.Save(ctx, folder, keysPrefix+"ann.json", annUntil(time.Now().Add(-2*keepExpired))); err != nil {
+			if err := store.Save(ctx, folder, KeysPrefix+"ann.json", annUntil(time.Now().Add(-2*keepExpired))); err != nil {
 				t.Fatal(err)
 			}
 			if err := c.remove(ctx, &renewing{Store: folder, with: annUntil(time.Now().Add(time.Hour))}); err != nil {
 				t.Fatal(err)
 			}
-			if entries, err := folder.List(ctx, keysPrefix); err != nil || len(entries) != c.left {
+			if entries, err := folder.List(ctx, KeysPrefix); err != nil || len(entries) != c.left {
 				t.Errorf("left %v, %v", entries, err)
 			}
 		})

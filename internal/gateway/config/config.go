@@ -17,7 +17,10 @@ type Config struct {
 	StateDir    string       `yaml:"state_dir"`
 	Store       value.Store  `yaml:"store"`
 	AuditLog    string       `yaml:"audit_log"`
-	HostKey     string       `yaml:"host_key"`
+	HostKey     value.Paths  `yaml:"host_key"`
+
+	// PreviousHostKeys sign nothing, but what they signed is still believed.
+	PreviousHostKeys []value.Key `yaml:"previous_host_keys"`
 
 	HostCertificate  string         `yaml:"host_certificate"`
 	MaxConnectionAge value.Duration `yaml:"max_connection_age"`
@@ -37,6 +40,9 @@ type Config struct {
 	PublicAddress value.Address `yaml:"public_address"`
 
 	policy.Policy `yaml:",inline"`
+
+	// File is what all this was read from.
+	File File `yaml:"-"`
 }
 
 // Limits cap what clients may use.

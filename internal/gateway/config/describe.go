@@ -18,6 +18,12 @@ func (c *Config) Describe(id policy.Identity) []string {
 	for _, rule := range c.RulesFor(id) {
 		lines = append(lines, describeRule(rule, id)...)
 	}
+	if c.MayAudit(id) {
+		lines = append(lines, "see every connection, command and recording: ssh GATEWAY history --help")
+	}
+	if c.MayOperate(id) {
+		lines = append(lines, "end anyone's connections: ssh GATEWAY disconnect USER")
+	}
 	return lines
 }
 
@@ -61,6 +67,9 @@ func describeLogin(r *policy.Rule, id policy.Identity) string {
 	if r.Login.Record {
 		where += ", recorded"
 	}
+	if r.Login.RecordInput {
+		where += " with all input"
+	}
 	var notes []string
 	if r.SSHPort != target.SSHPort {
 		notes = append(notes, fmt.Sprintf("on port %d", r.SSHPort))
@@ -82,6 +91,9 @@ func describeTunnel(r *policy.Rule, port value.Port) string {
 		if len(r.Tunnel.PushKeyFor) > 0 {
 			osUser = r.Tunnel.PushKeyFor[0]
 			notes = append(notes, "pushes the key for "+strings.Join(r.Tunnel.PushKeyFor, " or "))
+		}
+		if r.Unrecorded {
+			notes = append(notes, "unrecorded")
 		}
 		notes = append(notes, transportNotes(r)...)
 		command = fmt.Sprintf("ssh -J %s@GATEWAY -p %d %s@INSTANCE", osUser, port, osUser)

@@ -67,7 +67,7 @@ func TestPrincipalsAreGroupsOnlyFromAMarkedCA(t *testing.T) {
 		got := "refused"
 		id, err := config.Identify(certificate, time.Now())
 		if err == nil {
-			got = fmt.Sprintf("%s %v %t", id.User, id.Groups, config.HasRules(id))
+			got = fmt.Sprintf("%s %v %t", id.User, id.Groups, config.MayDoAnything(id))
 		}
 		if got != test.want {
 			t.Errorf("%q: got %s, want %s", test.principals, got, test.want)

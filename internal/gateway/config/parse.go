@@ -27,6 +27,7 @@ func Parse(content []byte) (*Config, error) {
 		return nil, err
 	}
 	config.Index()
+	config.File = newFile(content)
 	return &config, nil
 }
 

@@ -66,7 +66,8 @@ func TestFilesAsPeopleSaveThemLoadTheSame(t *testing.T) {
 		"yes":              edited("true", "yes"),
 		"version":          "version: 1\n" + sample,
 	} {
-		if !reflect.DeepEqual(parse(t, content), parse(t, sample)) {
+		got, want := parse(t, content), parse(t, sample)
+		if got.File = want.File; !reflect.DeepEqual(got, want) {
 			t.Errorf("%s loads differently", name)
 		}
 	}

@@ -31,7 +31,7 @@ const maxKeepDays = 36500
 func defaultRecordings() Recordings {
 	return Recordings{
 		MaxSize:      256 << 20,
-		WhenFull:     endTerminals,
+		WhenFull:     endAll,
 		Notice:       noticeAlways,
 		KeepFree:     1 << 30,
 		Spool:        1 << 30,

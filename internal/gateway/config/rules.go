@@ -71,6 +71,10 @@ func validateGrants(r *policy.Rule, at place) error {
 		return at.errorf("rule %s grants neither login nor tunnel", r.Name)
 	case r.Login != nil && len(r.Login.As) == 0:
 		return at.key("login").errorf("login needs as, the OS users to log in as")
+	case r.Login != nil && r.Login.RecordInput && !r.Login.Record:
+		return at.key("login").key("record_input").errorf("record_input needs record: true")
+	case r.Unrecorded && r.Tunnel == nil:
+		return at.key("unrecorded").errorf("unrecorded is for a tunnel, and rule %s grants none", r.Name)
 	case r.Tunnel != nil && len(r.Tunnel.Ports)+len(r.Tunnel.RemoteHosts) == 0:
 		return at.key("tunnel").errorf("tunnel needs ports or remote_hosts")
 	}

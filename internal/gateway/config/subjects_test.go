@@ -25,7 +25,8 @@ rules:
 	} {
 		var want []string
 		if test.who != "" {
-			want = []string{"rule tunnel lets " + test.who + " tunnel to sshd, which may get around the recording in rule login"}
+			want = []string{"rule tunnel lets " + test.who + " tunnel to sshd, which is refused " +
+				"where rule login records them; to allow it, give the first `unrecorded: true`"}
 		}
 		for _, pair := range [][]any{{test.one, test.other}, {test.other, test.one}} {
 			if got := parse(t, fmt.Sprintf(format, pair...)).undercutLogins(); !slices.Equal(got, want) {

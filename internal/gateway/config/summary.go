@@ -77,6 +77,12 @@ func (c *Config) describeSettings() []string {
 			add("the CA %s vouches for any listed user", ssh.FingerprintSHA256(ca.Key.PublicKey))
 		}
 	}
+	if len(c.Operators) > 0 {
+		add("the operators are the groups %s", strings.Join(c.Operators, ", "))
+	}
+	if len(c.Auditors) > 0 {
+		add("the auditors are the groups %s", strings.Join(c.Auditors, ", "))
+	}
 	if len(c.RevokedKeys)+len(c.RevokedSerials) > 0 {
 		add("%d keys and %d serials are revoked", len(c.RevokedKeys), len(c.RevokedSerials))
 	}

@@ -15,6 +15,9 @@ const maxKeys = 50_000
 // would fail the reload, and so leave the access in force. A * stands for any key or item.
 var mayBeEmpty = [][]string{
 	{"user_cas"},
+	{"operators"},
+	{"auditors"},
+	{"previous_host_keys"},
 	{"users"},
 	{"users", "*"},
 	{"users", "*", "keys"},
@@ -27,7 +30,7 @@ var mayBeEmpty = [][]string{
 
 // pathKeys have the places that name a file or a folder.
 var pathKeys = [][]string{
-	{"state_dir"}, {"audit_log"}, {"host_key"}, {"host_certificate"}, {"sso", "client_secret_file"},
+	{"state_dir"}, {"audit_log"}, {"host_key"}, {"host_key", "*"}, {"host_certificate"}, {"sso", "client_secret_file"},
 }
 
 func isAmong(places [][]string, path []string) bool {

@@ -69,6 +69,9 @@ func (c *Config) validateSettings(at place) error {
 		validateSSO(c.SSO, at.key("sso")),
 		refuseWeak(c.UserCAKeys(), at.key("user_cas")),
 		refuseWeak(c.HostCAs, at.key("host_cas")),
+		refuseWeak(c.PreviousHostKeys, at.key("previous_host_keys")),
+		checkEach(c.Operators, c.isName, "a group's name", at.key("operators")),
+		checkEach(c.Auditors, c.isName, "a group's name", at.key("auditors")),
 	)
 }
 
@@ -109,6 +112,8 @@ func (c *Config) validateUsers(users place) error {
 		if !c.isName(name) {
 			return at.errorf("%q is not a name of letters, digits and . _ @ + -", name)
 		}
+		user.ListsKeys = user.Keys != nil || at.has("keys")
+		c.Users[name] = user
 		if err := refuseWeak(user.Keys, at.key("keys")); err != nil {
 			return err
 		}

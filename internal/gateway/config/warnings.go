@@ -34,8 +34,15 @@ func (c *Config) undercutLogins() []string {
 				continue
 			}
 			who := tunnels.ofBoth(login, tunnel)
-			const format = "rule %s lets %s tunnel to sshd, which may get around %s in rule %s"
-			warnings = append(warnings, fmt.Sprintf(format, tunnel.Name, who, restriction(login.Login), login.Name))
+			format := "rule %s lets %s tunnel to sshd, which may get around the limits on OS users and forwarding in rule %s"
+			switch {
+			case login.Login.Record && tunnel.Unrecorded:
+				continue
+			case login.Login.Record:
+				format = "rule %s lets %s tunnel to sshd, which is refused where rule %s records them; " +
+					"to allow it, give the first `unrecorded: true`"
+			}
+			warnings = append(warnings, fmt.Sprintf(format, tunnel.Name, who, login.Name))
 			if len(warnings) > maxWarnings {
 				return warnings
 			}
@@ -77,13 +84,6 @@ func (c *Config) unknownSubjects() []string {
 	return warnings
 }
 
-func restriction(l *policy.Login) string {
-	if l.Record {
-		return "the recording"
-	}
-	return "the limits on OS users and forwarding"
-}
-
 func tunnelsToSSHOf(r *policy.Rule, login *policy.Rule) bool {
 	if r.Tunnel == nil {
 		return false
@@ -94,11 +94,11 @@ func tunnelsToSSHOf(r *policy.Rule, login *policy.Rule) bool {
 
 // storeWarnings has the one thing that replicas must share and that the store does not hold.
 func (c *Config) storeWarnings() []string {
-	if !c.Store.InS3() || c.HostKey != "" {
+	if !c.Store.InS3() || len(c.HostKey) > 0 {
 		return nil
 	}
 	return []string{"store is set but host_key is not: each replica makes a key of its own in state_dir, " +
-		"and users see it change"}
+		"so users see it change, and no replica believes another's pins, sign-ins or records"}
 }
 
 // signInClashes warns of a tunnel's account that can no longer be named as the gateway's user.

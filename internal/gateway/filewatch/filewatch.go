@@ -113,12 +113,9 @@ func (w *Watcher) endLocked() {
 
 func report(to Reporter, event Event, result Result, reason string) {
 	const maxReason = 512
-	event.Path = asText(event.Path)
-	event.NewPath = asText(event.NewPath)
+	event.Path = safetext.UTF8(event.Path)
+	event.NewPath = safetext.UTF8(event.NewPath)
 	event.Result = result
-	event.Reason = asText(reason[:min(len(reason), maxReason)])
+	event.Reason = safetext.UTF8(reason[:min(len(reason), maxReason)])
 	to.File(event)
 }
-
-// asText writes each byte that is not UTF-8 as \xNN, so that two such names stay apart in JSON.
-func asText(name string) string { return safetext.EscapeBytes(name, func(rune) bool { return false }) }

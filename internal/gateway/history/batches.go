@@ -1,142 +1,141 @@
 package history
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
-	"maps"
-	"slices"
-	"strings"
-	"sync"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 )
 
-// A batch's key has the time at which it was written, when all its connections had ended.
+// Prefix is where the store has batches. A batch's key has the time at which it was closed, which is after all that
+// it tells of.
+const Prefix = "history/"
+
+// lastPrefix has each run's last batch. Every scan reads these, or it could not tell a run that ended long ago from
+// one whose batches were removed.
+const lastPrefix = Prefix + "last/"
+
 const (
-	historyPrefix = "history/"
-	dayLayout     = time.DateOnly + "/"
-	keyLayout     = dayLayout + "150405"
+	dayLayout = time.DateOnly + "/"
+	keyLayout = dayLayout + "150405"
 )
 
-type batch struct {
-	Version     int       `json:"version"`
+// A Batch is a stretch of one run of a replica. One from before signing has only Connections.
+type Batch struct {
+	Version int    `json:"version"`
+	Replica string `json:"replica,omitempty"`
+	// Number counts a run's batches from 1.
+	Number int       `json:"number,omitempty"`
+	From   time.Time `json:"from,omitzero"`
+	Until  time.Time `json:"until,omitzero"`
+	// Last says that the run is over, and that this is the rest of it.
+	Last bool `json:"last,omitempty"`
+	// Abandoned says that another replica made this from the report of one that had gone silent, in the place of
+	// the batch of that number. What happened between Until and then is unknown.
+	Abandoned time.Time `json:"abandoned,omitzero"`
+	// Dropped counts what was lost while the replica's disk could not be written.
+	Dropped int `json:"dropped,omitempty"`
+
 	Connections []Summary `json:"connections"`
+	Actions     []Action  `json:"actions,omitempty"`
 }
 
-// writeTimeout is longer, since a busy replica's record has a few megabytes.
-const writeTimeout = 15 * time.Second
-
-func writeBatch(ctx context.Context, objects store.Store, summaries []Summary) error {
-	if len(summaries) == 0 {
-		return nil
+// Key returns the key of a batch that is closed at a time.
+func (b Batch) Key(closed time.Time) string {
+	prefix := Prefix
+	if b.Last || !b.Abandoned.IsZero() {
+		prefix = lastPrefix
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	key := historyPrefix + time.Now().UTC().Format(keyLayout) + "-" + strings.ToLower(rand.Text()[:10]) + ".json"
-	return store.Save(ctx, objects, key, batch{formatVersion, summaries})
-}
-
-// A Filter selects the connections that satisfy all its parts. An empty part selects all.
-type Filter struct {
-	User string
-	// Instance is an id, or the name that the instance had at the time.
-	Instance string
-	// Since selects the connections that were open at any moment from then on.
-	Since time.Time
-}
-
-// selects ignores case, since a search that finds too much is the lesser fault.
-func (f Filter) selects(summary Summary) bool {
-	isWanted := func(instance Instance) bool {
-		return strings.EqualFold(instance.ID, f.Instance) || strings.EqualFold(instance.Name, f.Instance)
+	key := fmt.Sprintf("%s%s-%s.%06d", prefix, closed.UTC().Format(keyLayout), b.Replica, b.Number)
+	if !b.Abandoned.IsZero() {
+		key += "-abandoned"
 	}
-	switch {
-	case f.User != "" && !strings.EqualFold(summary.User, f.User):
-		return false
-	case f.Instance != "" && !slices.ContainsFunc(summary.Instances, isWanted):
-		return false
-	}
-	return summary.Ended.IsZero() || !summary.Ended.Before(f.Since)
+	return key + ".json"
 }
 
-const parallelReads = 16
-
-// Search returns connections, open ones too, in the order of their starts. If a part of the
-// store cannot be read, it returns the rest along with an error.
-func Search(ctx context.Context, objects store.Store, filter Filter) ([]Summary, error) {
-	var mu sync.Mutex // guards these two
-	found := map[string]Summary{}
-	var failures []error
-	keep := func(summaries []Summary, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		failures = append(failures, err)
-		for _, summary := range summaries {
-			earlier, known := found[summary.Connection]
-			if filter.selects(summary) && (!known || !summary.Ended.Before(earlier.Ended)) {
-				found[summary.Connection] = summary
-			}
+// endOpen ends the connections that the run left open at the latest time at which it can have died, so that a
+// question about its last moments finds them.
+func (b *Batch) endOpen() {
+	ended := b.Until.Add(min(heartbeat+PollInterval, time.Since(b.Until)))
+	for i := range b.Connections {
+		if summary := &b.Connections[i]; summary.Ended.IsZero() {
+			summary.Ended, summary.Reason = ended, reasonSilent
 		}
 	}
-
-	// The replicas come first, because a connection moves from there into a batch.
-	replicas, err := Replicas(ctx, objects)
-	keep(nil, err)
-	for _, replica := range replicas {
-		keep(replica.summaries(), nil)
-	}
-	batches, err := listBatches(ctx, objects, filter.Since)
-	keep(nil, err)
-	var reads errgroup.Group
-	reads.SetLimit(parallelReads)
-	for _, entry := range batches {
-		reads.Go(func() error {
-			var stored batch
-			if err := read(ctx, objects, entry, &stored, &stored.Version); err != nil {
-				keep(nil, err)
-			} else {
-				keep(stored.Connections, nil)
-			}
-			return nil
-		})
-	}
-	_ = reads.Wait()
-	return slices.SortedFunc(maps.Values(found), ByStart), errors.Join(failures...)
 }
 
-// ByStart orders connections from the oldest.
-func ByStart(a, b Summary) int {
-	return cmp.Or(a.Started.Compare(b.Started), strings.Compare(a.Connection, b.Connection))
+func (b *Batch) markUnsigned() {
+	for i := range b.Connections {
+		b.Connections[i].Unsigned = true
+	}
+	// Nothing else in it may claim more than a gateway of that time wrote.
+	*b = Batch{Version: b.Version, Connections: b.Connections}
+}
+
+var numberedKey = regexp.MustCompile(`\.\d{6,}(-abandoned)?\.json$`)
+
+// BatchMark returns the mark of a batch from before signing, which was written only once. It is false for a key
+// that only a gateway that signs would make.
+func BatchMark(key string, size int64) (signed.Mark, bool) {
+	return signed.MarkOf(key, strconv.AppendInt(nil, size, 10)), !numberedKey.MatchString(key)
+}
+
+func readBatch(ctx context.Context, records *signed.Store, key string) (batch Batch, size int, _ error) {
+	content, err := records.Read(ctx, key)
+	if err != nil {
+		return batch, 0, err
+	}
+	mark, _ := BatchMark(key, int64(len(content)))
+	unsigned, err := records.Check(ctx, key, content, mark)
+	if err == nil {
+		err = decode(key, content, &batch, &batch.Version)
+	}
+	if unsigned {
+		batch.markUnsigned()
+	}
+	return batch, len(content), err
+}
+
+// decode also checks the version, which is a field of the record.
+func decode(key string, content []byte, record any, version *int) error {
+	if err := json.Unmarshal(content, record); err != nil {
+		return fmt.Errorf("cannot read %s: %w", key, err)
+	}
+	if *version != formatVersion {
+		return fmt.Errorf("%s is from a newer ssm-gatewayd", key)
+	}
+	return nil
 }
 
 // maxDaysListed is where one listing of everything becomes cheaper than one for each day.
 const maxDaysListed = 31
 
-func listBatches(ctx context.Context, objects store.Store, since time.Time) (batches []store.Entry, _ error) {
+// listBatches returns the keys of the batches that were closed from a time on, and of each run's last.
+func listBatches(ctx context.Context, records *signed.Store, since time.Time) (batches []string, _ error) {
 	const day = 24 * time.Hour
 	since = since.UTC()
-	prefixes := []string{historyPrefix}
+	prefixes := []string{Prefix}
 	if time.Since(since) < maxDaysListed*day {
 		prefixes = nil
-		for at := since.Truncate(day); at.Before(time.Now().Add(clockSkew)); at = at.Add(day) {
-			prefixes = append(prefixes, historyPrefix+at.Format(dayLayout))
+		for at := since.Truncate(day); at.Before(time.Now().Add(ClockSkew)); at = at.Add(day) {
+			prefixes = append(prefixes, Prefix+at.Format(dayLayout))
 		}
+		prefixes = append(prefixes, lastPrefix)
 	}
-	earliest := historyPrefix + since.Format(keyLayout)
+	earliest := Prefix + since.Format(keyLayout)
 	for _, prefix := range prefixes {
-		entries, err := objects.List(ctx, prefix)
+		keys, err := records.Names(ctx, prefix)
+		for _, key := range keys {
+			if key >= earliest || since.IsZero() {
+				batches = append(batches, key)
+			}
+		}
 		if err != nil {
 			return batches, err
-		}
-		for _, entry := range entries {
-			if entry.Key >= earliest {
-				batches = append(batches, entry)
-			}
 		}
 	}
 	return batches, nil

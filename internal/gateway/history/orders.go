@@ -1,25 +1,69 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
-// All orders are in one object, because S3 charges far less to read one than to list many.
-const ordersKey = "disconnects/orders.json"
+// A Queue is an object in which operators' commands leave word for the replicas. It is one object, because S3
+// charges far less to read one than to list many. It is not signed, since an order can only take access away.
+type Queue string
 
-// An Order tells every replica to end a user's connections.
+// The queues. They are apart so that an auditor can be allowed to write only the second.
+const (
+	Orders  Queue = "disconnects/orders.json"
+	Notices Queue = "notices/notices.json" // of what has been done, and needs only to be audited
+)
+
+// An Order tells every replica what an operator has done, or wants done.
 type Order struct {
 	ID    string    `json:"id"`
-	User  string    `json:"user"`
 	Given time.Time `json:"given"`
+	// Kind is that of its audit event. Before there were others, a disconnection had none.
+	Kind audit.Kind `json:"kind,omitempty"`
+	// By is who the command says that it was run by.
+	By string `json:"by,omitempty"`
+
+	User      string `json:"user"` // to disconnect
+	Instance  string `json:"instance,omitempty"`
+	Recording string `json:"recording,omitempty"`
+	Text      string `json:"text,omitempty"`
+
+	// Audited says that some replica's audit log has it.
+	Audited bool `json:"audited,omitempty"`
+}
+
+// Disconnects reports whether the order ends a user's connections.
+func (o Order) Disconnects() bool { return o.Kind == audit.Disconnect || o.Kind == "" }
+
+// Event returns the order's audit event. A queue is not signed, so it cannot name any kind but its own.
+func (o Order) Event(from Queue) audit.Event {
+	event := audit.Event{
+		Kind: o.Kind, Source: "store", Order: o.ID, Given: o.Given, By: o.By,
+		User: o.User, Instance: o.Instance, Recording: o.Recording, Text: o.Text,
+	}
+	kinds := []audit.Kind{audit.Read, audit.Search, audit.Migrate}
+	if from == Orders {
+		event.Kind, kinds = cmp.Or(o.Kind, audit.Disconnect), []audit.Kind{audit.Disconnect, audit.Forget}
+	}
+	for _, text := range []*string{&event.Order, &event.User, &event.Instance, &event.Recording} {
+		*text = fmt.Sprintf("%.256s", *text)
+	}
+	if !slices.Contains(kinds, event.Kind) {
+		event.Kind, event.Reason = audit.Failure, fmt.Sprintf("%s has an order of the unknown kind %.40q", from, o.Kind)
+	}
+	return event
 }
 
 // A Confirmation says that a replica has carried an order out.
@@ -33,38 +77,53 @@ type orderList struct {
 	Orders  []Order `json:"orders"`
 }
 
-func loadOrders(ctx context.Context, objects store.Store) ([]Order, store.Revision, error) {
-	list, revision, err := store.Load[orderList](ctx, objects, ordersKey, formatVersion)
+func (q Queue) load(ctx context.Context, objects store.Store) ([]Order, store.Revision, error) {
+	list, revision, err := store.Load[orderList](ctx, objects, string(q), formatVersion)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, store.Absent, nil
 	}
 	return list.Orders, revision, err
 }
 
-// Orders returns the orders of at least the last week.
-func Orders(ctx context.Context, objects store.Store) ([]Order, error) {
-	orders, _, err := loadOrders(ctx, objects)
+// All returns the orders that the queue still has.
+func (q Queue) All(ctx context.Context, objects store.Store) ([]Order, error) {
+	orders, _, err := q.load(ctx, objects)
 	return orders, err
 }
 
-// orderLife is how long an order waits for a replica that cannot reach the store.
-const orderLife = 7 * 24 * time.Hour
+// life is how long an order that has been audited waits for a replica that cannot reach the store.
+func (q Queue) life() time.Duration {
+	if q == Notices {
+		return 10 * time.Minute
+	}
+	return 7 * 24 * time.Hour
+}
 
-// Give stores an order to disconnect a user.
-func Give(ctx context.Context, objects store.Store, user string) (Order, error) {
-	order := Order{ID: rand.Text(), User: user, Given: time.Now().UTC()}
-	return order, store.Retry(func() error {
-		orders, revision, err := loadOrders(ctx, objects)
+func (q Queue) update(ctx context.Context, objects store.Store, change func([]Order) []Order) error {
+	return store.Retry(func() error {
+		orders, revision, err := q.load(ctx, objects)
+		if err != nil && revision == store.Absent {
+			return err
+		}
+		// A queue that is damaged is replaced, or nobody could be disconnected until someone had mended it.
+		orders = slices.DeleteFunc(orders, func(old Order) bool {
+			return (old.Audited || old.Kind == "") && time.Since(old.Given) > q.life()
+		})
+		content, err := json.Marshal(orderList{formatVersion, change(orders)})
+		if err == nil {
+			err = bounded.CheckSize(string(q), int64(len(content)), store.MaxSmall)
+		}
 		if err != nil {
 			return err
 		}
-		orders = slices.DeleteFunc(orders, func(old Order) bool { return time.Since(old.Given) > orderLife })
-		content, err := json.Marshal(orderList{formatVersion, append(orders, order)})
-		if err != nil {
-			return err
-		}
-		return objects.Swap(ctx, ordersKey, content, revision)
+		return objects.Swap(ctx, string(q), content, revision)
 	})
+}
+
+// Give stores an order, to which it adds the id and the time.
+func (q Queue) Give(ctx context.Context, objects store.Store, order Order) (Order, error) {
+	order.ID, order.Given = rand.Text(), time.Now().UTC()
+	return order, q.update(ctx, objects, func(orders []Order) []Order { return append(orders, order) })
 }
 
 // A Tally is how far an order has got.
@@ -76,9 +135,8 @@ type Tally struct {
 	DownWithUser, DownWithoutUser []string
 }
 
-// Count reads what the replicas say of an order.
-func Count(ctx context.Context, objects store.Store, order Order) (Tally, error) {
-	replicas, err := Replicas(ctx, objects)
+// Count adds up what the replicas say of an order.
+func Count(replicas []Replica, order Order) Tally {
 	var tally Tally
 	for _, replica := range replicas {
 		at := slices.IndexFunc(replica.Confirmed, func(c Confirmation) bool { return c.Order == order.ID })
@@ -94,42 +152,64 @@ func Count(ctx context.Context, objects store.Store, order Order) (Tally, error)
 			tally.DownWithoutUser = append(tally.DownWithoutUser, replica.Name)
 		}
 	}
-	return tally, err
+	return tally
 }
 
-// An Inbox gives a replica each order once. It belongs to one goroutine.
+// An Inbox gives a replica each order of a queue once. It belongs to one goroutine.
 type Inbox struct {
+	queue   Queue
 	objects store.Store
 	started time.Time
-	seen    map[string]bool // nil until the first successful read
+	// done says of each order that has been seen whether this replica has audited it. It is nil until the first read.
+	done map[string]bool
 }
 
 // NewInbox is for a replica that has just started.
-func NewInbox(objects store.Store) *Inbox { return &Inbox{objects: objects, started: time.Now()} }
+func NewInbox(queue Queue, objects store.Store) *Inbox {
+	return &Inbox{queue: queue, objects: objects, started: time.Now()}
+}
 
 // callTimeout keeps one hung call from using up the time in which an order must take effect.
 const callTimeout = 3 * time.Second
 
-// clockSkew is how far the operator's clock may be from a replica's.
-const clockSkew = time.Minute
+// ClockSkew is how far the operator's clock may be from a replica's.
+const ClockSkew = time.Minute
 
-// Take returns the orders that are new. Only the first read goes by the clock, to pass over
-// those from before the replica started.
-func (in *Inbox) Take(ctx context.Context) (fresh []Order, _ error) {
+// Take calls obey for each new order, and then audit. It calls only audit for an order from before the replica
+// started that no replica has audited. If audit fails, the next call tries that again.
+func (in *Inbox) Take(ctx context.Context, obey func(Order), audit func(Order) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	orders, _, err := loadOrders(ctx, in.objects)
+	orders, _, err := in.queue.load(ctx, in.objects)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	seen := map[string]bool{}
+	done, unmarked := map[string]bool{}, false
 	for _, order := range orders {
-		seen[order.ID] = true
-		isOld := in.seen[order.ID] || in.seen == nil && order.Given.Before(in.started.Add(-clockSkew))
-		if !isOld {
-			fresh = append(fresh, order)
+		audited, seen := in.done[order.ID]
+		if in.done == nil {
+			// Only the first read goes by the clock.
+			seen = order.Given.Before(in.started.Add(-ClockSkew))
+			audited = (order.Audited || order.Kind == "") && order.Given.Before(in.started)
 		}
+		if !seen {
+			obey(order)
+		}
+		if !audited {
+			auditErr := audit(order)
+			audited, err = auditErr == nil, errors.Join(err, auditErr)
+		}
+		done[order.ID] = audited
+		unmarked = unmarked || audited && !order.Audited && order.Kind != ""
 	}
-	in.seen = seen
-	return fresh, nil
+	in.done = done
+	if !unmarked {
+		return err
+	}
+	return errors.Join(err, in.queue.update(ctx, in.objects, func(orders []Order) []Order {
+		for i := range orders {
+			orders[i].Audited = orders[i].Audited || done[orders[i].ID]
+		}
+		return orders
+	}))
 }

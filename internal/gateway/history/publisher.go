@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
+	"io/fs"
 	"os"
 	"regexp"
 	"slices"
@@ -12,46 +12,108 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 const (
-	// maxBatch is how many ended connections make a batch that is written at once.
-	maxBatch = 1000
-	// maxUnwritten bounds memory while the store is down. Beyond it, the oldest are dropped.
-	maxUnwritten = 20 * maxBatch
+	// fullBatch is the size at which a batch is closed early, since each report repeats all of it.
+	fullBatch = 512 << 10
+	// maxUnwritten bounds memory while no batch can be written to the disk.
+	maxUnwritten = 32 << 20
 )
 
-// A Publisher writes one replica's connections to the store. Open, Confirm and a Record's methods may be called
-// at any time, and never wait for the store. The other methods belong to one goroutine.
+// A Publisher writes one run's connections to the store. Keep belongs to one goroutine, Sync to one, and Close
+// follows both. The other methods, and a Record's, may be called at any time, and never wait for the store.
 type Publisher struct {
-	objects store.Store
+	records *signed.Store
 	name    string
 
-	mu        sync.Mutex // guards this group
-	open      map[*Record]struct{}
-	ended     []Summary // not yet in the history
-	confirmed []Confirmation
-	dropped   int
-	changed   bool
+	mu         sync.Mutex // guards this group
+	journal    *journal
+	journalErr error // since the last Sync
+	noted      time.Time
+	open       map[*Record]struct{}
+	confirmed  []Confirmation
+	config     ConfigStatus
+	changed    bool
+	// These are the batch that is being filled.
+	number  int
+	from    time.Time
+	queued  []Summary
+	actions []Action
+	size    int
+	dropped int
 
 	published time.Time
-	batched   time.Time
 	archived  time.Time
 }
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9-]`)
 
-// NewPublisher returns the publisher of a replica that has just started. Each start has a name of its own.
-func NewPublisher(objects store.Store) *Publisher {
+// NewPublisher returns the publisher of a replica that has just started. Each run has a name of its own.
+func NewPublisher(records *signed.Store) (*Publisher, error) {
 	host, _ := os.Hostname()
 	host, _, _ = strings.Cut(host, ".")
 	name := notInName.ReplaceAllString(host, "") + "-" + strings.ToLower(rand.Text()[:6])
-	return &Publisher{objects: objects, name: name, open: map[*Record]struct{}{}, batched: time.Now()}
+	p := &Publisher{
+		records: records, name: name, journal: journalOf(records, name), open: map[*Record]struct{}{},
+		number: 1, from: time.Now().UTC(), noted: time.Now(),
+	}
+	if err := p.journal.lock(); err != nil {
+		return nil, err
+	}
+	if err := p.journal.replace(p.batchLocked(nil, nil)); err != nil {
+		p.journal.release()
+		return nil, err
+	}
+	return p, nil
 }
 
-// Name returns the replica's name.
+// Name returns the run's name.
 func (p *Publisher) Name() string { return p.name }
+
+func (p *Publisher) batchLocked(connections []Summary, actions []Action) Batch {
+	return Batch{
+		Version: formatVersion, Replica: p.name, Number: p.number, From: p.from, Until: time.Now().UTC(),
+		Dropped: p.dropped, Connections: append([]Summary{}, connections...), Actions: actions,
+	}
+}
+
+// pendingLocked returns the batch that is being filled, with the open connections.
+func (p *Publisher) pendingLocked() Batch {
+	batch := p.batchLocked(p.queued, slices.Clip(p.actions))
+	for open := range p.open {
+		batch.Connections = append(batch.Connections, open.summary)
+	}
+	return batch
+}
+
+// noteLocked writes to the journal. It comes before the audit log's line, so that history has all that the log has.
+func (p *Publisher) noteLocked(connections []Summary, actions []Action) {
+	p.noted = time.Now()
+	if err := p.journal.append(p.batchLocked(connections, actions)); err != nil {
+		p.journalErr = err
+	}
+}
+
+func (p *Publisher) queueLocked(summary Summary) {
+	if p.makeRoomLocked(summary.size()) {
+		p.queued = append(p.queued, summary)
+	}
+}
+
+// size is about that of the summary's JSON.
+func (s Summary) size() int { return 400 + 200*len(s.Instances) + 24*len(s.Recordings) }
+
+func (p *Publisher) makeRoomLocked(size int) bool {
+	if p.size+size > maxUnwritten {
+		p.dropped++
+		return false
+	}
+	p.size += size
+	return true
+}
 
 // maxConfirmed outnumbers the orders that operators can be waiting on at once.
 const maxConfirmed = 100
@@ -65,81 +127,147 @@ func (p *Publisher) Confirm(order Order, connections int) {
 	p.changed = true
 }
 
+// SetConfig tells the operator which configuration is in force here.
+func (p *Publisher) SetConfig(status ConfigStatus) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.config, p.changed = status, true
+}
+
 // PollInterval is how often a replica looks for orders, and publishes what has changed.
 const PollInterval = 2 * time.Second
 
-// batchInterval gathers ended connections into few objects, so that history is quick to read.
-// Until then they are in the replica's own record.
+// batchInterval gathers connections into few objects, so that history is quick to read.
 const batchInterval = 5 * time.Minute
 
-// Sync writes whatever is due. What it cannot write is kept for the next call.
-func (p *Publisher) Sync(ctx context.Context) error {
+// Keep closes the batch if that is due, and finishes the journals of runs that have died. It uses only the disk.
+func (p *Publisher) Keep() error {
 	p.mu.Lock()
-	isFull := len(p.ended) >= maxBatch
-	p.mu.Unlock()
-	var batchErr error
-	if isFull || time.Since(p.batched) >= batchInterval {
-		batchErr = p.writeEnded(ctx)
+	isDue := p.size >= fullBatch || p.size > 0 && time.Since(p.from) >= batchInterval
+	if len(p.open) > 0 && time.Since(p.noted) >= heartbeat {
+		p.noteLocked(nil, nil) // After a crash, this says how long they lasted.
 	}
-	if err := errors.Join(batchErr, p.publish(ctx)); err != nil {
+	err := p.journalErr
+	p.journalErr = nil
+	p.mu.Unlock()
+	if isDue {
+		err = errors.Join(err, p.closeBatch(false))
+	}
+	return errors.Join(err, p.eachDead(p.finish))
+}
+
+// Sync writes to the store whatever is due. What it cannot write is kept for the next call.
+func (p *Publisher) Sync(ctx context.Context) error {
+	if err := errors.Join(p.records.Upload(ctx), p.publish(ctx)); err != nil {
+		return err
+	}
+	if err := p.eachDead(func(dead *journal) error { return p.retire(ctx, dead) }); err != nil {
 		return err
 	}
 	if time.Since(p.archived) < deadAfter {
 		return nil
 	}
 	p.archived = time.Now()
-	return archiveDead(ctx, p.objects)
+	return archiveDead(ctx, p.records)
 }
 
-// Close writes the rest, once every connection has ended.
+// Close writes the rest, once every connection has ended. If that fails, the next run in the state folder does it.
 func (p *Publisher) Close(ctx context.Context) error {
-	if err := p.writeEnded(ctx); err != nil {
+	defer p.journal.release()
+	if err := errors.Join(p.closeBatch(true), p.records.Upload(ctx)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return p.objects.Delete(ctx, replicaKey(p.name))
+	return p.retire(ctx, p.journal)
 }
 
-func (p *Publisher) writeEnded(ctx context.Context) error {
+func (p *Publisher) closeBatch(last bool) error {
 	p.mu.Lock()
-	ended := p.ended
-	p.ended = nil
+	batch, size := p.batchLocked(p.queued, slices.Clip(p.actions)), p.size
 	p.mu.Unlock()
-
-	var err error
-	for len(ended) > 0 && err == nil {
-		count := min(len(ended), maxBatch)
-		if err = writeBatch(ctx, p.objects, ended[:count]); err == nil {
-			ended = ended[count:]
-		}
+	batch.Last = last
+	if err := p.records.Queue(batch.Key(batch.Until), batch); err != nil {
+		return err
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.ended = slices.Concat(ended, p.ended)
-	excess := max(0, len(p.ended)-maxUnwritten)
-	p.ended = p.ended[excess:]
-	p.dropped += excess
-	if err != nil {
-		return err
-	}
-	p.batched = time.Now()
-	if dropped := p.dropped; dropped > 0 {
-		p.dropped = 0
-		return fmt.Errorf("%d connections are missing from the history, because the store was down too long", dropped)
-	}
-	return nil
+	p.queued = slices.Clone(p.queued[len(batch.Connections):])
+	p.actions = slices.Clone(p.actions[len(batch.Actions):])
+	p.size, p.dropped = p.size-size, p.dropped-batch.Dropped
+	p.number, p.from, p.changed = p.number+1, batch.Until, true
+	next := p.pendingLocked()
+	next.Last = last
+	return p.journal.replace(next)
 }
 
+// Rescue takes into the store what dead runs have left in a state folder, where no new run will.
+func Rescue(ctx context.Context, records *signed.Store) error {
+	p := &Publisher{records: records}
+	retire := func(dead *journal) error { return p.retire(ctx, dead) }
+	return errors.Join(p.eachDead(p.finish), records.Upload(ctx), p.eachDead(retire))
+}
+
+// eachDead visits, under their locks, the journals of the runs that have died in this state folder.
+func (p *Publisher) eachDead(visit func(*journal) error) (err error) {
+	for _, other := range listJournals(p.records) {
+		if other.run == p.name {
+			continue
+		}
+		if lockErr := other.lock(); lockErr != nil {
+			if !errors.Is(lockErr, statedir.ErrLocked) {
+				err = errors.Join(err, lockErr)
+			}
+			continue
+		}
+		if visitErr := visit(other); !errors.Is(visitErr, fs.ErrNotExist) {
+			err = errors.Join(err, visitErr)
+		}
+		other.release()
+	}
+	return err
+}
+
+// finish makes a dead run's last batch. A journal that says Last has been through this.
+func (p *Publisher) finish(dead *journal) error {
+	batch, err := dead.read()
+	if err != nil || batch.Last {
+		return err
+	}
+	batch.Last = true
+	batch.endOpen()
+	if err := p.records.Queue(batch.Key(time.Now()), batch); err != nil {
+		return err
+	}
+	batch.Number, batch.Connections, batch.Actions, batch.Dropped = batch.Number+1, nil, nil, 0
+	return dead.replace(batch)
+}
+
+// retire removes the report and the journal of a run whose last batch has been made.
+func (p *Publisher) retire(ctx context.Context, over *journal) error {
+	if batch, err := over.read(); err != nil || !batch.Last {
+		return err
+	}
+	if err := errors.Join(p.records.Upload(ctx), ctx.Err()); err != nil {
+		return err
+	}
+	if err := p.records.Shared.Delete(ctx, replicaKey(over.run)); err != nil {
+		return err
+	}
+	over.closeFile()
+	return os.Remove(over.path())
+}
+
+// writeTimeout allows for a busy replica's report, which has a few megabytes.
+const writeTimeout = 15 * time.Second
+
 func (p *Publisher) publish(ctx context.Context) error {
-	record, isDue := p.snapshot()
+	report, isDue := p.snapshot()
 	if !isDue {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	if err := store.Save(ctx, p.objects, replicaKey(p.name), record); err != nil {
+	if err := p.records.Save(ctx, replicaKey(p.name), report); err != nil {
 		p.published = time.Time{}
 		return err
 	}
@@ -150,22 +278,15 @@ func (p *Publisher) publish(ctx context.Context) error {
 // heartbeat is how often a replica publishes when nothing has changed.
 const heartbeat = 20 * time.Second
 
-func (p *Publisher) snapshot() (record Replica, isDue bool) {
+func (p *Publisher) snapshot() (report Replica, isDue bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.changed && time.Since(p.published) < heartbeat {
 		return Replica{}, false
 	}
 	p.changed = false
-	record = Replica{
-		Version:     formatVersion,
-		Name:        p.name,
-		Updated:     time.Now().UTC(),
-		Connections: slices.Clone(p.ended[max(0, len(p.ended)-maxBatch):]),
-		Confirmed:   slices.Clone(p.confirmed),
-	}
-	for open := range p.open {
-		record.Connections = append(record.Connections, open.summary)
-	}
-	return record, true
+	batch := p.pendingLocked()
+	return Replica{
+		Batch: batch, Name: p.name, Updated: batch.Until, Confirmed: slices.Clone(p.confirmed), Config: p.config,
+	}, true
 }

@@ -7,6 +7,7 @@ import (
 )
 
 const (
+	// maxListed is how long a summary's list grows before the summary is queued, and goes on with empty ones.
 	maxListed      = 1000
 	maxRouteLength = 512
 )
@@ -23,10 +24,17 @@ func (p *Publisher) Open(summary Summary) *Record {
 	summary.Replica = p.name
 	summary.Route = strings.Clone(summary.Route[:min(len(summary.Route), maxRouteLength)])
 	summary.Started = time.Now().UTC()
-	summary.Instances, summary.Recordings = []Instance{}, []string{}
-	record := &Record{publisher: p, summary: summary}
-	record.update(func(*Summary) { p.open[record] = struct{}{} })
+	record := &Record{publisher: p, summary: summary.withoutLists()}
+	record.update(func(s *Summary) {
+		p.open[record] = struct{}{}
+		p.noteLocked([]Summary{*s}, nil)
+	})
 	return record
+}
+
+func (s Summary) withoutLists() Summary {
+	s.Instances, s.Recordings = []Instance{}, []string{}
+	return s
 }
 
 func (r *Record) update(change func(*Summary)) {
@@ -50,14 +58,43 @@ func (r *Record) OpenedChannel() { r.update(func(s *Summary) { s.Channels++ }) }
 
 // Reached lists an instance, unless its ID is empty.
 func (r *Record) Reached(instance Instance) {
-	if instance.ID != "" {
-		r.update(func(s *Summary) { s.Instances = appendNew(s, s.Instances, instance) })
-	}
+	r.update(func(s *Summary) {
+		if instance.ID != "" && !slices.Contains(s.Instances, instance) {
+			r.extendLocked([]Instance{instance}, []string{})
+		}
+	})
 }
 
 // Recorded lists a recording.
 func (r *Record) Recorded(id string) {
-	r.update(func(s *Summary) { s.Recordings = appendNew(s, s.Recordings, id) })
+	r.update(func(*Summary) { r.extendLocked([]Instance{}, []string{id}) })
+}
+
+func (r *Record) extendLocked(instances []Instance, recordings []string) {
+	s := &r.summary
+	if len(s.Instances) == maxListed || len(s.Recordings) == maxListed {
+		r.publisher.queueLocked(*s)
+		reached := s.Instances[max(0, len(s.Instances)-1):]
+		*s = s.withoutLists()
+		// A filter must find the instance beside its recordings.
+		s.Instances = append(s.Instances, reached...)
+	}
+	s.Instances, s.Recordings = append(s.Instances, instances...), append(s.Recordings, recordings...)
+	added := *s
+	added.Instances, added.Recordings = instances, recordings
+	r.publisher.noteLocked([]Summary{added}, nil)
+}
+
+// Did keeps an action, to which it adds the time, the connection and the user.
+func (r *Record) Did(action Action) {
+	r.update(func(s *Summary) {
+		action.Time, action.Connection, action.User = time.Now().UTC(), s.Connection, s.User
+		p := r.publisher
+		p.noteLocked(nil, []Action{action})
+		if p.makeRoomLocked(action.size()) {
+			p.actions = append(p.actions, action)
+		}
+	})
 }
 
 // Carried adds the bytes of a channel that has closed.
@@ -68,28 +105,14 @@ func (r *Record) Carried(in, out int64) {
 	})
 }
 
-// Close queues the summary for the history. Later changes are ignored.
+// Close queues the summary for the history.
 func (r *Record) Close(reason string) {
 	r.update(func(s *Summary) {
 		s.Ended = time.Now().UTC()
 		s.Reason = reason
 		p := r.publisher
 		delete(p.open, r)
-		if len(p.ended) == maxUnwritten {
-			p.ended = p.ended[1:]
-			p.dropped++
-		}
-		p.ended = append(p.ended, *s)
+		p.noteLocked([]Summary{s.withoutLists()}, nil)
+		p.queueLocked(*s)
 	})
-}
-
-func appendNew[T comparable](owner *Summary, list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	if len(list) == maxListed {
-		owner.Truncated = true
-		return list
-	}
-	return append(list, item)
 }

@@ -2,29 +2,40 @@ package history
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
+	"slices"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 )
 
-const replicasPrefix = "replicas/"
+// ReplicasPrefix is where the store has each running replica's report.
+const ReplicasPrefix = "replicas/"
 
-func replicaKey(name string) string { return replicasPrefix + name + ".json" }
+func replicaKey(name string) string { return ReplicasPrefix + name + ".json" }
 
 // A Replica is what one running gateway last said of itself.
 type Replica struct {
-	Version int       `json:"version"`
-	Name    string    `json:"name"`
-	Updated time.Time `json:"updated"`
-	// Connections are those that are open, and those that ended too recently to be in the history.
-	Connections []Summary      `json:"connections"`
-	Confirmed   []Confirmation `json:"confirmed"`
+	// Batch is the one that it is filling, with its open connections.
+	Batch
+	Name      string         `json:"name"`
+	Updated   time.Time      `json:"updated"`
+	Confirmed []Confirmation `json:"confirmed"`
+	Config    ConfigStatus   `json:"config"`
+}
+
+// A ConfigStatus says which configuration a replica runs. Programs depend on these names.
+type ConfigStatus struct {
+	// Digest is the SHA-256 of the file, and Since is when that took effect.
+	Digest string    `json:"digest"`
+	Since  time.Time `json:"since,omitzero"`
+	// Shared is a digest of what the file means, which is the same on replicas that differ only in addresses and paths.
+	Shared string `json:"shared_digest"`
+	// ReloadError says why the last reload failed, if it did.
+	ReloadError string `json:"reload_error,omitempty"`
+	// NeedsRestart has the keys of that file that are not in force yet.
+	NeedsRestart []string `json:"needs_restart,omitempty"`
 }
 
 // silentAfter is when a replica is taken to have died. It allows for two lost heartbeats.
@@ -34,37 +45,28 @@ const silentAfter = 3*heartbeat + 10*time.Second
 func (r Replica) IsSilent() bool { return time.Since(r.Updated) > silentAfter }
 
 // Open returns the connections that were open when the replica last reported.
-func (r Replica) Open() (open []Summary) {
+func (r Replica) Open() []Summary {
+	connections := newMerger()
 	for _, summary := range r.Connections {
-		if summary.Ended.IsZero() {
-			open = append(open, summary)
-		}
+		connections.add(summary)
 	}
-	return open
+	return slices.DeleteFunc(connections.all(), func(summary Summary) bool { return !summary.Ended.IsZero() })
 }
 
 const reasonSilent = "the replica stopped reporting"
 
-// summaries takes a silent replica's connections to have ended when it last reported.
-func (r Replica) summaries() (all []Summary) {
-	for _, summary := range r.Connections {
-		if summary.Ended.IsZero() && r.IsSilent() {
-			summary.Ended = r.Updated
-			summary.Reason = reasonSilent
-		}
-		all = append(all, summary)
-	}
-	return all
-}
+// EndedInOrder reports whether the connection is over, and its replica was there to close all that it had open.
+func (s Summary) EndedInOrder() bool { return !s.Ended.IsZero() && s.Reason != reasonSilent }
 
-// Replicas returns every replica that has not stopped cleanly. It may return some along
-// with an error.
-func Replicas(ctx context.Context, objects store.Store) ([]Replica, error) {
-	entries, err := objects.List(ctx, replicasPrefix)
+// ReplicaMark returns the mark of the report of a replica that does not sign. Its content may go on changing.
+func ReplicaMark(key string) signed.Mark { return signed.MarkOf(key, nil) }
+
+// Replicas returns every replica that has not stopped cleanly. It may return some along with an error.
+func Replicas(ctx context.Context, records *signed.Store) ([]Replica, error) {
+	keys, err := records.Names(ctx, ReplicasPrefix)
 	var replicas []Replica
-	for _, entry := range entries {
-		var replica Replica
-		readErr := read(ctx, objects, entry, &replica, &replica.Version)
+	for _, key := range keys {
+		replica, readErr := readReplica(ctx, records, key)
 		if readErr == nil {
 			replicas = append(replicas, replica)
 		} else if !errors.Is(readErr, fs.ErrNotExist) {
@@ -74,27 +76,21 @@ func Replicas(ctx context.Context, objects store.Store) ([]Replica, error) {
 	return replicas, err
 }
 
-// maxRecordSize holds a full batch in which every connection has reached maxListed instances.
-const maxRecordSize = 256 << 20
-
-// read decodes an object into record, and checks the version that is a field of it.
-func read[T any](ctx context.Context, objects store.Store, entry store.Entry, record *T, version *int) error {
-	key := entry.Key
-	if err := bounded.CheckSize(key, entry.Size, maxRecordSize); err != nil {
-		return err
-	}
-	object, err := objects.Open(ctx, key)
+func readReplica(ctx context.Context, records *signed.Store, key string) (replica Replica, _ error) {
+	content, err := records.Read(ctx, key)
 	if err != nil {
-		return err
+		return replica, err
 	}
-	defer func() { _ = object.Close() }()
-	if err := json.NewDecoder(io.LimitReader(object, maxRecordSize)).Decode(record); err != nil {
-		return fmt.Errorf("cannot read %s: %w", key, err)
+	unsigned, err := records.Check(ctx, key, content, ReplicaMark(key))
+	if err == nil {
+		err = decode(key, content, &replica, &replica.Version)
 	}
-	if *version != formatVersion {
-		return fmt.Errorf("%s is from a newer ssm-gatewayd", key)
+	if unsigned {
+		replica.markUnsigned()
+		replica.Until, replica.Config = replica.Updated, ConfigStatus{}
+		replica.Name = key[len(ReplicasPrefix):max(len(ReplicasPrefix), len(key)-len(".json"))]
 	}
-	return nil
+	return replica, err
 }
 
 // deadAfter is when other replicas move a silent one's connections into the history.
@@ -102,18 +98,21 @@ const deadAfter = time.Hour
 
 // archiveDead moves the connections of replicas that are long dead into the history. If two replicas do
 // so at once, or the dead one comes back, readers drop what is repeated.
-func archiveDead(ctx context.Context, objects store.Store) error {
+func archiveDead(ctx context.Context, records *signed.Store) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	replicas, err := Replicas(ctx, objects)
+	replicas, err := Replicas(ctx, records)
 	for _, replica := range replicas {
 		if time.Since(replica.Updated) < deadAfter {
 			continue
 		}
-		if err := writeBatch(ctx, objects, replica.summaries()); err != nil {
+		batch := replica.Batch
+		batch.Replica, batch.Abandoned = replica.Name, time.Now().UTC()
+		batch.endOpen()
+		if err := records.Save(ctx, batch.Key(batch.Abandoned), batch); err != nil {
 			return err
 		}
-		if err := objects.Delete(ctx, replicaKey(replica.Name)); err != nil {
+		if err := records.Shared.Delete(ctx, replicaKey(replica.Name)); err != nil {
 			return err
 		}
 	}

@@ -1,4 +1,5 @@
-// Package migrate copies a state folder into another store.
+// Package migrate brings stored records up to date: it signs those from before signing, and copies a state folder
+// into a bucket.
 package migrate
 
 import (
@@ -11,6 +12,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -18,28 +20,33 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 // prefixes are named one by one, because a state folder may also hold keys and logs. What was
 // forgotten comes before the pins, which are judged by it.
+// A seal comes before its recording, which may grow meanwhile, and a replica's report before its batches.
 var prefixes = []string{
-	pins.ForgottenPrefix, pins.Prefix, signInsPrefix, replicasPrefix, historyPrefix, recording.Prefix,
+	pins.ForgottenPrefix, pins.Prefix, auth.Prefix, history.ReplicasPrefix, history.Prefix, history.ConfigsPrefix,
+	history.ChangesPrefix, signed.CheckpointsPrefix, recording.SealsPrefix, recording.Prefix,
 }
 
-const (
-	signInsPrefix = "signins/"
-	historyPrefix = "history/"
-	// replicasPrefix has the last connections of a replica that crashed, which are in no history yet.
-	replicasPrefix = "replicas/"
-)
+// rewritten are the prefixes of objects that only one replica writes, again and again. Any that the store has is an
+// earlier run's copy.
+var rewritten = []string{history.ReplicasPrefix, history.ConfigsPrefix, signed.CheckpointsPrefix, recording.SealsPrefix}
 
-// ownFolders mean something only to the replicas that use the state folder. To other replicas an old
-// order to disconnect would look new, and would cut off someone who has since come back.
-var ownFolders = []string{"spool", "cache", "disconnects"}
+// ownNames are not copied as they are. Some mean something only to the replicas that use the state folder. To other
+// replicas an old order to disconnect would look new, and would cut off someone who has since come back.
+var ownNames = []string{
+	recording.SpoolFolder, pins.CacheFolder, history.JournalFolder, audit.StateFolder, signed.OutboxFolder,
+	signed.OriginKey, signed.OriginsFolder, path.Dir(string(history.Orders)), path.Dir(string(history.Notices)),
+}
 
 // receiptsPrefix has an empty object for each file that has been copied and verified. It keeps a second
 // run from bringing back what has been deleted since, such as the sign-in of someone who was disconnected.
@@ -76,12 +83,17 @@ type migration struct {
 
 // Run copies each file, and leaves it in place. It reports one result at a time. An error means that it
 // stopped early; a later run carries on from there.
-func Run(ctx context.Context, from store.Folder, to store.Store, report func(Result)) error {
+func Run(ctx context.Context, from store.Folder, into *signed.Store, report func(Result)) error {
+	if err := mergeOrigin(ctx, signed.NewStore(from, into.Keys, string(from)), into); err != nil {
+		return err
+	}
+	// This is the store as a replica with that state folder would see it.
+	to, records := into.Shared, signed.NewStore(into.Shared, into.Keys, string(from))
 	receipts, err := to.List(ctx, receiptsPrefix)
 	if err != nil {
 		return err
 	}
-	m := migration{from: from, to: to, pins: pins.New(to, string(from)), receipts: map[string]bool{}}
+	m := migration{from: from, to: to, pins: pins.New(records), receipts: map[string]bool{}}
 	for _, receipt := range receipts {
 		m.receipts[receipt.Key] = true
 	}
@@ -95,8 +107,7 @@ func Run(ctx context.Context, from store.Folder, to store.Store, report func(Res
 		}
 	}
 	// Closing an archive uploads what a crash has left in its spool.
-	noSettings := func() config.Recordings { return config.Recordings{} }
-	return recording.NewArchive(to, string(from), noSettings).Close(ctx)
+	return errors.Join(recording.NewArchive(records, nil).Close(ctx), history.Rescue(ctx, records))
 }
 
 // Uncopied returns the names in a state folder that are no part of a store, and so are not copied.
@@ -105,7 +116,7 @@ func Uncopied(from store.Folder) ([]string, error) {
 	var names []string
 	for _, entry := range entries {
 		name := entry.Name()
-		if !slices.Contains(prefixes, name+"/") && !slices.Contains(ownFolders, name) && !strings.HasPrefix(name, ".") {
+		if !slices.Contains(prefixes, name+"/") && !slices.Contains(ownNames, name) && !strings.HasPrefix(name, ".") {
 			names = append(names, name)
 		}
 	}
@@ -208,10 +219,9 @@ func (m migration) copy(ctx context.Context, key string) error {
 		return err
 	case strings.HasPrefix(key, pins.Prefix):
 		return m.pins.Import(ctx, key, content)
-	case strings.HasPrefix(key, signInsPrefix) && m.orders.voidRecord(content):
+	case strings.HasPrefix(key, auth.Prefix) && m.orders.voidRecord(content):
 		return errVoid
-	case strings.HasPrefix(key, replicasPrefix):
-		// Only that replica writes its record, so any in the store is another run's copy.
+	case slices.ContainsFunc(rewritten, func(prefix string) bool { return strings.HasPrefix(key, prefix) }):
 		if err := m.to.Put(ctx, key, bytes.NewReader(content)); err != nil {
 			return err
 		}
@@ -232,7 +242,7 @@ func (m migration) create(ctx context.Context, key string, content []byte) error
 		return err
 	case bytes.Equal(stored, content):
 		return nil
-	case !existed || strings.HasPrefix(key, recording.Prefix) || strings.HasPrefix(key, historyPrefix):
+	case !existed || strings.HasPrefix(key, recording.Prefix) || strings.HasPrefix(key, history.Prefix):
 		// These are written once, so a difference is not a newer version.
 		return errDifferent
 	}

@@ -19,10 +19,11 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed/signedtest"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store/storetest"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
@@ -79,11 +80,15 @@ func newState(t *testing.T) store.Folder {
 	return state
 }
 
+func run(t *testing.T, from store.Folder, to store.Store, report func(Result)) error {
+	return Run(t.Context(), from, signedtest.NewStore(to, t.TempDir()), report)
+}
+
 // wantOutcomes migrates, and checks the outcomes of the pin, the cast, the sign-in and the history.
 func wantOutcomes(t *testing.T, from store.Folder, to store.Store, want ...Outcome) {
 	t.Helper()
 	got := map[string]Outcome{}
-	must(t, Run(t.Context(), from, to, func(result Result) { got[result.Key] = result.Outcome }))
+	must(t, run(t, from, to, func(result Result) { got[result.Key] = result.Outcome }))
 	if !maps.Equal(got, map[string]Outcome{pinKey: want[0], castKey: want[1], signIn: want[2], batch: want[3]}) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -92,9 +97,9 @@ func wantOutcomes(t *testing.T, from store.Folder, to store.Store, want ...Outco
 func wantCast(t *testing.T, objects store.Store, want string) {
 	t.Helper()
 	var cast strings.Builder
-	archive := recording.NewArchive(objects, t.TempDir(), func() config.Recordings { return config.Recordings{} })
-	warnings, err := archive.Export(t.Context(), castID, &cast)
-	if cast.String() != want || err != nil || warnings != nil {
+	reader := recording.NewArchive(signedtest.NewStore(objects, t.TempDir()), nil).NewReader(t.Context())
+	reading, err := reader.Read(t.Context(), castID, &cast)
+	if warnings := reading.Warnings; cast.String() != want || err != nil || len(warnings) != 1 {
 		t.Errorf("got %d bytes of %d, %q, %v", cast.Len(), len(want), warnings, err)
 	}
 }
@@ -121,15 +126,15 @@ func (f *failing) Swap(ctx context.Context, key string, content []byte, from sto
 
 func TestItCarriesOnWhereverItWasInterrupted(t *testing.T) {
 	state := newState(t)
-	// Each of the four files takes a write and a receipt.
-	for writes := range int32(8) {
+	// The origin takes two writes, and each of the four files a write and a receipt.
+	for writes := range int32(10) {
 		objects := storetest.NewRemote(t)
 		interrupted := &failing{Store: objects}
 		interrupted.writes.Store(writes)
-		if err := Run(t.Context(), state, interrupted, func(Result) {}); !errors.Is(err, storetest.ErrDown) {
+		if err := run(t, state, interrupted, func(Result) {}); !errors.Is(err, storetest.ErrDown) {
 			t.Fatalf("after %d writes: %v", writes, err)
 		}
-		must(t, Run(t.Context(), state, objects, func(Result) {}))
+		must(t, run(t, state, objects, func(Result) {}))
 		wantOutcomes(t, state, objects, CopiedBefore, CopiedBefore, CopiedBefore, CopiedBefore)
 		for _, key := range []string{pinKey, signIn, batch} {
 			if get(t, objects, key) != get(t, state, key) {
@@ -162,7 +167,7 @@ func TestACrashedReplicasLastRecordAndSpoolAreCopied(t *testing.T) {
 	put(t, state, "spool/GONE/"+castID+".000001-last.0a.cast", header+event)
 	for _, content := range []string{"while it ran", "at its end"} {
 		put(t, state, record, content)
-		must(t, Run(t.Context(), state, objects, func(Result) {}))
+		must(t, run(t, state, objects, func(Result) {}))
 		if got := get(t, objects, record); got != content {
 			t.Errorf("got %q, want %q", got, content)
 		}
@@ -186,7 +191,7 @@ func TestItReplacesNothing(t *testing.T) {
 	}
 	wantCast(t, objects, header+event+event)
 
-	must(t, pins.New(objects, t.TempDir()).Forget(t.Context(), instance))
+	must(t, pins.New(signedtest.NewStore(objects, t.TempDir())).Forget(t.Context(), instance))
 	wantOutcomes(t, state, objects, Superseded, Refused, CopiedBefore, Refused)
 	if get(t, objects, pinKey) != "" {
 		t.Error("a forgotten pin is back")
@@ -196,16 +201,22 @@ func TestItReplacesNothing(t *testing.T) {
 // lossy acknowledges a write, but stores nothing of its content.
 type lossy struct{ store.Store }
 
-func (l lossy) Put(ctx context.Context, key string, _ io.ReadSeeker) error {
-	return l.Store.Put(ctx, key, bytes.NewReader(nil))
+func (l lossy) Put(ctx context.Context, key string, content io.ReadSeeker) error {
+	if key != signed.OriginKey {
+		content = bytes.NewReader(nil)
+	}
+	return l.Store.Put(ctx, key, content)
 }
 
-func (l lossy) Swap(ctx context.Context, key string, _ []byte, from store.Revision) error {
-	return l.Store.Swap(ctx, key, nil, from)
+func (l lossy) Swap(ctx context.Context, key string, content []byte, from store.Revision) error {
+	if key != signed.OriginKey {
+		content = nil
+	}
+	return l.Store.Swap(ctx, key, content, from)
 }
 
 func TestWhatDoesNotReadBackIsNotCopied(t *testing.T) {
-	err := Run(t.Context(), newState(t), lossy{storetest.NewRemote(t)}, func(result Result) {
+	err := run(t, newState(t), lossy{storetest.NewRemote(t)}, func(result Result) {
 		if result.Outcome != Refused {
 			t.Errorf("got %+v", result)
 		}
@@ -233,22 +244,22 @@ func TestADisconnectOnEitherSideVoidsEarlierSignIns(t *testing.T) {
 	disconnect := func(side store.Store, user string) {
 		_, err := auth.VoidSignIns(t.Context(), side, user)
 		must(t, err)
-		_, err = history.Give(t.Context(), side, user)
+		_, err = history.Orders.Give(t.Context(), side, history.Order{User: user})
 		must(t, err)
 	}
 	earlier := time.Now().Add(-time.Hour)
 	signInAt("ann", "ann", earlier)
 	signInAt("cat", "cat", earlier)
-	must(t, Run(t.Context(), state, objects, func(Result) {}))
+	must(t, run(t, state, objects, func(Result) {}))
 	disconnect(state, "ann")
-	must(t, Run(t.Context(), state, objects, func(Result) {}))
+	must(t, run(t, state, objects, func(Result) {}))
 	if replayed := get(t, objects, "disconnects/orders.json"); replayed != "" {
 		t.Errorf("the new replicas were given an old order: %s", replayed)
 	}
 	signInAt("bob", "bob", earlier)
 	disconnect(objects, "bob")
 	signInAt("bob-again", "bob", time.Now().Add(time.Hour))
-	must(t, Run(t.Context(), state, objects, func(Result) {}))
+	must(t, run(t, state, objects, func(Result) {}))
 
 	for name, want := range map[string]bool{"ann": false, "bob": false, "bob-again": true, "cat": true} {
 		if got := get(t, objects, "signins/keys/"+name) != ""; got != want {
@@ -275,7 +286,7 @@ func TestTwoRunsAtOnceRefuseNoRunningSession(t *testing.T) {
 	objects := storetest.NewRemote(t)
 	slower := overtaken{Store: objects, meanwhile: func() {
 		written := state.Put(t.Context(), castKey, strings.NewReader(header+event+event))
-		if err := errors.Join(written, Run(t.Context(), state, objects, func(Result) {})); err != nil {
+		if err := errors.Join(written, run(t, state, objects, func(Result) {})); err != nil {
 			t.Error(err)
 		}
 	}}

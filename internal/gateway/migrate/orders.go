@@ -17,7 +17,7 @@ type orders []history.Order
 
 func (o orders) void(signIn policy.SignIn) bool {
 	return slices.ContainsFunc(o, func(order history.Order) bool {
-		return order.User == signIn.User && !signIn.Since.After(order.Given)
+		return order.Disconnects() && order.User == signIn.User && !signIn.Since.After(order.Given)
 	})
 }
 
@@ -29,7 +29,7 @@ func (o orders) voidRecord(content []byte) bool {
 // carryOrdersOver deletes the copies of sign-ins that have been voided in the folder. It returns the
 // orders of both sides.
 func carryOrdersOver(ctx context.Context, from, to store.Store) (orders, error) {
-	inFolder, err := history.Orders(ctx, from)
+	inFolder, err := history.Orders.All(ctx, from)
 	if err != nil {
 		return nil, err
 	}
@@ -38,6 +38,6 @@ func carryOrdersOver(ctx context.Context, from, to store.Store) (orders, error) 
 			return nil, fmt.Errorf("cannot void the sign-ins of those who were disconnected: %w", err)
 		}
 	}
-	inStore, err := history.Orders(ctx, to)
+	inStore, err := history.Orders.All(ctx, to)
 	return slices.Concat(inFolder, inStore), err
 }

@@ -25,11 +25,25 @@ type loginPins struct {
 	pins *Pins
 }
 
-func (l loginPins) Get(host string) (pinfile.Pin, error) { return l.pins.get(l.ctx, host) }
+func (l loginPins) Get(host string) (pinfile.Pin, error) { return marked(l.pins.get(l.ctx, host)) }
 
-func (l loginPins) Create(pin pinfile.Pin) (pinfile.Pin, error) { return l.pins.create(l.ctx, pin) }
+func (l loginPins) Create(pin pinfile.Pin) (pinfile.Pin, error) {
+	return marked(l.pins.create(l.ctx, pin))
+}
 
 func (l loginPins) Forgotten(instanceID string) bool {
-	at, _ := l.pins.forgottenAt(l.ctx, instanceID)
+	at, _ := l.pins.ForgottenAt(l.ctx, instanceID)
 	return time.Since(at) < login.ForgottenFor
+}
+
+// A StoreError is a failure to read or write a pin. Its text may name the bucket or a folder, and so is not for users.
+type StoreError struct{ error }
+
+func (e StoreError) Unwrap() error { return e.error }
+
+func marked(pin pinfile.Pin, err error) (pinfile.Pin, error) {
+	if err != nil {
+		err = StoreError{err}
+	}
+	return pin, err
 }

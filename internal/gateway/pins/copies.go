@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 )
 
 // clockSkew is how far the store's clock may be behind the replica's.
@@ -62,8 +64,11 @@ func (p *Pins) Refresh(ctx context.Context) error {
 	}
 	for _, key := range outdated {
 		content, _, err := p.objects.Get(ctx, key)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
+		if err == nil {
+			err = p.check(ctx, key, content)
+		}
+		if errors.Is(err, fs.ErrNotExist) || signed.IsFault(err) {
+			continue // A login there says what is wrong.
 		}
 		if err != nil {
 			return err

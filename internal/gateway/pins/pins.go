@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/pinfile"
-	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 // Where the store has pins, and the times at which instances were forgotten.
@@ -25,28 +25,38 @@ const (
 
 // Pins are the pins in a store. It is safe for concurrent use.
 type Pins struct {
+	// OnPin, if set, is told of each pin that this replica has made, by its key in the store.
+	OnPin func(key string, pin pinfile.Pin)
+
+	records *signed.Store
 	objects store.Store
 	// These are nil if the store is the state folder itself.
 	copies     store.Store // a cache, for when the store is down
 	unmigrated store.Store // the pins from before there was a bucket
 }
 
-// New returns the pins in a store, for a replica with a state folder.
-func New(objects store.Store, stateDir string) *Pins {
-	if _, local := objects.(store.Folder); local {
-		return &Pins{objects: objects}
+// CacheFolder is where, in the state folder, a replica has its copies of the pins in a bucket.
+const CacheFolder = "cache"
+
+// New returns the pins in a store.
+func New(records *signed.Store) *Pins {
+	p := &Pins{records: records, objects: records.Shared}
+	if !records.IsLocal() {
+		p.copies, p.unmigrated = store.Folder(filepath.Join(records.StateDir, CacheFolder)), store.Folder(records.StateDir)
 	}
-	return &Pins{
-		objects:    objects,
-		copies:     store.Folder(filepath.Join(stateDir, "cache")),
-		unmigrated: store.Folder(stateDir),
-	}
+	return p
+}
+
+// check accepts a pin that the gateway signed, or that is unchanged from before it signed any.
+func (p *Pins) check(ctx context.Context, key string, content []byte) error {
+	_, err := p.records.Check(ctx, key, content, signed.MarkOf(key, content))
+	return err
 }
 
 func keyOf(host string) string { return Prefix + pinfile.Name(host) }
 
-// instanceOf returns the id of the instance whose pin has a key.
-func instanceOf(key string) string {
+// InstanceOf returns the id of the instance whose pin has a key.
+func InstanceOf(key string) string {
 	host, _ := pinfile.Host(strings.TrimPrefix(key, Prefix))
 	return login.InstanceOfHost(host)
 }
@@ -63,11 +73,14 @@ func decode(host string, content []byte) (pinfile.Pin, error) {
 func (p *Pins) get(ctx context.Context, host string) (pinfile.Pin, error) {
 	key := keyOf(host)
 	content, _, err := p.objects.Get(ctx, key)
+	if err == nil {
+		err = p.check(ctx, key, content)
+	}
 	switch {
 	case err == nil:
 		p.keepCopy(ctx, key, content)
 		return decode(host, content)
-	case p.copies == nil:
+	case p.copies == nil, signed.IsFault(err):
 		return pinfile.Pin{}, err
 	case errors.Is(err, fs.ErrNotExist):
 		_ = p.copies.Delete(ctx, key)
@@ -99,7 +112,7 @@ func (p *Pins) adopt(ctx context.Context, host string) (pinfile.Pin, error) {
 
 // decodeOld reads a pin from outside the store, unless its instance has been forgotten since it was made.
 func (p *Pins) decodeOld(ctx context.Context, host string, content []byte) (pinfile.Pin, error) {
-	forgotten, err := p.forgottenAt(ctx, login.InstanceOfHost(host))
+	forgotten, err := p.ForgottenAt(ctx, login.InstanceOfHost(host))
 	if err != nil {
 		return pinfile.Pin{}, err
 	}
@@ -115,12 +128,20 @@ func (p *Pins) decodeOld(ctx context.Context, host string, content []byte) (pinf
 func (p *Pins) create(ctx context.Context, pin pinfile.Pin) (pinfile.Pin, error) {
 	key := keyOf(pin.Host)
 	content, err := pin.Encode()
+	if err == nil {
+		content, err = p.records.Keys.Sign(key, content)
+	}
 	if err != nil {
 		return pinfile.Pin{}, err
 	}
 	err = p.objects.Swap(ctx, key, content, store.Absent)
+	if err == nil && p.OnPin != nil {
+		p.OnPin(key, pin)
+	}
 	if errors.Is(err, store.ErrChanged) {
-		content, _, err = p.objects.Get(ctx, key)
+		if content, _, err = p.objects.Get(ctx, key); err == nil {
+			err = p.check(ctx, key, content)
+		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return pinfile.Pin{}, errors.New("the instance's pin was forgotten while it was being made")
@@ -140,8 +161,8 @@ type marker struct {
 
 const markerVersion = 1
 
-// forgottenAt returns the zero time for an instance that has never been forgotten.
-func (p *Pins) forgottenAt(ctx context.Context, instanceID string) (time.Time, error) {
+// ForgottenAt returns the zero time for an instance that has never been forgotten.
+func (p *Pins) ForgottenAt(ctx context.Context, instanceID string) (time.Time, error) {
 	found, _, err := store.Load[marker](ctx, p.objects, ForgottenPrefix+instanceID, markerVersion)
 	if errors.Is(err, fs.ErrNotExist) {
 		return time.Time{}, nil
@@ -149,19 +170,28 @@ func (p *Pins) forgottenAt(ctx context.Context, instanceID string) (time.Time, e
 	return found.At, err
 }
 
-// Forget removes an instance's pins, damaged ones too, in any account and on any port.
+// Forget removes the pins of an instance, which must be an id: damaged ones too, in any account and on any port.
 func (p *Pins) Forget(ctx context.Context, instanceID string) error {
-	if !target.IsID(instanceID) {
-		return fmt.Errorf("%q is not an instance id", instanceID)
-	}
 	// The marker comes first, so that a login in between does not believe the console's old keys.
 	if err := store.Save(ctx, p.objects, ForgottenPrefix+instanceID, marker{markerVersion, time.Now()}); err != nil {
 		return err
 	}
-	entries, err := p.objects.List(ctx, Prefix)
+	return deletePins(ctx, p.objects, instanceID)
+}
+
+// ForgetCopies keeps an outage from bringing back a pin that has just been forgotten.
+func (p *Pins) ForgetCopies(ctx context.Context, instanceID string) error {
+	if p.copies == nil {
+		return nil
+	}
+	return deletePins(ctx, p.copies, instanceID)
+}
+
+func deletePins(ctx context.Context, from store.Store, instanceID string) error {
+	entries, err := from.List(ctx, Prefix)
 	for _, entry := range entries {
-		if instanceOf(entry.Key) == instanceID {
-			err = errors.Join(err, p.objects.Delete(ctx, entry.Key))
+		if InstanceOf(entry.Key) == instanceID {
+			err = errors.Join(err, from.Delete(ctx, entry.Key))
 		}
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed/signedtest"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store/storetest"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
@@ -23,6 +24,8 @@ const (
 )
 
 var genuine, impostor = newKey(), newKey()
+
+func newPins(objects store.Store, dir string) *Pins { return New(signedtest.NewStore(objects, dir)) }
 
 func newKey() ssh.PublicKey {
 	public, _, _ := ed25519.GenerateKey(nil)
@@ -70,22 +73,22 @@ func (s *stale) Swap(ctx context.Context, key string, content []byte, from store
 
 func TestOfTwoReplicasAtFirstUseOnePins(t *testing.T) {
 	objects := storetest.NewRemote(t)
-	want(t, begin(t, New(objects, t.TempDir()))(genuine), nil)
-	want(t, begin(t, New(&stale{Store: objects}, t.TempDir()))(impostor), pinfile.ErrMismatch)
-	want(t, begin(t, New(&stale{Store: objects}, t.TempDir()))(genuine), nil)
+	want(t, begin(t, newPins(objects, t.TempDir()))(genuine), nil)
+	want(t, begin(t, newPins(&stale{Store: objects}, t.TempDir()))(impostor), pinfile.ErrMismatch)
+	want(t, begin(t, newPins(&stale{Store: objects}, t.TempDir()))(genuine), nil)
 }
 
 func TestAStoreThatIsDownIsNotAMissingPin(t *testing.T) {
 	objects := storetest.NewRemote(t)
 	dir := t.TempDir()
-	refreshed := New(objects, t.TempDir())
-	want(t, begin(t, New(objects, dir))(genuine), nil)
+	refreshed := newPins(objects, t.TempDir())
+	want(t, begin(t, newPins(objects, dir))(genuine), nil)
 	want(t, refreshed.Refresh(t.Context()), nil)
 
 	objects.Down.Store(true)
 	want(t, refreshed.Refresh(t.Context()), storetest.ErrDown)
-	want(t, begin(t, New(objects, t.TempDir()))(impostor), storetest.ErrDown)
-	restarted := New(objects, dir)
+	want(t, begin(t, newPins(objects, t.TempDir()))(impostor), storetest.ErrDown)
+	restarted := newPins(objects, dir)
 	for _, replica := range []*Pins{restarted, refreshed} {
 		want(t, begin(t, replica)(impostor), pinfile.ErrMismatch)
 		want(t, begin(t, replica)(genuine), nil)
@@ -94,13 +97,13 @@ func TestAStoreThatIsDownIsNotAMissingPin(t *testing.T) {
 
 func TestAFirstUseThatCannotBePinnedIsRefused(t *testing.T) {
 	objects := storetest.NewRemote(t)
-	offer := begin(t, New(objects, t.TempDir()))
+	offer := begin(t, newPins(objects, t.TempDir()))
 	objects.Down.Store(true)
 	want(t, offer(genuine), storetest.ErrDown)
 }
 
 func TestALaterKeyExchangeKeepsToTheLoginsPin(t *testing.T) {
-	replica := New(storetest.NewRemote(t), t.TempDir())
+	replica := newPins(storetest.NewRemote(t), t.TempDir())
 	offer := begin(t, replica)
 	want(t, offer(genuine), nil)
 	want(t, replica.Forget(t.Context(), instance), nil)
@@ -110,8 +113,8 @@ func TestALaterKeyExchangeKeepsToTheLoginsPin(t *testing.T) {
 
 func TestForgettingReachesOtherReplicasAndTheirCopies(t *testing.T) {
 	objects := storetest.NewRemote(t)
-	one := New(objects, t.TempDir())
-	other := New(objects, t.TempDir())
+	one := newPins(objects, t.TempDir())
+	other := newPins(objects, t.TempDir())
 	want(t, begin(t, one, genuine)(genuine), nil)
 	want(t, other.Forget(t.Context(), instance), nil)
 	want(t, one.Refresh(t.Context()), nil)
@@ -130,7 +133,7 @@ func TestAPinThatWasNotMigratedHoldsUntilItIsForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		want(t, pinfile.Verify(pinfile.Folder{Dir: dir + "/pins"}, host, genuine, nil), nil)
-		replica := New(storetest.NewRemote(t), dir)
+		replica := newPins(storetest.NewRemote(t), dir)
 		want(t, begin(t, replica)(impostor), pinfile.ErrMismatch)
 
 		time.Sleep(time.Second)
@@ -142,7 +145,7 @@ func TestAPinThatWasNotMigratedHoldsUntilItIsForgotten(t *testing.T) {
 
 func TestADamagedPinRefusesUntilItIsForgotten(t *testing.T) {
 	objects := store.Folder(t.TempDir())
-	replica := New(objects, string(objects))
+	replica := newPins(objects, string(objects))
 	want(t, objects.Put(t.Context(), keyOf(host), strings.NewReader("{")), nil)
 	if err := begin(t, replica)(genuine); err == nil || !strings.Contains(err.Error(), "damaged") {
 		t.Errorf("got %v", err)

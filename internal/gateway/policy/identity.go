@@ -145,6 +145,17 @@ func (p *Policy) IsUser(name string) bool {
 	return known
 }
 
+// StillAdmits reports whether an entry in users, or a rule that has a user's name, lets them come back.
+func (p *Policy) StillAdmits(user string, now time.Time) bool {
+	entry, isListed := p.Users[user]
+	if entry.Expires.Passed(now) {
+		return false
+	}
+	isVouchedFor := p.SSO != nil && entry.MaySignIn() ||
+		slices.ContainsFunc(p.UserCAs, func(ca value.UserCA) bool { return isListed || ca.GroupsFromPrincipals })
+	return len(entry.Keys) > 0 || isVouchedFor && (isListed || len(p.RulesFor(Identity{User: user})) > 0)
+}
+
 // CheckHost checks that key is a host CA's certificate for one of an instance's names.
 func (p *Policy) CheckHost(key ssh.PublicKey, names []string, now time.Time) error {
 	certificate, ok := key.(*ssh.Certificate)

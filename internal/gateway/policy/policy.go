@@ -19,6 +19,10 @@ type Policy struct {
 	Accounts map[string]Account `yaml:"accounts"`
 	Region   string             `yaml:"region"`
 
+	// Operators and Auditors are groups. Both may see everything, and operators may end connections.
+	Operators []string `yaml:"operators"`
+	Auditors  []string `yaml:"auditors"`
+
 	SSO            *SSO           `yaml:"sso"`
 	UserCAs        []value.UserCA `yaml:"user_cas"`
 	HostCAs        []value.Key    `yaml:"host_cas"`
@@ -52,6 +56,10 @@ type User struct {
 	Keys    []value.Key  `yaml:"keys"`
 	Groups  []string     `yaml:"groups"`
 	Expires value.Expiry `yaml:"expires"`
+	// SSO lets the provider's account of this name be this user, although the entry has keys.
+	SSO bool `yaml:"sso"`
+	// ListsKeys is true for an empty list too, so that removing the last key opens nothing.
+	ListsKeys bool `yaml:"-"`
 }
 
 // Rule lets some users do some things on some instances.
@@ -65,6 +73,9 @@ type Rule struct {
 	Login   *Login       `yaml:"login"`
 	Tunnel  *Tunnel      `yaml:"tunnel"`
 	Expires value.Expiry `yaml:"expires"`
+
+	// Unrecorded lets the tunnel reach an sshd at which another rule has the same person recorded.
+	Unrecorded bool `yaml:"unrecorded"`
 
 	// Transport is the way to sshd. BondPort and Sessions are for a bond, and 0 means the client's default.
 	Transport transport.Kind `yaml:"transport"`
@@ -100,9 +111,10 @@ type Targets struct {
 
 // Login grants logins that end at the gateway.
 type Login struct {
-	As       []string `yaml:"as"`
-	Record   bool     `yaml:"record"`
-	Forwards `yaml:",inline"`
+	As          []string `yaml:"as"`
+	Record      bool     `yaml:"record"`
+	RecordInput bool     `yaml:"record_input"`
+	Forwards    `yaml:",inline"`
 }
 
 // Forwards are the kinds of forwarding inside a login.

@@ -147,7 +147,7 @@ func (rules Rules) DemandRecording() bool {
 
 // Terms are what login rules add up to for one identity.
 type Terms struct {
-	Record bool
+	Record, RecordInput bool
 	Forwards
 }
 
@@ -156,6 +156,7 @@ func (rules Rules) Terms(id Identity) (terms Terms) {
 	for _, rule := range rules {
 		login := rule.Login
 		terms.Record = terms.Record || login.Record
+		terms.RecordInput = terms.RecordInput || login.RecordInput
 		terms.Agent = terms.Agent || login.Agent && id.Permits("agent-forwarding")
 		terms.X11 = terms.X11 || login.X11 && id.Permits("X11-forwarding")
 		terms.Local = terms.Local || login.Local && id.Permits("port-forwarding")

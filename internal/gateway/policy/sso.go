@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"net/url"
 	"time"
@@ -108,8 +109,22 @@ func (p *Policy) IdentifySignedIn(key ssh.PublicKey, signIn SignIn, now time.Tim
 	if err := p.checkUser(signIn.User, now); err != nil {
 		return Identity{}, err
 	}
+	if !p.Users[signIn.User].MaySignIn() {
+		return Identity{}, fmt.Errorf("the user %s has keys in the gateway's configuration, and no `sso: true`", signIn.User)
+	}
 	return Identity{User: signIn.User, Groups: signIn.Groups, Key: key, At: now, SignIn: &signIn}, nil
 }
 
-// HasRules reports whether any rule applies to someone.
-func (p *Policy) HasRules(id Identity) bool { return len(p.RulesFor(id)) > 0 }
+// MaySignIn reports whether the provider can vouch for an entry's name.
+func (u User) MaySignIn() bool { return u.SSO || !u.ListsKeys }
+
+// MayDoAnything reports whether any rule applies to someone, or they may see the records.
+func (p *Policy) MayDoAnything(id Identity) bool { return len(p.RulesFor(id)) > 0 || p.MayAudit(id) }
+
+// MayOperate reports whether someone may end connections.
+func (p *Policy) MayOperate(id Identity) bool { return overlap(p.Operators, p.GroupsOf(id)) }
+
+// MayAudit reports whether someone may see every record.
+func (p *Policy) MayAudit(id Identity) bool {
+	return overlap(p.Auditors, p.GroupsOf(id)) || p.MayOperate(id)
+}

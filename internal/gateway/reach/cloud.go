@@ -3,6 +3,12 @@ package reach
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"go.uber.org/zap"
 
@@ -30,7 +36,34 @@ type Cloud struct {
 	// ServicesFor acts for a user. The reason is shown with each of their sessions.
 	ServicesFor func(cfg *config.Config, user, reason string, share datachannel.Allowance) Services
 
-	cache cache
+	// WhoAmI returns the account of the credentials in a scope. It may be nil.
+	WhoAmI func(context.Context, target.Scope) (string, error)
+
+	cache      cache
+	ownAccount atomic.Pointer[string]
+}
+
+// OwnAccount returns the gateway's own account, or "" until CheckCredentials has learnt it.
+func (c *Cloud) OwnAccount() string { return aws.ToString(c.ownAccount.Load()) }
+
+// ErrRejected is wrapped by the error for credentials that AWS does not accept.
+var ErrRejected = errors.New("AWS rejects the gateway's credentials")
+
+// CheckCredentials makes a call that needs no permission. A network may have no way to STS, so no error but
+// [ErrRejected] says anything about the credentials.
+func (c *Cloud) CheckCredentials(ctx context.Context, cfg *config.Config) error {
+	scopes := cfg.AllRules().Scopes()
+	if c.WhoAmI == nil || len(scopes) == 0 {
+		return nil
+	}
+	account, err := c.WhoAmI(ctx, target.Scope{Region: scopes[0].Region})
+	if awsapi.IsStale(err) || awsapi.ErrorCode(err) == "SignatureDoesNotMatch" {
+		return fmt.Errorf("%w: %s", ErrRejected, awsapi.Explain(err).Problem)
+	}
+	if err == nil {
+		c.ownAccount.Store(&account)
+	}
+	return err
 }
 
 // Services act for one user. In a rule's role each user has a session name of their own,
@@ -77,7 +110,18 @@ func NewCloud(cfg *config.Config, logger *zap.Logger) *Cloud {
 			Pusher:    login.AWSPusher{Way: current.KeyDelivery, Config: configs.Config, Describe: resolver.Describe},
 		}
 	}
-	return &Cloud{Configs: accounts, Resolver: resolver, ServicesFor: servicesFor}
+	whoAmI := func(ctx context.Context, scope target.Scope) (string, error) {
+		own, err := accounts.Config(ctx, scope)
+		if err != nil {
+			return "", err
+		}
+		identity, err := sts.NewFromConfig(own).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+		if err != nil {
+			return "", err
+		}
+		return aws.ToString(identity.Account), nil
+	}
+	return &Cloud{Configs: accounts, Resolver: resolver, ServicesFor: servicesFor, WhoAmI: whoAmI}
 }
 
 // region returns the region in effect in a scope.

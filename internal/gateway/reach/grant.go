@@ -33,6 +33,7 @@ type Grant struct {
 	To         target.Target
 	RuleNames  []string
 	AWSAccount string
+	Account    string // as the configuration names it
 	Region     string
 	// SessionID is set by the goroutine that dials, before it shares the grant.
 	SessionID string
@@ -58,6 +59,7 @@ func (c *Cloud) Grant(cfg *config.Config, caller Caller, allowed Match, rule *po
 		To:         to,
 		RuleNames:  allowed.Rules.Names(),
 		AWSAccount: cmp.Or(to.Account, scope.AWSAccount()),
+		Account:    cfg.AccountName(to.Scope),
 		Region:     region,
 		rule:       rule,
 		caller:     caller,

@@ -2,15 +2,16 @@ package recording
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
@@ -28,30 +29,28 @@ const (
 
 // Archive is one replica's view of all recordings. It is safe for concurrent use.
 type Archive struct {
+	records  *signed.Store
 	objects  store.Store
 	stateDir string
 	settings func() config.Recordings
 	spool    *spool
 	reserve  *reserve // nil unless the store is the state folder
-	running  sync.Map // has the ids that this process is writing
 }
 
-// NewArchive touches neither the disk nor the store.
-func NewArchive(objects store.Store, stateDir string, settings func() config.Recordings) *Archive {
-	archive := &Archive{objects: objects, stateDir: stateDir, settings: settings}
-	archive.spool = newSpool(filepath.Join(stateDir, "spool"), objects, settings)
-	if archive.isLocal() {
-		archive.reserve = &reserve{dir: stateDir, settings: settings}
+// SpoolFolder is where, in the state folder, recordings and their seals wait for the store.
+const SpoolFolder = "spool"
+
+// NewArchive touches neither the disk nor the store. One that is only read needs no settings.
+func NewArchive(records *signed.Store, settings func() config.Recordings) *Archive {
+	archive := &Archive{records: records, objects: records.Shared, stateDir: records.StateDir, settings: settings}
+	archive.spool = newSpool(filepath.Join(archive.stateDir, SpoolFolder), records, settings)
+	if records.IsLocal() {
+		archive.reserve = &reserve{dir: archive.stateDir, settings: settings}
 	}
 	return archive
 }
 
-func (a *Archive) isLocal() bool {
-	_, local := a.objects.(store.Folder)
-	return local
-}
-
-func (a *Archive) spools() bool { return !a.isLocal() || a.settings().Compress }
+func (a *Archive) spools() bool { return !a.records.IsLocal() || a.settings().Compress }
 
 // A Session is what a recording is of.
 type Session struct {
@@ -67,27 +66,18 @@ func (a *Archive) Create(ctx context.Context, session Session) (*Recording, erro
 	if err := a.reserve.take(session.User, 0); err != nil {
 		return nil, err
 	}
-	file, place, err := a.open(ctx, session)
+	seal := Seal{Version: sealVersion, ID: session.ID}
+	file := &castFile{archive: a, user: session.User, seal: seal, digest: sha256.New()}
+	place, err := file.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a.running.Store(session.ID, true)
-	recording, err := start(&sessionFile{file, a, session}, session, int64(a.settings().MaxSize))
+	recording, err := start(file, session, int64(a.settings().MaxSize))
 	if err != nil {
 		return nil, err
 	}
 	recording.Place = place
 	return recording, nil
-}
-
-func (a *Archive) open(ctx context.Context, session Session) (_ io.WriteCloser, place string, _ error) {
-	if a.spools() {
-		writer, err := a.spool.create(ctx, session.ID, session.User)
-		return writer, a.placeOfParts(session.ID), err
-	}
-	path := filepath.Join(a.stateDir, Prefix, time.Now().UTC().Format(time.DateOnly), session.ID+".cast")
-	file, err := createFile(path)
-	return file, path, err
 }
 
 func (a *Archive) placeOfParts(id string) string {
@@ -102,25 +92,6 @@ func createFile(path string) (*os.File, error) {
 		return nil, err
 	}
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-}
-
-// A sessionFile counts one recording against the disk's reserve, and marks it as running.
-type sessionFile struct {
-	file    io.WriteCloser
-	archive *Archive
-	session Session
-}
-
-func (f *sessionFile) Write(p []byte) (int, error) {
-	if err := f.archive.reserve.take(f.session.User, len(p)); err != nil {
-		return 0, err
-	}
-	return f.file.Write(p)
-}
-
-func (f *sessionFile) Close() error {
-	f.archive.running.Delete(f.session.ID)
-	return f.file.Close()
 }
 
 // Probe returns why nobody at all could be recorded now.
@@ -139,11 +110,23 @@ func (a *Archive) Probe() error {
 }
 
 // Spooled returns the number of bytes that wait for the store.
-func (a *Archive) Spooled() int64 { return a.spool.size() }
+func (a *Archive) Spooled() int64 { return a.spool.size() + fileCost*int64(a.spool.waitingSeals()) }
 
 // Upload moves spooled recordings to the store until the end of ctx, also those of a process that
 // has crashed. It reports the outcome of each round that had something to do.
-func (a *Archive) Upload(ctx context.Context, report func(error)) { a.spool.run(ctx, report) }
+func (a *Archive) Upload(ctx context.Context, report func(error)) {
+	var sealing sync.WaitGroup
+	defer sealing.Wait()
+	// This has a loop of its own, so that a store that hangs cannot hold it up.
+	sealing.Go(func() {
+		for pace.Sleep(ctx, sealInterval) == nil {
+			for _, file := range a.spool.running() {
+				file.saveSeal()
+			}
+		}
+	})
+	a.spool.run(ctx, report)
+}
 
 // Close uploads what it can, once Upload has returned. The rest stays in the spool for the next process.
 func (a *Archive) Close(ctx context.Context) error { return a.spool.close(ctx) }

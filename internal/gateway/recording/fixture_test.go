@@ -3,12 +3,15 @@ package recording
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed/signedtest"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
@@ -23,7 +26,7 @@ type replica struct {
 
 func newReplica(t *testing.T, objects store.Store, dir string) *replica {
 	r := &replica{t: t, limits: config.Recordings{MaxSize: 64 << 20, Spool: 64 << 20, SpoolPerUser: 32 << 20}}
-	r.Archive = NewArchive(objects, dir, func() config.Recordings { return r.limits })
+	r.Archive = NewArchive(signedtest.NewStore(objects, dir), func() config.Recordings { return r.limits })
 	return r
 }
 
@@ -63,11 +66,26 @@ func write(recording *Recording, output string) error {
 	return err
 }
 
-// replay returns a recording's output, and its warnings as one text.
+func (r *replica) export(name string, to io.Writer) (warnings []string, _ error) {
+	ctx := r.t.Context()
+	reader, lines := r.NewReader(ctx), Playable(to)
+	id, err := reader.Resolve(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	reading, err := reader.Read(ctx, id, lines)
+	torn, endErr := lines.End()
+	return append(reading.Warnings, torn...), errors.Join(err, endErr)
+}
+
+// replay returns a recording's output, and its warnings and any fault as one text.
 func (r *replica) replay(name string) (output, warnings string) {
 	r.t.Helper()
 	var cast, shown strings.Builder
-	said, err := r.Export(r.t.Context(), name, &cast)
+	said, err := r.export(name, &cast)
+	if signed.IsFault(err) {
+		said, err = append(said, err.Error()), nil
+	}
 	must(r.t, err)
 	first, events, _ := strings.Cut(cast.String(), "\n")
 	var header Header

@@ -34,8 +34,8 @@ func TestACastThatGrowsDuringItsImportIsWholeAfterTheNext(t *testing.T) {
 	must(t, Import(t.Context(), objects, id, strings.NewReader(start+rest)))
 
 	var cast strings.Builder
-	warnings, err := newReplica(t, objects, t.TempDir()).Export(t.Context(), id, &cast)
-	if cast.String() != start+rest || warnings != nil || err != nil {
+	warnings, err := newReplica(t, objects, t.TempDir()).export(id, &cast)
+	if cast.String() != start+rest || len(warnings) != 1 || !strings.Contains(warnings[0], "unsigned") || err != nil {
 		t.Errorf("got %q, %q, %v", cast.String(), warnings, err)
 	}
 }

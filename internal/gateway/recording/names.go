@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 )
 
 // Prefix is where the store has recordings, in two forms:
@@ -37,6 +39,17 @@ func WholeID(key string) string {
 	}
 	return ""
 }
+
+// idOf returns the recording that a key is a piece of, or nothing.
+func idOf(key string) string {
+	if p, ok := parsePartKey(key); ok {
+		return p.id
+	}
+	return WholeID(key)
+}
+
+// Mark returns the mark of a recording from before signing. It may still grow, or be compressed by a migration.
+func Mark(id string) signed.Mark { return signed.MarkOf(Prefix+id, nil) }
 
 // A part is a stretch of a cast.
 type part struct {

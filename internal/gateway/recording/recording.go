@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -49,7 +50,7 @@ type Recording struct {
 	mayOutrun bool
 
 	mu        sync.Mutex // guards the rest, and each stream
-	file      io.WriteCloser
+	file      *castFile
 	room      int64
 	truncated bool
 	streams   []*stream
@@ -57,7 +58,7 @@ type Recording struct {
 }
 
 // start writes the header. It closes the file if that fails.
-func start(file io.WriteCloser, session Session, maxSize int64) (*Recording, error) {
+func start(file *castFile, session Session, maxSize int64) (*Recording, error) {
 	r := &Recording{start: time.Now(), mayOutrun: session.MayOutrun, file: file}
 	header := session.Header
 	header.Version = 2
@@ -83,7 +84,7 @@ func (r *Recording) writeEventLocked(code string, data []byte) error {
 	r.room -= int64(len(line))
 	if r.room < 0 {
 		r.truncated = true
-		line = r.event("o", []byte(fullNote))
+		line = r.event(codeOutput, []byte(fullNote))
 	}
 	_, r.err = r.file.Write(line)
 	if r.err == nil && r.truncated && !r.mayOutrun {
@@ -107,20 +108,33 @@ func (r *Recording) event(code string, data []byte) []byte {
 func (r *Recording) Resize(width, height uint32) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.writeEventLocked("r", fmt.Appendf(nil, "%dx%d", width, height))
+	return r.writeEventLocked(codeResize, fmt.Appendf(nil, "%dx%d", width, height))
 }
 
 // Stream returns a writer for one of the session's outputs.
-func (r *Recording) Stream() io.Writer {
+func (r *Recording) Stream() io.Writer { return r.newStream(codeOutput) }
+
+// Input returns a writer for the session's input, which a player does not show.
+func (r *Recording) Input() io.Writer { return r.newStream(codeInput) }
+
+// The codes of a cast's events.
+const (
+	codeOutput = "o"
+	codeInput  = "i"
+	codeResize = "r"
+)
+
+func (r *Recording) newStream(code string) io.Writer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s := &stream{recording: r}
+	s := &stream{recording: r, code: code}
 	r.streams = append(r.streams, s)
 	return s
 }
 
 type stream struct {
 	recording *Recording
+	code      string
 	partial   []byte // the start of a character, kept for the next event
 }
 
@@ -130,7 +144,7 @@ func (s *stream) Write(p []byte) (int, error) {
 	data := append(s.partial, p...)
 	whole := wholeLength(data)
 	s.partial = append([]byte(nil), data[whole:]...)
-	if err := s.recording.writeEventLocked("o", data[:whole]); err != nil {
+	if err := s.recording.writeEventLocked(s.code, data[:whole]); err != nil {
 		return 0, err
 	}
 	return len(p), nil
@@ -156,10 +170,15 @@ func (r *Recording) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range r.streams {
-		_ = r.writeEventLocked("o", s.partial) // Any error is kept in r.err.
+		_ = r.writeEventLocked(s.code, s.partial) // Any error is kept in r.err.
 	}
-	return cmp.Or(r.err, r.file.Close())
+	err := cmp.Or(r.err, r.file.Close())
+	r.err = cmp.Or(r.err, os.ErrClosed) // The client may still be sending input.
+	return err
 }
+
+// Digest returns the SHA-256 of the cast, once it is closed.
+func (r *Recording) Digest() string { return r.file.current().SHA256 }
 
 // Truncated reports whether the recording has reached its largest size.
 func (r *Recording) Truncated() bool {

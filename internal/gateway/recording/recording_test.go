@@ -114,7 +114,7 @@ func TestARecordingIsFoundByItsIDConnectionOrPlace(t *testing.T) {
 		"../host_key":     "is neither",
 		"":                "is neither",
 	} {
-		if _, err := r.Export(t.Context(), name, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := r.export(name, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v", name, err)
 		}
 	}
@@ -159,11 +159,16 @@ func TestRetentionDeletesOnlyOldRecordingsAndOnlyIfAsked(t *testing.T) {
 		written := time.Now().AddDate(0, 0, -file.days)
 		must(t, os.Chtimes(filepath.Join(dir, file.key), written, written))
 	}
-	if deleted, err := r.Expire(t.Context()); deleted != 0 || err != nil {
+	var announced []string
+	announce := func(id string) error {
+		announced = append(announced, id)
+		return nil
+	}
+	if deleted, err := r.Expire(t.Context(), announce); deleted != 0 || err != nil {
 		t.Errorf("with no keep_days: %d, %v", deleted, err)
 	}
 	r.limits.KeepDays = 30
-	if deleted, err := r.Expire(t.Context()); deleted != 2 || err != nil {
+	if deleted, err := r.Expire(t.Context(), announce); deleted != 2 || len(announced) != 2 || err != nil {
 		t.Errorf("got %d, %v", deleted, err)
 	}
 	for _, file := range files {

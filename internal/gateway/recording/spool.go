@@ -4,13 +4,15 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
@@ -29,27 +31,29 @@ const (
 type spool struct {
 	root     statedir.Dir
 	name     string // of this process's folder
-	objects  store.Store
+	records  *signed.Store
 	settings func() config.Recordings
 	queued   chan struct{} // wakes the uploader
 
-	mu      sync.Mutex // guards the rest
-	unlock  func()     // nil until the folder is claimed
-	writers map[*partWriter]bool
+	mu      sync.Mutex           // guards the rest
+	unlock  func()               // nil until the folder is claimed
+	files   map[string]*castFile // those that this process is writing, by id
+	seals   map[sealSlot]queuedSeal
 	queue   []spooledPart // the parts that have ended
 	total   int64
 	byOwner map[string]int64
 	freed   chan struct{} // closed and replaced when room is made
 }
 
-func newSpool(root string, to store.Store, settings func() config.Recordings) *spool {
+func newSpool(root string, to *signed.Store, settings func() config.Recordings) *spool {
 	return &spool{
 		root:     statedir.Dir(root),
 		name:     rand.Text(),
-		objects:  to,
+		records:  to,
 		settings: settings,
 		queued:   make(chan struct{}, 1),
-		writers:  map[*partWriter]bool{},
+		files:    map[string]*castFile{},
+		seals:    map[sealSlot]queuedSeal{},
 		byOwner:  map[string]int64{},
 		freed:    make(chan struct{}),
 	}
@@ -130,14 +134,28 @@ func (s *spool) create(ctx context.Context, id, user string) (*partWriter, error
 	if _, err := s.room(owner); err != nil {
 		return nil, err
 	}
-	if err := s.claim(); err != nil {
-		return nil, err
-	}
-	writer := &partWriter{ctx: ctx, spool: s, id: id, owner: owner}
+	return &partWriter{ctx: ctx, spool: s, id: id, owner: owner}, nil
+}
+
+func (s *spool) setRunning(id string, file *castFile) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.writers[writer] = true
-	return writer, nil
+	s.files[id] = file
+	if file == nil {
+		delete(s.files, id)
+	}
+}
+
+func (s *spool) isRunning(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.files[id] != nil
+}
+
+func (s *spool) running() []*castFile {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.files))
 }
 
 // A partWriter writes one recording into the spool. No write is split between two parts.
@@ -219,18 +237,16 @@ func (w *partWriter) endPartLocked() {
 	w.spool.enqueue(w.current)
 }
 
-func (w *partWriter) flush() {
+// flush ends the open part, and returns the number of parts.
+func (w *partWriter) flush() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.endPartLocked()
+	return w.current.number
 }
 
 // Close marks the last part as that, which may take an empty one.
 func (w *partWriter) Close() error {
-	w.spool.mu.Lock()
-	delete(w.spool.writers, w)
-	w.spool.mu.Unlock()
-
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.beginPartLocked(); err != nil {

@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"context"
 	"errors"
 	"io"
 	"strings"
@@ -51,11 +52,11 @@ func TestRecordingsWaitOutAnOutage(t *testing.T) {
 			pass(flushInterval)
 		}
 		must(t, errors.Join(recording.Close(), r.Probe()))
-		if r.Spooled() > 3*fileCost {
+		if r.spool.size() > 3*fileCost {
 			t.Errorf("it was chopped into %d parts", r.Spooled()/fileCost)
 		}
 		r.want(1, strings.Repeat("x", 30), "the store is down")
-		if _, err := other.Export(t.Context(), connection, io.Discard); !errors.Is(err, storetest.ErrDown) {
+		if _, err := other.export(connection, io.Discard); !errors.Is(err, storetest.ErrDown) {
 			t.Errorf("elsewhere: %v", err)
 		}
 
@@ -130,4 +131,32 @@ func TestASpoolIsTakenOverOnlyOnceItsProcessHasGone(t *testing.T) {
 		pass(retryDelay)
 		newReplica(t, objects, t.TempDir()).want(1, "before and after", "")
 	})
+}
+
+func TestNothingCanBeAddedToWhatACrashLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first := newLocal(t)
+		recording := first.begin(1, "ann", "unsealed")
+		if first.Close(canceled()) == nil {
+			t.Fatal("the seal was not left in the spool")
+		}
+		second := newReplica(t, first.objects, first.stateDir).upload()
+		pass(flushInterval)
+		second.want(1, "unsealed", "are not sealed")
+		lines, end := Searching("unsealed", func(Header) error { return nil }, func(Hit) {})
+		_, err := second.NewReader(t.Context()).Read(t.Context(), ID(connection, 1), lines)
+		if end(); err != nil || !lines.PastSeal() {
+			t.Errorf("a hit passes for sealed: %v", err)
+		}
+
+		must(t, write(recording, " and forged"))
+		second.want(1, "unsealed and forged", "was edited")
+		_ = recording.Close()
+	})
+}
+
+func canceled() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
 }

@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -51,7 +51,7 @@ func (s *spool) run(ctx context.Context, report func(error)) {
 			continue
 		case <-s.queued:
 		}
-		err := s.uploadQueue(ctx)
+		err := s.uploadAll(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -69,27 +69,47 @@ func (s *spool) run(ctx context.Context, report func(error)) {
 // an outage does not split it into thousands of parts.
 func (s *spool) flush() {
 	s.mu.Lock()
-	writers := slices.Collect(maps.Keys(s.writers))
 	waiting := map[string]bool{}
 	for _, part := range s.queue {
 		waiting[part.id] = true
 	}
 	s.mu.Unlock()
-	for _, writer := range writers {
-		if !waiting[writer.id] {
-			writer.flush()
+	for _, file := range s.running() {
+		if !waiting[file.id()] {
+			file.flush()
 		}
 	}
 }
 
-// uploadQueue stops at the first failure. What failed goes to the back, so that one bad part cannot
-// hold up the rest.
-func (s *spool) uploadQueue(ctx context.Context) error {
+// uploadAll keeps an order that readers depend on: a recording has a seal before it has a part, and no seal comes
+// before the parts that it covers.
+func (s *spool) uploadAll(ctx context.Context) error {
 	s.mu.Lock()
 	parts := s.queue
 	s.queue = nil
 	s.mu.Unlock()
+	err := s.uploadSeals(ctx, parts)
+	if err != nil {
+		s.requeue(parts)
+		return err
+	}
+	return errors.Join(s.uploadParts(ctx, parts), s.uploadSeals(ctx, nil))
+}
 
+// requeue puts parts back at the front of the queue, and wakes the uploader if anything waits.
+func (s *spool) requeue(parts []spooledPart) {
+	s.mu.Lock()
+	s.queue = slices.Concat(parts, s.queue)
+	left := len(s.queue) + len(s.seals)
+	s.mu.Unlock()
+	if left > 0 {
+		s.enqueue()
+	}
+}
+
+// uploadParts stops at the first failure. What failed goes to the back, so that one bad part cannot
+// hold up the rest.
+func (s *spool) uploadParts(ctx context.Context, parts []spooledPart) error {
 	// The uploads that are under way are left to finish, so they do not use the group's context.
 	group, going := errgroup.WithContext(ctx)
 	group.SetLimit(uploaders)
@@ -99,13 +119,7 @@ func (s *spool) uploadQueue(ctx context.Context) error {
 		group.Go(func() error { return s.upload(ctx, part) })
 	}
 	err := group.Wait()
-	s.mu.Lock()
-	s.queue = slices.Concat(parts, s.queue)
-	left := len(s.queue)
-	s.mu.Unlock()
-	if left > 0 {
-		s.enqueue()
-	}
+	s.requeue(parts)
 	return errors.Join(err, ctx.Err())
 }
 
@@ -117,7 +131,7 @@ func (s *spool) upload(ctx context.Context, p spooledPart) error {
 		return fmt.Errorf("part %d of %s has vanished from the spool", p.number, p.id)
 	}
 	if err == nil {
-		err = putPart(ctx, s.objects, p.part, content)
+		err = putPart(ctx, s.records.Shared, p.part, content)
 	}
 	if err == nil {
 		err = os.Remove(s.path(p))
@@ -193,13 +207,19 @@ func (s *spool) adopt(name string) error {
 		s.count(p.owner, p.size+fileCost)
 		s.enqueue(p)
 	}
+	// The seals come second, so that each waits for its parts.
+	for _, file := range files {
+		if id, ok := strings.CutSuffix(file.Name(), sealSuffix); ok {
+			err = errors.Join(err, s.adoptSeal(filepath.Join(dir, file.Name()), id))
+		}
+	}
 	_ = os.Remove(dir) // It stays if it holds something that is not ours.
 	return err
 }
 
 func (s *spool) close(ctx context.Context) error {
 	s.flush()
-	err := errors.Join(s.adoptAbandoned(), s.uploadQueue(ctx))
+	err := errors.Join(s.adoptAbandoned(), s.uploadAll(ctx))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.unlock != nil {
@@ -207,8 +227,9 @@ func (s *spool) close(ctx context.Context) error {
 		s.unlock()
 		s.unlock = nil
 	}
-	if s.total > 0 {
-		return errors.Join(fmt.Errorf("%d bytes of recordings are left in %s", s.total, s.root), err)
+	if s.total > 0 || len(s.seals) > 0 {
+		left := fmt.Errorf("%d bytes of recordings, and %d seals, are left in %s", s.total, len(s.seals), s.root)
+		return errors.Join(left, err)
 	}
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -78,13 +77,13 @@ func (p *PendingSession) Kind() string { return p.start.Type }
 // HasTerminal reports whether the client was given a terminal.
 func (p *PendingSession) HasTerminal() bool { return p.terminal != nil }
 
-// Command returns the words of the command that the client asked for, if it asked for one.
-func (p *PendingSession) Command() []string {
+// Command returns the command that the client asked for, if it asked for one.
+func (p *PendingSession) Command() string {
 	var payload Command
 	if p.start.Type != "exec" || ssh.Unmarshal(p.start.Payload, &payload) != nil {
-		return nil
+		return ""
 	}
-	return strings.Fields(payload.Command)
+	return payload.Command
 }
 
 // Begin tells the client that its session has started, after which it sends input.
@@ -134,6 +133,18 @@ func (p *PendingSession) PrintErr(text string) { _ = p.write(p.Channel.Stderr(),
 func (p *PendingSession) write(to io.Writer, text string) error {
 	_, err := io.WriteString(to, LineEnds(text, p.HasTerminal()))
 	return err
+}
+
+// Writer returns a writer to one of the session's outputs, which ends lines as the client needs.
+func (p *PendingSession) Writer(to io.Writer) io.Writer { return lineEnder{p, to} }
+
+type lineEnder struct {
+	session *PendingSession
+	to      io.Writer
+}
+
+func (w lineEnder) Write(text []byte) (int, error) {
+	return len(text), w.session.write(w.to, string(text))
 }
 
 // Warn writes a line to stderr, under the program's name.

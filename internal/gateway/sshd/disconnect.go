@@ -70,6 +70,19 @@ func (n *disconnectNotice) send(cause error) {
 	_, _ = io.WriteString(n.stderr, line)
 }
 
+// warn writes a line to each terminal, and waits for none.
+func (n *disconnectNotices) warn(message string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for session := range n.open {
+		if session.hasTerminal.Load() {
+			go func() {
+				_, _ = io.WriteString(session.stderr, sshconn.LineEnds("\nssm-gatewayd: "+message+".\n", true))
+			}()
+		}
+	}
+}
+
 // hangUp tells every session the cause, and closes the connection. A client that has stopped
 // reading cannot put that off.
 func (n *disconnectNotices) hangUp(conn ssh.Conn, cause error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 )
 
 // identityKey finds the identity in a connection's Permissions.ExtraData. A certificate can
@@ -81,7 +82,7 @@ func (k *keyChecker) findSignedIn(cfg *config.Config, key ssh.PublicKey) (policy
 	}
 	// A disconnection during the lookup must count as later than this.
 	now := time.Now()
-	signIn, err := k.server.SignIns.Find(key)
+	signIn, err := k.server.Access.SignIns.Find(key)
 	if errors.Is(err, auth.ErrNotSignedIn) {
 		return policy.Identity{}, policy.ErrUnknownKey
 	}
@@ -90,6 +91,14 @@ func (k *keyChecker) findSignedIn(cfg *config.Config, key ssh.PublicKey) (policy
 		k.storeFailed = !errors.Is(err, auth.ErrDamaged)
 		k.server.Access.Metrics.SignInLookupErrors.Inc()
 		err = fmt.Errorf("cannot read the key's sign-in: %w", err)
+		switch {
+		case errors.Is(err, auth.ErrNotMigrated):
+			return policy.Identity{}, tell(err, "your key's sign-in is from before the gateway signed its records, "+
+				"and has not been migrated; sign in again with: ssh signin@GATEWAY")
+		case signed.IsFault(err):
+			return policy.Identity{}, tell(err, "your key's sign-in does not have the gateway's signature; "+
+				"sign in again with: ssh signin@GATEWAY")
+		}
 		return policy.Identity{}, tell(err, "sign-ins cannot be checked just now; only listed keys work")
 	}
 	identity, err := cfg.IdentifySignedIn(key, signIn, now)

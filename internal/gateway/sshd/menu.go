@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/operate"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 	"github.com/ssm-proxy/ssm-proxy/internal/picker"
 )
@@ -19,6 +22,7 @@ import (
 type menu struct {
 	*client
 	sessions *sessions
+	records  *signed.Store
 }
 
 // open runs a session to its end.
@@ -34,7 +38,7 @@ func (m *menu) open(opening ssh.NewChannel, asked access.Channel) {
 
 // serve returns an error only if it has not finished the session.
 func (m *menu) serve(session *sshconn.PendingSession, asked access.Channel) error {
-	words := session.Command()
+	words := strings.Fields(session.Command())
 	if len(words) > 0 && slices.Contains(listingCommands, words[0]) {
 		asked.Kind = words[0]
 		return m.runListing(session, asked, words)
@@ -47,6 +51,11 @@ func (m *menu) serve(session *sshconn.PendingSession, asked access.Channel) erro
 	}
 	if isInstance {
 		return m.logIn(session, asked, named)
+	}
+	// These come after an instance's name, so that they take no command away from it.
+	if len(words) > 0 && operate.IsCommand(words[0]) {
+		asked.Kind = words[0]
+		return m.operate(session, asked)
 	}
 	mayLogIn := len(m.access.Config().LoginRules(m.access.Identity, "")) > 0
 	if mayLogIn && session.HasTerminal() && session.Kind() == "shell" {

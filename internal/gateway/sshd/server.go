@@ -15,22 +15,21 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/hostkeys"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 )
 
 // A Server is the SSH front end. Set its fields and call LoadCredentials before Serve.
 type Server struct {
-	Access  *access.Manager
-	HostKey ssh.Signer
-	Logger  *zap.Logger
+	Access   *access.Manager
+	HostKeys []ssh.Signer
+	Logger   *zap.Logger
 
-	// Objects keeps the sign-ins, SignIns finds them, and ProviderTransport reaches their provider.
-	Objects           store.Store
-	SignIns           *auth.Finder
+	// Records keeps the sign-ins, and ProviderTransport reaches their provider.
+	Records           *signed.Store
 	ProviderTransport http.RoundTripper
 
-	hostCertificate atomic.Pointer[hostCertificate]
+	hostCertificate atomic.Pointer[hostkeys.Certificate]
 }
 
 // acceptRetryDelay keeps a listener that has run out of file descriptors from spinning.

@@ -69,14 +69,13 @@ type session struct {
 
 	// mu guards the rest, which no longer changes once over is set. It is held while a
 	// client's request is under way, so that the reply comes before the close.
-	mu          sync.Mutex
-	asked       access.Session
-	terminal    sshconn.Terminal
-	hasTerminal bool
-	started     bool
-	over        bool
-	files       *access.FileAudit
-	refused     bool // by the instance, after the start was audited
+	mu       sync.Mutex
+	asked    access.Session
+	terminal sshconn.Terminal
+	started  bool
+	over     bool
+	files    *access.FileAudit
+	refused  bool // by the instance, after the start was audited
 	// releaseUnrecorded is set for a session that has started without a recording.
 	releaseUnrecorded func()
 }
@@ -190,11 +189,11 @@ func (s *session) admitTerminalLocked(message *ssh.Request) bool {
 		s.access.Decline(s.asked, "the certificate does not permit a terminal")
 		return false
 	}
-	s.hasTerminal = true
-	s.notice.hasTerminal.Store(true)
 	if s.started {
 		return false
 	}
+	s.asked.HasTerminal = true
+	s.notice.hasTerminal.Store(true)
 	return ssh.Unmarshal(message.Payload, &s.terminal) == nil
 }
 
@@ -221,20 +220,24 @@ func (s *session) startLocked(message *ssh.Request) error {
 	if err := s.access.DenyIfExpired(s.asked); err != nil {
 		return err
 	}
+	if err := s.access.AdmitCommand(s.asked); err != nil {
+		s.notice.send(err)
+		return err
+	}
 
-	if allowed := s.asked.Unrecorded(s.hasTerminal); allowed(s.access.Config()) {
+	if allowed := s.asked.Unrecorded(); allowed(s.access.Config()) {
 		s.releaseUnrecorded = s.access.Require(allowed)
 	} else if err := s.startRecordingLocked(); err != nil {
 		return err
 	}
 	s.started = true
-	return s.access.OpenChannel(s.asked)
+	return s.access.OpenSession(s.asked)
 }
 
 func (s *session) startRecordingLocked() error {
 	header := recording.Header{Width: s.terminal.Columns, Height: s.terminal.Rows}
 	header.Env.Term = s.terminal.Term
-	err := s.recorder.Start(&s.asked, header, s.hasTerminal)
+	err := s.recorder.Start(&s.asked, header)
 	if err != nil {
 		// The recorder has ended the connection. OpenSSH would give up at the request's refusal
 		// without showing the reason, so the request gets no answer.
@@ -246,18 +249,18 @@ func (s *session) startRecordingLocked() error {
 // greetLocked shows the instance's banner, in the first session that can, and any notice of a recording. Both go to
 // stderr, since stdout may carry a protocol, and neither counts as output.
 func (s *session) greetLocked() {
-	text := s.recorder.Notice(s.hasTerminal)
-	if s.hasTerminal || s.software.PrintsBanners() {
+	text := s.recorder.Notice(s.asked.HasTerminal)
+	if s.asked.HasTerminal || s.software.PrintsBanners() {
 		text = s.login.banner.Take() + text
 	}
-	_, _ = io.WriteString(s.channel.Channel.Stderr(), sshconn.LineEnds(text, s.hasTerminal))
+	_, _ = io.WriteString(s.channel.Channel.Stderr(), sshconn.LineEnds(text, s.asked.HasTerminal))
 }
 
 func (s *session) relayDataLocked() {
 	s.greetLocked()
 	s.files = s.access.AuditFiles(s.asked)
 	client := relay.End{From: relay.Source(s.channel), To: s.files.TapOutput(s.recorder.Tee(s.channel))}
-	instance := relay.End{From: relay.Source(s.instance), To: s.files.TapInput(s.instance)}
+	instance := relay.End{From: relay.Source(s.instance), To: s.files.TapInput(s.recorder.TeeInput(s.instance))}
 	copying := relay.Start(client, instance)
 	go func() {
 		<-copying.InputDone()

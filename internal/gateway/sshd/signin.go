@@ -105,7 +105,7 @@ func (c *signInConn) signIn(ctx context.Context, screen signInScreen) error {
 
 func (c *signInConn) mentionEarlierSignIn(screen signInScreen) {
 	config := c.server.Access.Config()
-	earlier, err := c.server.SignIns.Find(c.key)
+	earlier, err := c.server.Access.SignIns.Find(c.key)
 	ends := config.SignInEnds(earlier)
 	if err == nil && time.Now().Before(ends) {
 		screen.say(fmt.Sprintf("This key is already signed in as %s until %s.", earlier.User, formatEnd(ends)))
@@ -121,7 +121,7 @@ func (c *signInConn) save(ctx context.Context, screen signInScreen) error {
 	if err != nil {
 		return auth.Refusal(err.Error())
 	}
-	if !config.HasRules(identity) {
+	if !config.MayDoAnything(identity) {
 		return auth.Refusal("no rule lets " + identity.User + " reach anything, so the key is not signed in")
 	}
 	ends := config.SignInEnds(c.person)
@@ -132,10 +132,10 @@ func (c *signInConn) save(ctx context.Context, screen signInScreen) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, saveSignInTimeout)
 	defer cancel()
-	if err := auth.SaveSignIn(ctx, s.Objects, config, c.key, c.person, writeAudit); err != nil {
+	if err := auth.SaveSignIn(ctx, s.Records, config, c.key, c.person, writeAudit); err != nil {
 		return fmt.Errorf("cannot store the sign-in: %w", err)
 	}
-	s.SignIns.Forget()
+	s.Access.SignIns.Forget()
 	screen.say(fmt.Sprintf("Signed in as %s until %s. You may:", identity.User, formatEnd(ends)))
 	for _, grant := range config.Describe(identity) {
 		screen.say("  - " + grant)

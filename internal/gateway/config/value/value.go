@@ -44,6 +44,23 @@ func (p *Port) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
+// Paths is one file's path, or a list of them. An empty path stands for none.
+type Paths []string
+
+// UnmarshalYAML implements [yaml.Unmarshaler].
+func (p *Paths) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.SequenceNode {
+		return node.Decode((*[]string)(p))
+	}
+	if node.Kind != yaml.ScalarNode {
+		return badValue(node, "a path, or a list of paths")
+	}
+	if node.Value != "" {
+		*p = Paths{node.Value}
+	}
+	return nil
+}
+
 // Duration is a time such as 30s.
 type Duration time.Duration
 

@@ -1,11 +1,11 @@
-package awsconfig
+package safetext
 
 import "strings"
 
-// splitWords follows Python's shlex.split, which the AWS CLI applies to section
+// SplitWords follows Python's shlex.split, which the AWS CLI applies to section
 // names and to credential_process. Unlike a shell it expands nothing, knows no
 // comments, and between double quotes keeps a backslash before $ or a backtick.
-func splitWords(text string) (words []string, ok bool) {
+func SplitWords(text string) (words []string, ok bool) {
 	var word strings.Builder
 	var quote rune
 	inWord := false

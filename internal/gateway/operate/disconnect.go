@@ -1,4 +1,4 @@
-package main
+package operate
 
 import (
 	"context"
@@ -10,10 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
@@ -36,51 +37,51 @@ type disconnection struct {
 	// Silent are the replicas that have stopped reporting, and had no connection of the user's then. They
 	// are no failure, or every disconnection would fail for an hour after a crash.
 	Silent []string `json:"silent,omitempty"`
-	// StillListed says that the configuration has an entry by which the user can come back.
+	// Stale are the replicas that are not known to run the file, and so may let the user back in.
+	Stale []string `json:"stale,omitempty"`
+	// StillListed says that the configuration has, or may have, an entry by which the user can come back.
 	StillListed bool `json:"still_listed"`
 }
 
-func newDisconnectCommand(file *configFile) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:     "disconnect USER",
-		Short:   "End a user's connections and void their sign-ins, on every replica",
-		Example: "  ssm-gatewayd disconnect ann@example.com",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			cfg, objects, err := file.openStore()
-			if err != nil {
-				return err
-			}
-			done, err := disconnect(cmd.Context(), cfg, objects, args[0])
+func (s shell) disconnect() *cobra.Command {
+	command := s.command("disconnect USER", "End a user's connections and void their sign-ins, on every replica",
+		func(ctx context.Context, site *Site, args []string, asJSON bool) error {
+			done, err := s.runDisconnect(ctx, site, args[0])
 			if done == nil {
 				return err
 			}
-			return errors.Join(err, done.print(cmd.OutOrStdout(), asJSON), done.shortfall(cfg))
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
-	return cmd
+			return errors.Join(err, done.print(s.Out, asJSON, site), done.shortfall(site))
+		})
+	command.Example = s.example("disconnect ann@example.com")
+	command.Args = cobra.ExactArgs(1)
+	return command
 }
 
-// disconnect voids the sign-ins first, so that the user cannot come straight back. If that fails
+// runDisconnect voids the sign-ins first, so that the user cannot come straight back. If that fails
 // in part, their connections are ended all the same.
-func disconnect(ctx context.Context, cfg *config.Config, objects store.Store, user string) (*disconnection, error) {
-	signIns, voidErr := auth.VoidSignIns(ctx, objects, user)
-	order, err := history.Give(ctx, objects, user)
+func (s shell) runDisconnect(ctx context.Context, site *Site, user string) (*disconnection, error) {
+	if !policy.IsName(user) {
+		return nil, fmt.Errorf("%.80q is not a user's name", user)
+	}
+	signIns, voidErr := auth.VoidSignIns(ctx, site.Records.Shared, user)
+	order := history.Order{Kind: audit.Disconnect, User: user, By: site.By}
+	order, err := history.Orders.Give(ctx, site.Records.Shared, order)
 	if err != nil {
 		return nil, errors.Join(voidErr, fmt.Errorf("no connection was ended: %w", err))
 	}
 
 	deadline := time.Now().Add(confirmTimeout)
-	tally, err := history.Count(ctx, objects, order)
-	for (err != nil || len(tally.Waiting) > 0) && time.Now().Before(deadline) {
+	replicas, err := history.Replicas(ctx, site.Records)
+	if errors.Is(err, signed.ErrNoKeys) {
+		return nil, errors.Join(voidErr, errors.New("the order has been given, but cannot be confirmed"), err)
+	}
+	for (err != nil || len(history.Count(replicas, order).Waiting) > 0) && time.Now().Before(deadline) {
 		if err := pace.Sleep(ctx, confirmPoll); err != nil {
 			return nil, err
 		}
-		tally, err = history.Count(ctx, objects, order)
+		replicas, err = history.Replicas(ctx, site.Records)
 	}
-	entry, isListed := cfg.Users[user]
+	tally := history.Count(replicas, order)
 	return &disconnection{
 		User:        user,
 		SignIns:     signIns,
@@ -88,11 +89,12 @@ func disconnect(ctx context.Context, cfg *config.Config, objects store.Store, us
 		Replicas:    tally.Confirmed,
 		Unconfirmed: append(append([]string{}, tally.Waiting...), tally.DownWithUser...),
 		Silent:      tally.DownWithoutUser,
-		StillListed: isListed && (len(entry.Keys) > 0 || len(cfg.UserCAs) > 0),
+		Stale:       s.warnOfStale(site, replicas),
+		StillListed: site.Mistake != nil || site.Config.StillAdmits(user, time.Now()),
 	}, errors.Join(voidErr, err)
 }
 
-func (d *disconnection) print(out io.Writer, asJSON bool) error {
+func (d *disconnection) print(out io.Writer, asJSON bool, site *Site) error {
 	if asJSON {
 		return printJSON(out, d)
 	}
@@ -102,16 +104,19 @@ func (d *disconnection) print(out io.Writer, asJSON bool) error {
 		text += "These replicas have stopped reporting, and any that still runs may have a connection of theirs: " +
 			strings.Join(d.Silent, ", ") + "\n"
 	}
-	if d.StillListed {
-		text += "They are in the configuration's users, so they can connect again until you remove them.\n"
+	switch {
+	case site.Mistake != nil || len(d.Stale) > 0:
+		text += "The file is not in force on every replica, so they may be able to connect again. See `status`.\n"
+	case d.StillListed:
+		text += "The configuration still names them, so they can connect again until you remove them.\n"
 	}
 	_, err := io.WriteString(out, text)
 	return err
 }
 
 // shortfall keeps a mistyped name, or a replica that did not answer, from passing for success.
-func (d *disconnection) shortfall(cfg *config.Config) error {
-	_, isListed := cfg.Users[d.User]
+func (d *disconnection) shortfall(site *Site) error {
+	isListed := site.Config.IsUser(d.User) || site.Mistake == nil && d.StillListed
 	switch {
 	case len(d.Unconfirmed) > 0:
 		return &hint.Error{
@@ -119,10 +124,10 @@ func (d *disconnection) shortfall(cfg *config.Config) error {
 			Hint:    "Each has died, or cannot reach the store and will obey once it can. To be sure, stop them.",
 		}
 	case d.Replicas == 0 && d.SignIns == 0:
-		return errNoReplica()
+		return errNoReplica
 	case d.Connections == 0 && d.SignIns == 0 && !isListed:
 		return &hint.Error{
-			Problem: fmt.Sprintf("%q has no connection and no sign-in, and is not in the configuration", d.User),
+			Problem: fmt.Sprintf("%q has no connection and no sign-in, and is not known to be in the configuration", d.User),
 			Hint:    "Check the name against `ssm-gatewayd connections` or `history`. Case counts.",
 		}
 	}

@@ -1,0 +1,93 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
+)
+
+func (s shell) connections() *cobra.Command {
+	return s.command("connections", "Show who is connected, on every replica",
+		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
+			replicas, err := history.Replicas(ctx, site.Records)
+			if len(replicas) == 0 {
+				return cmp.Or(err, errNoReplica)
+			}
+			s.warnOfStale(site, replicas)
+			var open []history.Summary
+			for _, replica := range replicas {
+				if !replica.IsSilent() {
+					open = append(open, replica.Open()...)
+				} else {
+					s.warn("replica %s has not reported since %s, when it had %s; whoever is on it is left out",
+						replica.Name, formatTime(replica.Updated), countOf(len(replica.Open()), "connection"))
+				}
+			}
+			slices.SortFunc(open, history.ByStart)
+			return errors.Join(err, printRows(s.Out, open, asJSON, openColumns))
+		})
+}
+
+// A signIn is one row of sign-ins. Programs depend on these names.
+type signIn struct {
+	User    string    `json:"user"`
+	Key     string    `json:"key"`
+	Subject string    `json:"subject"`
+	Groups  []string  `json:"groups"`
+	Since   time.Time `json:"since"`
+	Until   time.Time `json:"until"`
+	// Unsigned says that it is from before signing, and is refused until it has been migrated.
+	Unsigned bool `json:"unsigned,omitempty"`
+}
+
+var signInColumns = []column[signIn]{
+	{"USER", func(s signIn) string { return s.User }},
+	{"KEY", func(s signIn) string { return s.Key }},
+	{"SINCE", func(s signIn) string { return formatTime(s.Since) }},
+	{"UNTIL", func(s signIn) string {
+		if s.Unsigned {
+			return formatTime(s.Until) + " (unsigned, so refused)"
+		}
+		return formatTime(s.Until)
+	}},
+	{"GROUPS", func(s signIn) string { return strings.Join(s.Groups, ", ") }},
+}
+
+func (s shell) signIns() *cobra.Command {
+	var filter history.Filter
+	command := s.command("sign-ins", "Show the keys that are signed in",
+		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
+			listed, err := auth.List(ctx, site.Records)
+			if len(listed) == 0 && err == nil {
+				if _, err = site.Records.Origin(ctx); errors.Is(err, signed.ErrNotBegun) {
+					err = history.ErrNeverUsed
+				}
+			}
+			if len(listed) == 0 && err != nil {
+				return err
+			}
+			var rows []signIn
+			for _, l := range listed {
+				// A replica that has not taken the file may still honour all of it, so the file shortens nothing here.
+				if filter.SelectsUser(l.User) && time.Now().Before(l.Until) {
+					groups := append([]string{}, l.Groups...)
+					rows = append(rows, signIn{l.User, l.Key, l.Subject, groups, l.Since, l.Until, l.Unsigned})
+				}
+			}
+			slices.SortFunc(rows, func(a, b signIn) int {
+				return cmp.Or(strings.Compare(a.User, b.User), a.Since.Compare(b.Since))
+			})
+			return errors.Join(err, printRows(s.Out, rows, asJSON, signInColumns))
+		})
+	command.Flags().Var(nonEmpty{&filter.User}, "user", "only this `user`")
+	return command
+}

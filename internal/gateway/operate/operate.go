@@ -1,0 +1,134 @@
+// Package operate has the commands of operators and auditors. The program runs them from a shell, and the gateway over
+// ssh, with the same flags and output.
+package operate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
+)
+
+// A Site is a gateway as a command finds it.
+type Site struct {
+	// Config has only the keys that lead to the records if the file has a Mistake.
+	Config  *config.Config
+	Mistake error
+	Records *signed.Store
+
+	// By is who runs the command.
+	By string
+	// Note gets a reading or a search into the audit log. If it fails, nothing may be shown.
+	Note func(context.Context, history.Order) error
+	// Remote says that the command runs inside the gateway, for someone who may not use its files or its memory.
+	Remote bool
+}
+
+// Output is where a command writes.
+type Output struct {
+	Out, Err                     io.Writer
+	OutIsTerminal, ErrIsTerminal bool
+}
+
+// A shell is what every command has.
+type shell struct {
+	Output
+	open   func() (*Site, error)
+	prefix string // how the user starts a command
+}
+
+// Commands returns the commands, which call open once their flags have been read.
+func Commands(open func() (*Site, error), output Output) []*cobra.Command {
+	return shell{output, open, "ssm-gatewayd"}.commands()
+}
+
+func (s shell) commands() []*cobra.Command {
+	return []*cobra.Command{
+		s.status(), s.connections(), s.signIns(), s.disconnect(),
+		s.history(), s.search(), s.recording(), s.changes(), s.verify(),
+	}
+}
+
+// IsCommand reports whether a word is one of the commands.
+func IsCommand(word string) bool {
+	return slices.ContainsFunc(shell{}.commands(), func(command *cobra.Command) bool { return command.Name() == word })
+}
+
+// NeedsOperator reports whether a command does more than read.
+func NeedsOperator(word string) bool { return word == "disconnect" }
+
+// Run runs a command over ssh, and returns its exit status.
+func Run(ctx context.Context, site *Site, words []string, output Output) int {
+	root := &cobra.Command{Use: "GATEWAY", SilenceErrors: true, SilenceUsage: true}
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "ssh GATEWAY"}
+	root.AddCommand(shell{output, func() (*Site, error) { return site, nil }, "ssh GATEWAY"}.commands()...)
+	root.SetArgs(words)
+	root.SetOut(output.Out)
+	root.SetErr(output.Err)
+	err := root.ExecuteContext(ctx)
+	PrintError(output.Err, err)
+	if err != nil {
+		return 1
+	}
+	return 0
+}
+
+// PrintError gives each error a line, and another to its hint.
+func PrintError(to io.Writer, err error) {
+	printed := map[string]bool{}
+	for _, part := range hint.Split(err) {
+		lines := []string{part.Error()}
+		if known, ok := errors.AsType[*hint.Error](part); ok && known.Hint != "" {
+			lines = append(lines, known.Hint)
+		}
+		for _, line := range lines {
+			if !printed[line] {
+				printed[line] = true
+				_, _ = fmt.Fprintln(to, "ssm-gatewayd:", safetext.Printable(line))
+			}
+		}
+	}
+}
+
+type runFunc func(ctx context.Context, site *Site, args []string, asJSON bool) error
+
+// command makes a command with the flag --json.
+func (s shell) command(use, short string, run runFunc) *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	command.RunE = func(cmd *cobra.Command, args []string) error {
+		site, err := s.open()
+		if err != nil {
+			return err
+		}
+		if site.Mistake != nil && cmd.Name() != "status" {
+			s.warn("no replica can load the configuration: %v", site.Mistake)
+		}
+		return run(cmd.Context(), site, args, asJSON)
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
+	return command
+}
+
+// example returns lines for a command's help.
+func (s shell) example(lines ...string) (text string) {
+	for _, line := range lines {
+		text += "\n  " + s.prefix + " " + line
+	}
+	return text[1:]
+}
+
+func (s shell) say(format string, values ...any) {
+	_, _ = fmt.Fprintln(s.Err, "ssm-gatewayd:", safetext.Printable(fmt.Sprintf(format, values...)))
+}
+
+func (s shell) warn(format string, values ...any) { s.say("warning: "+format, values...) }

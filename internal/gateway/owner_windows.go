@@ -1,0 +1,5 @@
+package gateway
+
+import "io/fs"
+
+func ownerOf(fs.FileInfo) string { return "" }
