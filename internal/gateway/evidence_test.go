@@ -309,7 +309,7 @@ func TestAConnectionEndsADayAfterItsSignInUnlessThatIsRenewed(t *testing.T) {
 		f.signIn(f.key)
 		client := f.connect(webRoute, f.key)
 		session := f.session(client)
-		var shown strings.Builder
+		var shown screen
 		session.Stderr = &shown
 		_, err := session.StdinPipe()
 		must(t, errors.Join(err, session.RequestPty("xterm", 24, 80, ssh.TerminalModes{}), session.Start("cat")))

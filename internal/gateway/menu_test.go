@@ -105,25 +105,33 @@ func TestAPersonsOrAnAccountsNameIsNeverAnInstance(t *testing.T) {
 // A menuUser is at the terminal of a bare ssh gateway.
 type menuUser struct {
 	*ssh.Session
+	screen
 	keyboard io.Writer
+}
 
+// A screen keeps all that a terminal has been sent.
+type screen struct {
 	mu    sync.Mutex // guards shown
 	shown strings.Builder
 }
 
-func (m *menuUser) Write(p []byte) (int, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.shown.Write(p)
+func (s *screen) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.shown.Write(p)
+}
+
+func (s *screen) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.shown.String()
 }
 
 // press returns all that the terminal has been sent.
 func (m *menuUser) press(keys string) string {
 	_, _ = io.WriteString(m.keyboard, keys)
 	synctest.Wait()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.shown.String()
+	return m.String()
 }
 
 func (f *fixture) openMenu(client *ssh.Client) *menuUser {

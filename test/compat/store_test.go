@@ -174,7 +174,8 @@ func checkStore(m machine, settings string) {
 	rig.Contains(t, g.Operate("verify", "--store-only").OK(), "so unsigned: 7.")
 	rig.Contains(t, g.Operate("migrate").OK(), "3 pins and sign-ins signed")
 	rig.Contains(t, runAs(g, "ann", "true").Run().Stderr, "pinned")
-	rig.Contains(t, g.Operate("search", "É finished").Run().Stdout, "command  "+finished, "output   "+finished)
+	rig.Contains(t, g.Operate("search", "É finished").Run().Stdout,
+		"command (unsigned)  "+finished, "output (unsigned)   "+finished)
 	must(t, m.Instance.SetHostKeys(recordedHostKey))
 	rig.Same(t, runAs(g, "ann", "echo in").OK(), "in\n")
 	rig.Same(t, g.Event(audit.Login, 1).User, signedIn)
