@@ -108,13 +108,18 @@ func readProfile(options Options) (*files, profile, error) {
 		return nil, profile{}, err
 	}
 	if name := options.selectedProfile(); name != "" && !f.has(name) {
-		return nil, profile{}, &hint.Error{
-			Problem: fmt.Sprintf("there is no AWS profile %q", name),
-			Hint: hint.DidYouMean(hint.Nearest(name, f.profileNames())) +
-				"Check --profile and AWS_PROFILE against the profiles in ~/.aws/config.",
-		}
+		return nil, profile{}, NoSuchProfile(name, f.profileNames())
 	}
 	return f, f.profile(options.ProfileName()), nil
+}
+
+// NoSuchProfile returns the error for a name that is not among the known profiles.
+func NoSuchProfile(name string, known []string) error {
+	return &hint.Error{
+		Problem: fmt.Sprintf("there is no AWS profile %q", name),
+		Hint: hint.DidYouMean(hint.Nearest(name, known)) +
+			"Check --profile and AWS_PROFILE against the profiles in ~/.aws/config.",
+	}
 }
 
 func explainLoad(err error) error {

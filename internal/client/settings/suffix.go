@@ -112,10 +112,7 @@ func (s Settings) CheckRecordable(seen Flags, profiles []awsconfig.ProfileSummar
 		names = append(names, profile.Name)
 	}
 	if s.Profile != "" && len(names) > 0 && !slices.Contains(names, s.Profile) {
-		return &hint.Error{
-			Problem: fmt.Sprintf("there is no AWS profile %q", s.Profile),
-			Hint:    hint.DidYouMean(hint.Nearest(s.Profile, names)) + "Check --profile against the profiles in ~/.aws/config.",
-		}
+		return awsconfig.NoSuchProfile(s.Profile, names)
 	}
 	return nil
 }
