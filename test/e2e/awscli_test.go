@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -101,7 +102,7 @@ func TestTheCLIForwards(t *testing.T) {
 		sandbox.ForwardDocument: "portNumber=7", sandbox.RemoteForwardDocument: "portNumber=5432,host=db.internal",
 	} {
 		t.Run(document, func(t *testing.T) {
-			withEitherPlugin(t, sandbox.Options{}, func(t *testing.T, r *rig.Rig, _ string) {
+			withEitherPlugin(t, sandbox.Options{}, func(t *testing.T, r *rig.Rig, plugin string) {
 				serveEcho(r.Instance)
 				r.Instance.ServeHost("db.internal", 5432, echo)
 				cli := startSession(r, "--document-name", document, "--parameters", parameters).Start()
@@ -119,7 +120,10 @@ func TestTheCLIForwards(t *testing.T) {
 				result := cli.Wait()
 				rig.Contains(t, result.Stdout, "\nStarting session with SessionId: ", "\nConnection accepted for session [",
 					"Terminate signal received, exiting.\n")
-				r.AwaitNoSessions(time.Minute)
+				// AWS's program sends its request to terminate once and exits, so that request can be lost.
+				if strings.HasPrefix(plugin, r.Path("plugin")) {
+					r.AwaitNoSessions(time.Minute)
+				}
 				if result.Code != 0 {
 					t.Errorf("got %+v", result)
 				}
