@@ -5,6 +5,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 race=${1:-}
+nice=
 
 # run FORMAT ARGUMENTS... is go test. Vetting is left to lint. The linker is a quarter faster if it collects less
 # garbage, and the race detector would wait a second at the end of each package.
@@ -13,9 +14,9 @@ run() {
 	shift
 	set -- -vet=off -count=1 -timeout 15m -exec 'env -u GOGC GORACE=atexit_sleep_ms=0' "$@"
 	if [ -e .tools/bin/gotestsum ]; then
-		GOGC=400 .tools/bin/gotestsum --format "$format" --hide-summary skipped -- "$@"
+		GOGC=400 $nice .tools/bin/gotestsum --format "$format" --hide-summary skipped -- "$@"
 	else
-		GOGC=400 go test "$@"
+		GOGC=400 $nice go test "$@"
 	fi
 }
 
@@ -42,14 +43,24 @@ status=0
 # shellcheck disable=SC2086
 if [ -n "$race" ]; then
 	run pkgname -race -p 4 -parallel 4 -skip "$bulk" $libraries || status=$?
-	released pkgname -parallel 4 -run "$bulk" $with_bulk || status=$?
 else
 	released pkgname -p 4 -parallel 4 $libraries || status=$?
 fi
 # shellcheck disable=SC2086
 released pkgname -p 4 -parallel 4 $programs || status=$?
-# test/e2e runs by itself, since it fills every core, and a few of its tests hold the programs to a time limit.
+# test/e2e fills every core, but starts with a few tests that hold the programs to a time limit, and mostly wait.
+# The long repetitions run beside those, on the time that they leave.
+if [ -n "$race" ]; then
+	# shellcheck disable=SC2086
+	(
+		output=$(nice='nice -n 19' released pkgname -parallel 4 -run "$bulk" $with_bulk 2>&1) || status=$?
+		printf '\n%s\n' "$output"
+		exit "$status"
+	) &
+	beside=$!
+fi
 # The race detector watches the programs there, and not the sandbox, whose own tests have it.
 export SSM_PROXY_TEST_RACE="$race"
 released dots-v1 -parallel 8 ./test/e2e || status=$?
+[ -z "$race" ] || wait "$beside" || status=$?
 exit "$status"
