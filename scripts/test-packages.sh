@@ -12,7 +12,7 @@ nice=
 run() {
 	format=$1
 	shift
-	set -- -vet=off -count=1 -timeout 15m -exec 'env -u GOGC GORACE=atexit_sleep_ms=0' "$@"
+	set -- -vet=off -count=1 -timeout 15m -exec "'$PWD/scripts/run-test.sh'" "$@"
 	if [ -e .tools/bin/gotestsum ]; then
 		GOGC=400 $nice .tools/bin/gotestsum --format "$format" --hide-summary skipped -- "$@"
 	else
