@@ -84,7 +84,8 @@ lint:
 
 BENCH ?= .
 bench: tools
-	$(RELEASE) go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./test/bench
+	@scripts/install-tools.sh --optional ansible-playbook-aws
+	$(RELEASE) go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 120m ./test/bench
 
 # CONTRIBUTING.md says how the two recordings are made.
 pictures:

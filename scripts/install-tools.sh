@@ -40,6 +40,7 @@ source_of() {
 	golangci-lint) echo conda golangci-lint=2.12 ;;
 	ansible | ansible-playbook | ansible-inventory | ansible-python) echo conda ansible-core ;;
 	ansible-playbook-debian) echo mitogen ansible-mitogen ;;
+	ansible-playbook-aws) echo conda ansible+boto3 ;;
 	pwsh) echo conda powershell ;;
 	moto_server) echo conda moto=5 ;;
 	node-oidc-provider) echo npm oidc-provider ;;
@@ -253,6 +254,7 @@ from_conda() {
 	file=$prefix/bin/$1
 	case $1 in
 	ansible-python) file=$prefix/bin/python ;;
+	ansible-playbook-aws) file=$prefix/bin/ansible-playbook ;;
 	*-recent) file=$prefix/bin/${1%-recent} ;;
 	*-oldest)
 		prefix=$prefix-oldest
@@ -268,7 +270,8 @@ from_conda() {
 			return
 		fi
 		echo "install-tools: installing $2" >&2
-		"$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$2" >/dev/null
+		# shellcheck disable=SC2046 # A + parts the packages of one environment.
+		"$conda" create -q -y -p "$prefix" --override-channels -c conda-forge $(echo "$2" | tr + ' ') >/dev/null
 	fi
 	# bin/pwsh is a launcher that finds the program by $0, so a link to it cannot run.
 	[ "$1" != pwsh ] || file=$prefix/powershell/pwsh

@@ -67,6 +67,7 @@ func newDefaultUserCommand() *cobra.Command {
 	flags.StringVar(&request.Alias, "alias", "", "the host `name` that was typed")
 	flags.StringVar(&request.SSHConfig, "ssh-config", "", "the `file` that was set up, if not ssh's own")
 	flags.StringVar(&request.UserFiles, "user-files", "", "the `folder` that ssh includes next")
-	flags.StringVar(&chose, "chose", "", "only succeed if this `user` was chosen for the ssh that asks")
+	flags.StringVar(&request.Sockets, "sockets", "", "name a socket in this `folder` too, for a kept connection")
+	flags.StringVar(&chose, "chose", "", "only succeed if this `user` or socket was chosen for the ssh that asks")
 	return cmd
 }

@@ -12,24 +12,24 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/execute"
 )
 
-const (
-	defaultParallel = 32
-	maxParallel     = 256
-)
-
 func newExecCommand() *cobra.Command {
 	var request execute.Request
-	var portText string
 	cmd := &cobra.Command{
 		Use:   "exec [USER@]TARGET... -- COMMAND",
 		Short: "Run a command on every match",
 		Long: `Run a command over SSH on every machine that any of the targets matches, and
 label each line with its host. As with ssh -n, the words are joined for the
-remote shell, and the command gets no input. The exit status is 0 only if it
-succeeded on all.`,
+remote shell, and the command gets no input without --stdin. With --script, the
+words are the script's arguments. The exit status is 0 only if all succeeded.`,
 		Example: "  ssm-proxy exec Env=prod,Role=web -- uptime\n" +
-			"  ssm-proxy exec asg:workers ubuntu@db-01 --json -- 'df -h | tail -1'",
-		Args: beforeCommand(arguments(1, unlimited)),
+			"  ssm-proxy exec asg:workers ubuntu@db-01 --json -- 'df -h | tail -1'\n" +
+			"  ssm-proxy exec Role=web --parallel 1 --fail-fast --script restart.sh",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("script") && cmd.ArgsLenAtDash() == len(args) {
+				return arguments(1, unlimited)(cmd, args) // A script needs no arguments.
+			}
+			return beforeCommand(arguments(1, unlimited))(cmd, args)
+		},
 		ValidArgsFunction: func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 			// Cobra's own record of the dash is no use here, since it adds one while completing.
 			if slices.Contains(os.Args, "--") {
@@ -37,23 +37,26 @@ succeeded on all.`,
 			}
 			return completeTargets()(cmd, nil, typed)
 		},
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			dash := cmd.ArgsLenAtDash()
+			needsCommand := request.Script == "" && !request.DryRun
+			if dash < 0 && !needsCommand {
+				dash = len(args)
+			}
+			for _, name := range []string{"script", "out"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+					return usageError(cmd, fmt.Errorf("--%s is empty", name))
+				}
+			}
 			if dash <= 0 {
 				return usageError(cmd, errors.New("the targets must come first, then --, then the command"))
 			}
-			request.Command = strings.Join(args[dash:], " ")
+			request.Command, request.Arguments = strings.Join(args[dash:], " "), args[dash:]
 			// Given no command, sshd would start a shell that reads its input.
-			if strings.TrimSpace(request.Command) == "" {
+			if strings.TrimSpace(request.Command) == "" && needsCommand {
 				return usageError(cmd, errors.New("the command is empty"))
 			}
-			if request.Parallel < 1 || request.Parallel > maxParallel {
-				return usageError(cmd, fmt.Errorf("--parallel must be from 1 to %d", maxParallel))
-			}
-			request.Stdout, request.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
-			request.Selections, err = execute.ParseSelections(
-				cmd.Context(), outputOf(cmd), sourcesOf(cmd), args[:dash], portText, cmd.Flags().Changed("port"))
-			if err != nil {
+			if err := completeEach(cmd, &request.Request, args[:dash]...); err != nil {
 				return err
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
@@ -62,8 +65,12 @@ succeeded on all.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&request.Parallel, "parallel", defaultParallel, "the most machines to work on at once")
+	addEachFlags(cmd, &request.Request)
+	flags.BoolVar(&request.DryRun, "dry-run", false, "list the machines, and run nothing")
+	flags.BoolVar(&request.Stdin, "stdin", false, "give the same input to every machine")
+	flags.StringVar(&request.Script, "script", "", "upload this `file`, run it, and remove it")
+	flags.StringVar(&request.OutDir, "out", "", "keep each machine's stdout, stderr and status in this `folder`")
 	flags.BoolVar(&request.JSON, "json", false, "print an array with each machine's status and output")
-	flags.StringVarP(&portText, "port", "p", "22", "sshd's `port`")
+	flags.StringVarP(&request.Port, "port", "p", "22", "sshd's `port`")
 	return cmd
 }

@@ -114,6 +114,8 @@ func scenarios(h *harness) []scenario {
 		{line: "exec " + dbTagged + " -- whoami", works: on(dbTagged), everyCall: true},
 		{line: "exec custom -- whoami", works: on(lookalike)},
 		{line: "exec any.web -- pwd", works: on(webOnline)},
+		{line: "exec --online web -- pwd", works: on(webOnline)},
+		{line: "exec --dry-run --all Tier=front"},
 		{line: "exec asg:Web -- pwd", works: on(webOnline)},
 		{
 			line: "exec --key-delivery auto Role=app -- whoami", works: on(dbTagged, rackNode),

@@ -41,7 +41,11 @@ type harness struct {
 
 // newHarness sets the environment for the rest of the test. Change it further with t.Setenv and unsetenv.
 func newHarness(t *testing.T, box *sandbox.Sandbox) *harness {
-	dir := t.TempDir()
+	dir, err := os.MkdirTemp("", "h") // Its path must be short enough for ssh's sockets.
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	h := &harness{Sandbox: box, t: t, sshConfig: filepath.Join(dir, "config"), stateDir: filepath.Join(dir, "state")}
 	for _, setting := range os.Environ() {
 		if name, _, _ := strings.Cut(setting, "="); sandbox.Interferes(name) {

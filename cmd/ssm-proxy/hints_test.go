@@ -66,7 +66,7 @@ func TestAnIDsAccountIsRemembered(t *testing.T) {
 		}
 		return count
 	}
-	if first, again := lookups(), lookups(); first <= again || again != 2 {
+	if first, again := lookups(), lookups(); first <= again || again != 1 {
 		t.Errorf("%d lookups, and then %d", first, again)
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -53,8 +54,9 @@ type world struct {
 	random  *rand.Rand
 	aliases []string
 	// usual is the AWS_PROFILE and AWS_REGION of someone who works where ssh is set up to look.
-	usual [2]string
-	story []string // how it came about, for a failure's message
+	usual   [2]string
+	sockets map[string]string // the machine that each leads to
+	story   []string          // how it came about, for a failure's message
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -62,7 +64,7 @@ func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN
 func (w *world) chance(oneIn int) bool { return w.random.IntN(oneIn) == 0 }
 
 func (w *world) setUp(flags ...string) {
-	args := append([]string{"setup", "--ssh-config", w.sshConfig}, flags...)
+	args := append([]string{"setup", "--reuse", "--ssh-config", w.sshConfig}, flags...)
 	got := w.run(args...)
 	w.story = append(w.story, fmt.Sprintf("setup %s: status %d", strings.Join(flags, " "), got.status))
 }
@@ -94,7 +96,7 @@ func (w *world) addAlias(name string) {
 func newWorld(t *testing.T, seed uint64) *world {
 	box := sandbox.NewWithoutSSHD(t, sandbox.Options{Instances: namesakes()})
 	box.Deny("ssm:StartSession") // That a machine was chosen is all that counts.
-	w := &world{harness: newHarness(t, box), random: rand.New(rand.NewPCG(seed, 1))}
+	w := &world{harness: newHarness(t, box), random: rand.New(rand.NewPCG(seed, 1)), sockets: map[string]string{}}
 	w.useProfiles()
 	w.must(os.WriteFile(filepath.Join(filepath.Dir(w.sshConfig), "note"), nil, 0o600))
 
@@ -207,7 +209,9 @@ func (w *world) reach(want wish) map[string]outcome {
 	did := map[string]outcome{}
 	if !strings.Contains(want.word, "@") { // ssh would split it there.
 		w.say(want, true)
-		did["plain ssh"] = w.ssh(pick(w.random, "", "ec2-user@")+want.forSSH, "true")
+		login := []string{"-F", w.sshConfig, pick(w.random, "", "ec2-user@") + want.forSSH, "true"}
+		did["plain ssh"] = w.runProgram("ssh", login...)
+		w.checkSocket(did["plain ssh"], w.runProgram("ssh", append([]string{"-G"}, login...)...))
 	}
 
 	w.say(want, false)
@@ -238,6 +242,22 @@ func (w *world) reach(want wish) map[string]outcome {
 		run("doctor --for=exec", want.word)
 	}
 	return did
+}
+
+var controlPath = regexp.MustCompile(`(?m)^controlpath .*`)
+
+// checkSocket fails if ssh would keep connections to two machines at one socket.
+func (w *world) checkSocket(login, settings outcome) {
+	socket := controlPath.FindString(settings.stdout)
+	at := slices.IndexFunc(login.calls, func(call sandbox.Call) bool { return call.Operation == sandbox.StartSession })
+	if socket == "" || at < 0 {
+		return
+	}
+	dialled := login.calls[at].Target
+	if cmp.Or(w.sockets[socket], dialled) != dialled {
+		w.t.Fatalf("%s leads to %s and to %s\n%s", socket, w.sockets[socket], dialled, strings.Join(w.story, "\n"))
+	}
+	w.sockets[socket] = dialled
 }
 
 // check returns whether ssh and a command reached the same machine.
@@ -286,7 +306,7 @@ func (w *world) check(want wish, did map[string]outcome) (agreed bool) {
 
 func TestANameMeansOneMachine(t *testing.T) {
 	tools.Need(t, "ssh")
-	agreed, refused := 0, 0
+	agreed, refused, sockets := 0, 0, 0
 	for seed := range *worlds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, uint64(seed))
@@ -299,12 +319,13 @@ func TestANameMeansOneMachine(t *testing.T) {
 					refused++
 				}
 			}
+			sockets += len(w.sockets)
 		})
 	}
 	// A product that refused everything would pass all the rest.
 	total := *worlds * wordsPerWorld
 	t.Logf("of %d words, ssh and cp reached the same machine with %d, and cp refused %d", total, agreed, refused)
-	if !t.Failed() && (agreed < total/5 || refused == 0) {
+	if !t.Failed() && (agreed < total/5 || refused == 0 || sockets < *worlds) {
 		t.Error("the generator or the product has lost its balance")
 	}
 }

@@ -27,8 +27,7 @@ ProxyCommand. With --suffix they apply to *.SUFFIX.ssm only.`,
 	flags.BoolVar(&request.Print, "print", false, "print the options, and change nothing")
 	flags.BoolVar(&request.Undo, "undo", false, "remove the set-up, or with --suffix that part of it")
 	flags.BoolVar(&request.Refresh, "refresh", false, "write the files again, with the flags that they were set up with")
-	flags.BoolVar(&request.Reuse, "reuse", false,
-		"keep connections for five minutes, where a host can mean only one machine")
+	flags.BoolVar(&request.Reuse, "reuse", false, "keep connections for five minutes, which makes a repeat fast")
 	flags.BoolVar(&request.AllProfiles, "all-profiles", false, "give each AWS profile a suffix: web.PROFILE.ssm")
 	flags.StringVar(&request.SSHConfig, "ssh-config", setup.DefaultConfig, "ssh's configuration `file`")
 	flags.StringVar(&request.PluginDir, "plugin", "",

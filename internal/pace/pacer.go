@@ -12,53 +12,47 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/pace/fairqueue"
 )
 
-// The rate falls by a factor and rises by a constant, so processes that share a quota tend to equal parts of it.
 const (
-	cutFactor     = 0.8
-	risePerSecond = 0.1
-	maxRise       = 0.02 // of the rate, for each success, so that a low rate is not overshot at once
-	minRate       = 0.5
-
-	// defaultCeiling is StartSession's default quota, in calls a second.
-	defaultCeiling = 3
-	// forgetAfter is when a learned rate expires. By then the account's other users may have gone,
-	// and learning it again costs only a few throttled calls.
-	forgetAfter = 5 * time.Minute
-
-	// After maxCuts in a row, optional starts are refused for optionalPause.
-	maxCuts       = 4
-	optionalPause = 10 * time.Second
-
-	// slots is enough to use a quota of a few sessions a second. More would only be throttled.
-	slots = 4
-	// slotTimeout keeps an agent that is slow to answer from holding up other starts.
-	slotTimeout = 10 * time.Second
+	// defaultQuota is StartSession's, in calls a second. defaultCeiling allows for an account that has had it raised.
+	defaultQuota   = 3
+	defaultCeiling = 10
+	// throttlingTimeout is about as long as any other call is retried.
+	throttlingTimeout = 2 * time.Minute
+	// claimJitter gives the processes that wait for one turn an equal chance of it.
+	claimJitter = 20 * time.Millisecond
 )
 
-// ErrBusy is the error for an optional start that was not attempted, because the quota is used up.
+// ErrBusy is the error for a start that was given up, because the quota is used up.
 var ErrBusy = errors.New("AWS keeps throttling new sessions")
 
 // A Pacer spaces out the session starts that share one quota. It has no limit until a start is throttled,
 // and then learns the rate. It is safe for concurrent use.
 type Pacer struct {
+	// With no store, waiting users take turns in the queue.
 	queue *fairqueue.Queue
-	slots chan struct{}
+	// With one, waiting processes compete for each turn, and only the holder of front competes for this process.
+	store Store
+	front chan struct{}
 
-	mu         sync.Mutex // guards the rest
-	rate       float64    // zero if there is no limit
-	cuts       int
-	cutsInARow int
-	cutAt      time.Time
+	mu    sync.Mutex
+	quota Quota
 }
 
-// NewPacer returns a pacer that knows nothing of its quota yet.
-func NewPacer() *Pacer { return &Pacer{queue: fairqueue.NewQueue(), slots: make(chan struct{}, slots)} }
+// A Store holds a quota for several processes. It brings the given one up to date, calls change, and keeps the result.
+// It may call change more than once.
+type Store func(quota *Quota, change func(*Quota))
+
+// NewPacer returns a pacer for one process.
+func NewPacer() *Pacer { return &Pacer{queue: fairqueue.NewQueue()} }
+
+// NewSharedPacer returns a pacer for all the processes that have the same store.
+func NewSharedPacer(store Store) *Pacer { return &Pacer{store: store, front: make(chan struct{}, 1)} }
 
 // A Request is for one session start. Its zero value suits a program with one user.
 type Request struct {
 	// User is who asks. Waiting users take turns.
 	User string
-	// Ceiling is the highest rate to try, in starts a second, once there has been throttling. The default is 3.
+	// Ceiling is the highest rate to try, in starts a second, once there has been throttling. The default is 10.
 	Ceiling float64
 	// Optional marks a session that only adds speed. It is not retried, which leaves the quota to others.
 	Optional bool
@@ -68,103 +62,99 @@ type Request struct {
 // cause of ctx and [ErrBusy]; the outcome of an attempt is for the caller to keep.
 func (p *Pacer) Do(ctx context.Context, request Request, attempt func() (throttled bool)) error {
 	ceiling := cmp.Or(request.Ceiling, defaultCeiling)
-	p.forgetIfStale()
-	err := p.queue.Await(ctx, request.User)
-	for err == nil {
-		cuts, busy := p.state()
-		if busy && request.Optional {
+	guess, began := ceiling, time.Now()
+	if request.Optional {
+		guess = min(ceiling, defaultQuota) // It has few tries in which to find the rate.
+	}
+	// A whole burst may be throttled together, and only the one that lowered the rate goes ahead of other users.
+	for wasFirst := false; ; {
+		if err := p.await(ctx, request.User, wasFirst, began); err != nil {
+			return err
+		}
+		before := p.update(func(*Quota, time.Time) {})
+		if request.Optional && before.isBusy(time.Now()) {
 			return ErrBusy
 		}
 		if !attempt() {
-			p.raise(ceiling)
+			p.update(func(q *Quota, now time.Time) { q.raise(now, ceiling) })
 			return nil
 		}
-		switch wasFirst := p.cut(cuts, ceiling); {
-		case request.Optional:
+		p.update(func(q *Quota, now time.Time) { wasFirst = q.cut(now, before, guess) })
+		if request.Optional {
 			return nil
-		case wasFirst:
-			err = p.queue.AwaitRetry(ctx)
-		default:
-			// A whole burst may be throttled together, and must not all go ahead of other users.
-			err = p.queue.Await(ctx, request.User)
 		}
 	}
-	return err
 }
 
-// Acquire waits for one of a few slots, for a caller whose first burst would otherwise be large.
-// The slot frees itself after 10 s. release may be called more than once.
-func (p *Pacer) Acquire(ctx context.Context) (release func(), err error) {
-	select {
-	case p.slots <- struct{}{}:
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+func (p *Pacer) await(ctx context.Context, user string, goesFirst bool, began time.Time) error {
+	switch {
+	case p.store != nil:
+		return p.claim(ctx, began)
+	case goesFirst:
+		return p.queue.AwaitRetry(ctx)
 	}
-	free := sync.OnceFunc(func() { <-p.slots })
-	timer := time.AfterFunc(slotTimeout, free)
-	return func() {
-		timer.Stop()
-		free()
-	}, nil
+	p.Rate() // It may have expired.
+	return p.queue.Await(ctx, user)
+}
+
+// claim waits for as long as any start succeeds, however long the queue is.
+func (p *Pacer) claim(ctx context.Context, began time.Time) error {
+	select {
+	case p.front <- struct{}{}:
+		defer func() { <-p.front }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	for {
+		var wait time.Duration
+		quota := p.update(func(q *Quota, now time.Time) { wait = q.claim(now) })
+		if quota.CutsInARow > 0 && min(time.Since(began), time.Since(quota.StartedAt)) > throttlingTimeout {
+			return ErrBusy
+		}
+		if wait == 0 {
+			return nil
+		}
+		if err := Sleep(ctx, Jitter(wait, wait+claimJitter)); err != nil {
+			return err
+		}
+	}
 }
 
 // Rate returns the starts in a second, or zero if there is no limit.
-func (p *Pacer) Rate() float64 {
-	p.forgetIfStale()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.rate
-}
+func (p *Pacer) Rate() float64 { return p.update(func(*Quota, time.Time) {}).Rate }
 
-func (p *Pacer) state() (cuts int, busy bool) {
+func (p *Pacer) update(change func(q *Quota, now time.Time)) Quota {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.cuts, p.cutsInARow >= maxCuts && time.Since(p.cutAt) < optionalPause
-}
-
-// cut lowers the rate, unless that has been done since the throttled attempt began.
-func (p *Pacer) cut(cutsBefore int, ceiling float64) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.cuts != cutsBefore {
-		return false
+	apply := func(q *Quota) {
+		now := time.Now()
+		q.expire(now)
+		change(q, now)
 	}
-	p.cuts++
-	p.cutsInARow++
-	p.cutAt = time.Now()
-	if p.rate == 0 {
-		p.rate = ceiling
+	if p.store != nil {
+		p.store(&p.quota, apply)
+		return p.quota
 	}
-	p.rate = max(p.rate*cutFactor, minRate)
-	p.queue.SetRate(rate.Limit(p.rate), 1)
-	return true
-}
-
-func (p *Pacer) raise(ceiling float64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.cutsInARow = 0
-	if p.rate == 0 {
-		return
+	before := p.quota.Rate
+	if apply(&p.quota); p.quota.Rate != before {
+		p.queue.SetRate(cmp.Or(rate.Limit(p.quota.Rate), rate.Inf), 1)
 	}
-	p.rate = min(p.rate+min(risePerSecond/p.rate, maxRise*p.rate), ceiling)
-	p.queue.SetRate(rate.Limit(p.rate), 1)
-}
-
-func (p *Pacer) forgetIfStale() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.rate != 0 && time.Since(p.cutAt) > forgetAfter {
-		p.rate = 0
-		p.queue.SetRate(rate.Inf, 1)
-	}
+	return p.quota
 }
 
 // Pacers has a pacer for each quota, such as that of an account and region. Its zero value is ready to use.
-type Pacers[Quota comparable] struct{ pacers sync.Map }
+type Pacers[Name comparable] struct {
+	// New makes each pacer. The default is [NewPacer].
+	New    func(Name) *Pacer
+	pacers sync.Map
+}
 
 // For returns a quota's pacer.
-func (p *Pacers[Quota]) For(quota Quota) *Pacer {
-	pacer, _ := p.pacers.LoadOrStore(quota, NewPacer())
+func (p *Pacers[Name]) For(name Name) *Pacer {
+	fresh := NewPacer()
+	if p.New != nil {
+		fresh = p.New(name)
+	}
+	pacer, _ := p.pacers.LoadOrStore(name, fresh)
 	return pacer.(*Pacer)
 }

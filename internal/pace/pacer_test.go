@@ -12,26 +12,6 @@ import (
 	"golang.org/x/time/rate"
 )
 
-func TestSessionsStartAFewAtATimeInEachScope(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var pacers Pacers[string]
-		began := time.Now()
-		enter := func(region string, want time.Duration) func() {
-			leave, err := pacers.For(region).Acquire(t.Context())
-			if err != nil || time.Since(began) != want {
-				t.Fatalf("got %v after %v", err, time.Since(began))
-			}
-			return leave
-		}
-		enter("a", 0)()
-		for range slots {
-			defer enter("a", 0)()
-		}
-		enter("b", 0)()
-		enter("a", slotTimeout)()
-	})
-}
-
 func TestOptionalStartsYieldTheQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pacer, attempts := NewPacer(), 0
@@ -87,6 +67,79 @@ func learn(allowed int) func(*testing.T) {
 		time.Sleep(forgetAfter + time.Second)
 		if quota.Rate() != 0 {
 			t.Errorf("the rate is still %v", quota.Rate())
+		}
+	}
+}
+
+// inMemory stands in for the file that processes share.
+func inMemory() Store {
+	var mu sync.Mutex
+	var stored Quota
+	return func(quota *Quota, change func(*Quota)) {
+		mu.Lock()
+		defer mu.Unlock()
+		change(&stored)
+		*quota = stored
+	}
+}
+
+func TestProcessesShareAQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const processes, allowed = 100, 3
+		service, store := rate.NewLimiter(allowed, allowed), inMemory()
+		var refused atomic.Int64
+		began := time.Now()
+		var all sync.WaitGroup
+		for range processes {
+			time.Sleep(5 * time.Millisecond)
+			all.Go(func() {
+				err := NewSharedPacer(store).Do(t.Context(), Request{}, func() bool {
+					time.Sleep(30 * time.Millisecond)
+					return !service.Allow() && refused.Add(1) > 0
+				})
+				if err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		all.Wait()
+		if took := time.Since(began).Seconds(); took > 1.05*(processes-allowed)/allowed || refused.Load() > processes/2 {
+			t.Errorf("it took %.1f s, and %d calls were refused", took, refused.Load())
+		}
+	})
+}
+
+func TestASharedPacerGivesUpOnlyWhenNoStartSucceeds(t *testing.T) {
+	for allowed, want := range map[int]error{0: ErrBusy, 1: nil} {
+		synctest.Test(t, func(t *testing.T) {
+			service, pacer := rate.NewLimiter(rate.Limit(allowed), allowed), NewSharedPacer(inMemory())
+			began := time.Now()
+			var all sync.WaitGroup
+			for range 256 {
+				all.Go(func() {
+					if err := pacer.Do(t.Context(), Request{}, func() bool { return !service.Allow() }); !errors.Is(err, want) {
+						t.Errorf("at %d a second, got %v", allowed, err)
+					}
+				})
+			}
+			all.Wait()
+			if took := time.Since(began); took < throttlingTimeout || want != nil && took > 2*throttlingTimeout {
+				t.Errorf("at %d a second, it took %v", allowed, took)
+			}
+		})
+	}
+}
+
+func TestAQuotaThatCannotBeRightHoldsNobodyUp(t *testing.T) {
+	now := time.Now()
+	for _, stored := range []Quota{
+		{Rate: 1, CutAt: now.Add(time.Hour), NextTurn: now.Add(time.Second)},
+		{Rate: 1, CutAt: now, NextTurn: now.Add(time.Hour)},
+		{Rate: 1e-9, CutAt: now},
+	} {
+		quota := stored
+		if quota.expire(now); quota.claim(now)+quota.claim(now) != 0 {
+			t.Errorf("%+v makes a start wait", stored)
 		}
 	}
 }

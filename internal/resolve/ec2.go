@@ -22,12 +22,27 @@ func instanceFilter(name string, values ...string) ec2types.Filter {
 
 // instances returns the instances that pass the filters, and have not been terminated.
 func (d directory) instances(ctx context.Context, filters ...ec2types.Filter) ([]target.Target, error) {
-	alive := instanceFilter("instance-state-name", "pending", "running", "stopping", "stopped")
-	return d.describeInstances(ctx, append(slices.Clip(filters), alive))
+	return d.describeInstances(ctx, append(slices.Clip(filters), alive()))
+}
+
+func alive() ec2types.Filter {
+	return instanceFilter("instance-state-name", "pending", "running", "stopping", "stopped")
+}
+
+// instance takes one call, where a filter on the id may take several pages.
+func (d directory) instance(ctx context.Context, id string) ([]target.Target, error) {
+	found, err := d.describe(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{id}, Filters: []ec2types.Filter{alive()}})
+	if strings.HasPrefix(awsapi.ErrorCode(err), "InvalidInstanceID.") {
+		return nil, nil
+	}
+	return found, err
 }
 
 func (d directory) describeInstances(ctx context.Context, filters []ec2types.Filter) ([]target.Target, error) {
-	input := &ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(1000)}
+	return d.describe(ctx, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(1000)})
+}
+
+func (d directory) describe(ctx context.Context, input *ec2.DescribeInstancesInput) ([]target.Target, error) {
 	paginator := ec2.NewDescribeInstancesPaginator(ec2.NewFromConfig(d.config), input)
 	nextToken := func(page *ec2.DescribeInstancesOutput) *string { return page.NextToken }
 	var found []target.Target

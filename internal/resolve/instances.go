@@ -58,7 +58,7 @@ func (s Instances) Describe(ctx context.Context, t target.Target) (target.Target
 	case strings.HasPrefix(t.ID, "mi-"):
 		found, err = d.nodes(ctx, nodeFilter("InstanceIds", t.ID))
 	default:
-		found, err = d.instances(ctx, instanceFilter("instance-id", t.ID))
+		found, err = d.instance(ctx, t.ID)
 	}
 	if err != nil {
 		return t, awsapi.Explain(err)

@@ -8,7 +8,9 @@ import (
 
 // headlines are the rows to draw, by the names that the benchmarks print.
 var headlines = []struct{ row, title, direction string }{
-	{"login, pushed key", "Login with a new key", "less is better"},
+	{"login, each side's default", "First login", "less is better"},
+	{"repeat, on a kept connection", "Repeat, with --reuse", "less is better"},
+	{"ansible: against aws_ssm", "Ansible, 30 tasks", "less is better"},
 	{"upload of 100 MB", "Upload over ssh", "more is better"},
 	{"bond: cat of 100 MB", "Download with a bond", "more is better"},
 	{"idle memory", "Idle memory", "less is better"},

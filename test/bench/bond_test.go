@@ -70,9 +70,26 @@ func BenchmarkBondDownload(b *testing.B) {
 			f.Login+":"+f.RemotePath("big"), f.Path(into))
 		return 100 / f.measure(command.With(settings...)).seconds
 	}
-	const target = "8 or more, aiming for 12"
-	compare("bond: cat of 100 MB", "MB/s", cat(f.bonded("cat big")), cat(f.ssh(f.official, "cat big")), target)
+	const target = "12 or more"
+	ours := cat(f.bonded("cat big"))
+	f.EachProcess("ssm-bondd", func(p process.Process) {
+		fmt.Printf("bond: 100 MB took %d sessions, and %.2f s of the daemon's CPU\n", len(f.Sessions()), cpuSeconds(p))
+	})
+	compare("bond: cat of 100 MB", "MB/s", ours, cat(f.ssh(f.official, "cat big")), target)
 	compare("bond: rsync of 100 MB", "MB/s", rsync(f.ours, "ours", useBond), rsync(f.official, "official"), target)
+}
+
+func BenchmarkBondSessions(b *testing.B) {
+	f := newBondField(b)
+	for _, megabytes := range []int64{3, 100} {
+		f.writeRemote("file", megabytes)
+		before := len(f.Calls(sandbox.StartSession))
+		download := f.bonded("cat file")
+		download.Stdout = io.Discard
+		seconds := f.measure(download).seconds
+		fmt.Printf("bond: %d MB took %d sessions and %.1f s   target: 8 sessions or fewer for 3 MB\n",
+			megabytes, len(f.Calls(sandbox.StartSession))-before, seconds)
+	}
 }
 
 func BenchmarkBondAgainstPlain(b *testing.B) {

@@ -38,10 +38,64 @@ func BenchmarkLogin(b *testing.B) {
 	}
 	compare("login, standing key", "s", median(oursStanding.seconds), median(officialStanding.seconds), "0.6 or less")
 	compare("login, pushed key", "s", median(oursPushed.seconds), median(officialPushed.seconds), "0.6 or less")
-	fmt.Printf("an ephemeral key costs %.3f s\n", median(oursPushed.seconds)-median(oursStanding.seconds))
+	compare("login, each side's default", "s", median(oursPushed.seconds), median(officialStanding.seconds), "reported")
+	fmt.Printf("beyond the script, an ephemeral key costs %.3f s\n",
+		median(oursPushed.seconds)-median(oursStanding.seconds)-keyScriptCost.Seconds())
 	fmt.Printf("runs of the script in a login: standing %g against %g, pushed %g against %g\n",
 		median(oursStanding.scriptRuns), median(officialStanding.scriptRuns),
 		median(oursPushed.scriptRuns), median(officialPushed.scriptRuns))
+}
+
+// BenchmarkEphemeralKey charges nothing for the script. sshd pads a slow authentication to as much as twice its time,
+// by an amount that differs between hosts, and that would hide our own part.
+func BenchmarkEphemeralKey(b *testing.B) {
+	f := newField(b, sandbox.Options{})
+	f.ssh(f.ours, "true").OK()
+	var standing, pushed series
+	for range 11 {
+		own := contender{options: append([]string{"-oIdentityFile=" + f.Path("standing")}, f.ours.options...)}
+		standing.add(f, f.ssh(own, "true").With("SSM_PROXY_KEY_DELIVERY=none"))
+		f.retireKey()
+		pushed.add(f, f.ssh(f.ours, "true"))
+	}
+	compare("login, ephemeral against standing", "s", median(pushed.seconds), median(standing.seconds), "0.1 s more at most")
+}
+
+// BenchmarkRepeat is by name, with no user stated.
+func BenchmarkRepeat(b *testing.B) {
+	f := newField(b, sandbox.Options{Instances: []sandbox.InstanceSpec{{Name: "web", KeyScriptCost: keyScriptCost}}})
+	config := f.Write("reusing", f.Isolation())
+	f.Proxy("setup", "--ssh-config", config, "--reuse").OK()
+	var ours, official series
+	for range 7 {
+		official.add(f, f.ssh(f.official, "true"))
+	}
+	f.Command("ssh", "-F", config, "web.ssm", "true").OK()
+	calls := f.Recording()
+	for range 21 {
+		ours.add(f, f.Command("ssh", "-F", config, "web.ssm", "true"))
+	}
+	compare("repeat, on a kept connection", "s", median(ours.seconds), median(official.seconds), "0.15 or less")
+	fmt.Printf("  21 repeats made %d calls to AWS\n", len(calls()))
+	f.EndKeptConnections()
+}
+
+// BenchmarkHundredLogins starts them all at once, each in its own ssh, on ten hosts.
+func BenchmarkHundredLogins(b *testing.B) {
+	const logins, perSecond = 100, 3
+	f := newField(b, sandbox.Options{Instances: slices.Repeat([]sandbox.InstanceSpec{{KeyScriptCost: keyScriptCost}}, 10)})
+	f.Limit(sandbox.StartSession, perSecond, perSecond)
+	began := time.Now()
+	var all []*rig.Command
+	for n := range logins {
+		all = append(all, f.SSH(sandbox.DefaultUser+"@"+f.Instances()[n%10].ID(), "true").Start())
+	}
+	for _, login := range all {
+		login.OK()
+	}
+	const quota = float64(logins-perSecond) / perSecond
+	compare("100 logins, against the quota", "s", time.Since(began).Seconds(), quota, "1.1 or less")
+	compare("  refused calls, against logins", "", float64(len(f.Calls(sandbox.StartSession))-logins), logins, "1 or less")
 }
 
 // retireKey makes our next login create and push a new key.

@@ -83,6 +83,20 @@ func TestAnsibleWithTwentyForksUnderThrottling(t *testing.T) {
 	}
 }
 
+func TestPipeliningIsOnUnlessTheProjectSaysOtherwise(t *testing.T) {
+	r := parallel(t, sandbox.Options{})
+	useAnsible(r, "1s")
+	pipelines := func(config string) bool {
+		said := succeeds(t, r.Command("ansible", "-i", rig.RepoPath("examples/ansible/inventory.sh"), "--playbook-dir", r.Dir,
+			"ssm", "-vvv", "-m", "ping", "-e", useOwnPython).With("ANSIBLE_CONFIG="+r.Write("ansible.cfg", config)))
+		return strings.Contains(said, "Pipelining is enabled")
+	}
+	rig.Same(t, pipelines(""), true)
+	rig.Same(t, pipelines("[connection]\npipelining = False\n"), false)
+	r.Write("group_vars/all.yml", "ansible_pipelining: false\n")
+	rig.Same(t, pipelines(""), false)
+}
+
 func TestNoSessionIsLeftOnceControlPersistEnds(t *testing.T) {
 	r := parallel(t, sandbox.Options{})
 	useAnsible(r, "1s")

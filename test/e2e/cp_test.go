@@ -276,7 +276,7 @@ func TestCopyShowsProgressOnATerminal(t *testing.T) {
 	copying.Stderr = nil
 	copying.StartOnTerminal(&screen)
 	copying.OK()
-	screen.Await(t, "100%")
+	screen.Await(t, "Copied 1 file")
 	if !regexp.MustCompile(`\d+%.*B/s.*\[\d+s:\d+s\]`).MatchString(screen.String()) {
 		t.Errorf("no rate or time left in %q", screen.String())
 	}

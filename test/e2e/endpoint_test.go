@@ -155,7 +155,7 @@ func TestGatewayThroughAnEndpoint(t *testing.T) {
 	for settings, want := range map[string]string{
 		"    transport: fast":                   "ssm, bond or endpoint",
 		"    sessions: 4":                       "sessions needs transport: bond",
-		"    transport: bond\n    sessions: 17": "from 1 to 16",
+		"    transport: bond\n    sessions: 25": "from 1 to 24",
 	} {
 		g.Configure(teamWith(settings))
 		rig.Contains(t, check().Run().Stderr, want)

@@ -23,7 +23,8 @@ func TestSetupMakesPlainSSHWorkWithABarePATH(t *testing.T) {
 
 	rig.Contains(t, setup("--print"), "ProxyCommand")
 	rig.Same(t, rig.ReadFile(t, r.SSHConfig), r.Isolation())
-	rig.Contains(t, setup("--reuse"), "*.ssm are not reused")
+	rig.Contains(t, setup(), "With --reuse")
+	rig.Lacks(t, setup("--reuse"), "reuse")
 	setup("--suffix", "prod", "--profile", "work", "--region", "eu-west-1", "--reuse")
 	rig.Contains(t, setup("--reuse"), "nothing changed")
 	rig.Contains(t, setup("--refresh"), "nothing changed")
@@ -41,7 +42,7 @@ func TestSetupMakesPlainSSHWorkWithABarePATH(t *testing.T) {
 	rig.Contains(t, r.Proxy("doctor", "--ssh-config", r.SSHConfig, "ec2-user@web-01.prod.ssm").OK(),
 		"profile work", r.Instances()[1].ID())
 	for host, master := range map[string]string{
-		"web-01.ssm": "false", "web-01.prod.ssm": "auto", r.Instance.ID(): "auto", "example.test": "false",
+		"web-01.ssm": "auto", "web-01.prod.ssm": "auto", r.Instance.ID(): "auto", "example.test": "false",
 	} {
 		rig.Contains(t, r.SSH("-TG", host).OK(), "controlmaster "+master)
 	}

@@ -90,12 +90,17 @@ func (r *Rig) quickKex() string {
 	return "    KexAlgorithms ^curve25519-sha256\n"
 }
 
-// checkClean holds every test to the rule that no session outlives its client.
-func (r *Rig) checkClean() {
+// EndKeptConnections ends those whose sockets are in Dir, under names like the ones that setup gives.
+func (r *Rig) EndKeptConnections() {
 	sockets, _ := filepath.Glob(r.Path("ssm-[0-9a-f]*"))
 	for _, socket := range sockets {
 		r.Command("ssh", "-F", "/dev/null", "-S", socket, "-O", "exit", "master").Run()
 	}
+}
+
+// checkClean holds every test to the rule that no session outlives its client.
+func (r *Rig) checkClean() {
+	r.EndKeptConnections()
 	if !r.T.Failed() && !r.T.Skipped() {
 		r.AwaitNoSessions(20 * time.Second)
 	}

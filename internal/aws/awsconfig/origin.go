@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/ssologin"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
@@ -14,6 +15,8 @@ import (
 // Origin says where credentials come from.
 type Origin struct {
 	Description string // such as "the keys in the environment"
+	// Account is the number of their account, if the settings name it.
+	Account string
 	// FromEnvironment says that they are not those of any profile.
 	FromEnvironment bool
 	// Overrides is the profile that was selected, but that the environment wins over.
@@ -43,6 +46,10 @@ func Fingerprint(config aws.Config) string {
 
 func describe(from source, p profile, options Options) Origin {
 	origin := Origin{Description: from.description, Portal: from.portal, FromEnvironment: from.fromEnvironment}
+	origin.Account = from.account
+	if role, err := arn.Parse(from.role); err == nil {
+		origin.Account = role.AccountID
+	}
 	fips := p.text("use_fips_endpoint")
 	switch {
 	case from.fromEnvironment && options.selectedProfile() != "":

@@ -19,6 +19,7 @@ type source struct {
 	// fromEnvironment is set if the environment has won over the profile.
 	fromEnvironment bool
 	portal          *ssologin.Portal // where the user signs in, if that is SSO
+	account         string           // if that is SSO
 
 	identity []string // all that selects the identity, for the cache
 	sharing  sharing

@@ -38,6 +38,7 @@ func (r *resolver) singleSignOn(p profile) (source, error) {
 		provider:    role,
 		description: "the SSO login of profile " + p.name,
 		portal:      &role.Portal,
+		account:     role.Account,
 		identity:    []string{role.Portal.StartURL, role.Account, role.Name, statedir.Name(string(token))},
 		sharing:     untilExpiry,
 	}, nil

@@ -24,6 +24,16 @@ func executableFor(tool string) (string, error) {
 	return chosen, nil
 }
 
+// statesPipelining reports whether Ansible's own settings choose it, which a variable of ours would outrank.
+func statesPipelining() (bool, error) {
+	config, err := ansibleConfig()
+	stated := os.Getenv("ANSIBLE_PIPELINING") + os.Getenv("ANSIBLE_SSH_PIPELINING")
+	for _, section := range []string{"defaults", "connection", "ssh_connection"} {
+		stated += settingIn(config, section, "pipelining")
+	}
+	return stated != "", err
+}
+
 const maxConfigSize = 1 << 20
 
 // ansibleConfig returns the text of the first ansible.cfg in Ansible's order of search.

@@ -56,9 +56,15 @@ func Make(ctx context.Context, env *cli.Env, request Request) (*inventory.Ansibl
 		}
 	}
 	made := inventory.NewAnsible(hosts)
+	vars := installed.vars()
+	if stated, err := statesPipelining(); err != nil {
+		return nil, err
+	} else if !stated {
+		vars["ansible_pipelining"] = true // A task then takes one command, and not five.
+	}
 	// The links go on each place's group, since a merged inventory with other links would share any other group.
 	for place := range routes.Places {
-		made.SetVars(placeGroup(place), installed.vars())
+		made.SetVars(placeGroup(place), vars)
 	}
 	for _, warning := range made.Warnings {
 		env.Out.Notef("%s", warning)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
-	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -32,7 +30,8 @@ func mayBeElsewhere(err error) bool {
 // findElsewhere returns an id's target as each other place sees it. It returns the failure
 // that led here if no place has the id, or if the id's own scope has it after all.
 func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error) ([]resolve.Sighting, error) {
-	places := e.otherPlaces(t.Scope)
+	homes := e.homesBeyond(ctx, t.Scope)
+	places := homes.places
 	if len(places) == 0 || ctx.Err() != nil {
 		return nil, e.notSearchedElsewhere(failure)
 	}
@@ -43,7 +42,7 @@ func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error)
 	var unanswered, unansweredHere []target.Place
 	searches, searchCtx := errgroup.WithContext(ctx)
 	searches.Go(func() error {
-		sightings, unanswered = e.locateIn(searchCtx, t.ID, places)
+		sightings, unanswered = homes.search(searchCtx, e.Quiet().Resolver, t.ID)
 		return nil
 	})
 	searches.Go(func() error {
@@ -80,37 +79,6 @@ func (e *Env) findElsewhere(ctx context.Context, t target.Target, failure error)
 		}
 	}
 	return sightings, nil
-}
-
-// placeCacheLife is how long the cache keeps the places where an id was found.
-const placeCacheLife = 24 * time.Hour
-
-// locateIn first asks the places that last had an id, so that a playbook's many logins do not each search
-// every account. A short id is always looked for everywhere, since another region may have gained one too.
-func (e *Env) locateIn(ctx context.Context, id string, places []target.Place) ([]resolve.Sighting, []target.Place) {
-	quiet := e.Quiet().Resolver
-	dir, name := e.State.Sub("homes"), statedir.Name(id, fmt.Sprint(places))
-	positions, _ := statedir.Load[[]int](dir, name)
-	var cached []target.Place
-	for position, place := range places {
-		if slices.Contains(positions, position) {
-			cached = append(cached, place)
-		}
-	}
-	if sightings, _ := quiet.Locate(ctx, id, cached); len(sightings) > 0 && len(sightings) == len(cached) {
-		return sightings, nil
-	}
-
-	sightings, unanswered := quiet.Locate(ctx, id, places)
-	if len(sightings) > 0 && target.IsUniqueID(id) {
-		positions = nil
-		for _, sighting := range sightings {
-			positions = append(positions, slices.Index(places, sighting.Place))
-		}
-		dir.Sweep(placeCacheLife)
-		_ = statedir.Save(dir, name, positions) // Without it, the next search is as wide as this one.
-	}
-	return sightings, unanswered
 }
 
 // checkIDIsUnique refuses a short id if a region that gave no answer may have another machine with that id.

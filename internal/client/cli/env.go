@@ -111,6 +111,7 @@ func NewWith(credentials Credentials, out report.Output, options settings.Option
 		},
 		State:       env.State,
 		ShowWaiting: showWaiting,
+		Pacers:      ssm.SharedPacers(env.State),
 	}
 	env.Pins = login.Pins{Dir: env.State, Config: env.AWS}
 	return env

@@ -96,6 +96,9 @@ func (e *Env) Locate(ctx context.Context, t target.Target) (target.Target, error
 
 func (e *Env) locate(ctx context.Context, t target.Target) (found resolve.Sighting, isElsewhere bool, err error) {
 	if !t.LookedUp {
+		if seen, _ := e.Quiet().Resolver.Locate(ctx, t.ID, e.homesBeyond(ctx, t.Scope).of(t.ID)); len(seen) > 0 {
+			return seen[0], true, nil
+		}
 		if _, err = e.AWS(ctx, t.Scope); err == nil {
 			t, err = e.Resolver.Describe(ctx, t)
 		}
@@ -157,6 +160,20 @@ func (e *Env) try(
 		return first, dial(first)
 	}
 
+	homes := e.homesBeyond(ctx, first.Scope)
+	var known []resolve.Sighting
+	for _, place := range homes.of(first.ID) {
+		if _, err := e.Quiet().AWS(ctx, place.Scope); err == nil {
+			known = append(known, resolve.Sighting{Target: target.ByID(first.ID, place.Scope), Place: place})
+		}
+	}
+	if len(known) > 0 {
+		if tried, err := e.trySightings(known, dial); !mayBeElsewhere(err) {
+			return tried, err
+		}
+		homes.forget(first.ID)
+	}
+
 	err := dial(first)
 	if !mayBeElsewhere(err) {
 		return first, err
@@ -165,9 +182,13 @@ func (e *Env) try(
 	if err != nil {
 		return first, err
 	}
-	e.announce(elsewhere[0])
+	return e.trySightings(elsewhere, dial)
+}
+
+func (e *Env) trySightings(sightings []resolve.Sighting, dial func(target.Target) error) (_ target.Target, err error) {
+	e.announce(sightings[0])
 	var tried resolve.Sighting
-	for _, tried = range elsewhere {
+	for _, tried = range sightings {
 		// An account often has a profile that may only read.
 		if err = dial(tried.Target); !awsapi.IsDenied(err) {
 			break

@@ -5,27 +5,26 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/each"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer"
-	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
 // connector makes logins that share one key and one push.
-func connector(env *cli.Env, request login.Request, onLogin func()) transfer.Connector {
+func connector(way each.Way, onLogin func() error) transfer.Connector {
+	env, request, sessions := way.Env, way.Login, way.Sessions
 	access := env.Access()
 	// The copy has its own sessions in parallel, so a bond needs no more than one lane.
 	options := env.Options
 	options.Sessions = 1
-	access.Transport = options.Way(env.Transport)
-	sessions := env.Transport
-	sessions.Settings.Paced = true
-	paced := options.Way(sessions)
+	request.Transport = options.Way(sessions)
+	sessions.Settings.OneTry = true
+	extra := options.Way(sessions)
 
 	return func(ctx context.Context, optional bool) (transfer.Login, error) {
 		request := request
 		if optional {
-			request.Transport = paced
+			request.Transport = extra
 		}
 		tunnel, err := access.Tunnel(ctx, request)
 		if ssm.IsThrottledStart(err) && optional {
@@ -41,7 +40,10 @@ func connector(env *cli.Env, request login.Request, onLogin func()) transfer.Con
 		if err != nil {
 			return transfer.Login{}, err
 		}
-		onLogin()
+		if err := onLogin(); err != nil {
+			tunnel.Abort()
+			return transfer.Login{}, err
+		}
 		return transfer.Login{Client: client.Serve(), Stream: tunnel, Handshake: time.Since(began)}, nil
 	}
 }

@@ -6,15 +6,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client/each"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
-	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/endpoint"
@@ -55,16 +58,15 @@ func Run(ctx context.Context, env *cli.Env, request transfer.Request, remote Rem
 		if err != nil {
 			return err
 		}
-		var loggedIn atomic.Bool
-		job := newCopy(env, request, own, func() { loggedIn.Store(true) })
+		way := each.Way{Env: env, Sessions: env.Transport, Login: own}
+		job := newCopy(way, request, DefaultSessions)
 		if onTerminal {
-			job.Terminal = env.Out.Stderr
+			job.Bar = &transfer.Bar{}
+			defer showBar(ctx, env.Out.Stderr.(*os.File), job.Bar)()
 		}
-		result = new(job.Run(ctx))
-		if loggedIn.Load() {
-			return nil // A copy that has begun must not move to another machine.
-		}
-		return env.SuggestUser(ctx, to, remote.User, result.Err)
+		copied, _, err := copyBy(ctx, way, job, func() error { return nil })
+		result = &copied
+		return err
 	})
 	if result == nil {
 		return env.Failed(action, to.Scope, err)
@@ -80,20 +82,46 @@ func Run(ctx context.Context, env *cli.Env, request transfer.Request, remote Rem
 	return nil
 }
 
-func newCopy(env *cli.Env, request transfer.Request, own login.Request, onLogin func()) transfer.Copy {
+// copyBy fails only if it could not log in, since a copy that has begun must not move to another machine.
+func copyBy(
+	ctx context.Context, way each.Way, job transfer.Copy, mayBegin func() error,
+) (result transfer.Result, began bool, _ error) {
+	var loggedIn atomic.Bool
+	job.Connector = connector(way, func() (err error) {
+		if !loggedIn.Load() {
+			err = mayBegin()
+		}
+		loggedIn.CompareAndSwap(false, err == nil)
+		return err
+	})
+	if result = job.Run(ctx); loggedIn.Load() {
+		return result, true, nil
+	}
+	return result, false, way.Env.SuggestUser(ctx, way.Login.To, way.Login.User, result.Err)
+}
+
+// showBar keeps a bar on a terminal's last line, until stop erases it.
+func showBar(ctx context.Context, terminal *os.File, bar *transfer.Bar) (stop func()) {
+	line := term.Line{File: terminal}
+	return term.Refresh(ctx, bar.String, line.Show)
+}
+
+// newCopy uses up to most sessions, unless the request or the kind of target sets another number.
+func newCopy(way each.Way, request transfer.Request, most int) transfer.Copy {
+	env, own := way.Env, way.Login
+	request.Sessions = cmp.Or(request.Sessions, env.Options.Sessions)
 	if env.Options.Transport == transport.Endpoint {
-		request.Sessions = min(cmp.Or(request.Sessions, defaultTunnels), endpoint.MaxTunnels)
+		request.Sessions = min(cmp.Or(request.Sessions, min(defaultTunnels, most)), endpoint.MaxTunnels)
 	}
 	if request.Sessions == 0 && own.To.Kind == target.Node {
 		// AWS charges for each session to a node outside EC2.
 		request.Sessions = 1
 		request.NoSpare = true
 	} else if request.Sessions == 0 {
-		request.Sessions = DefaultSessions
+		request.Sessions = most
 	}
 	return transfer.Copy{
 		Request:    request,
-		Connector:  connector(env, own, onLogin),
 		InstanceID: own.To.ID,
 		State:      env.State,
 		Stdout:     env.Out.Stdout,

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/each"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer"
@@ -58,7 +59,8 @@ func TestTheNumberOfSessions(t *testing.T) {
 	} {
 		env := cli.New(report.Output{}, settings.Options{Transport: test.way})
 		to := login.Request{To: target.ByID(test.id, target.Scope{})}
-		if got := newCopy(env, transfer.Request{Sessions: test.given}, to, nil).Sessions; got != test.want {
+		job := newCopy(each.Way{Env: env, Login: to}, transfer.Request{Sessions: test.given}, DefaultSessions)
+		if got := job.Sessions; got != test.want {
 			t.Errorf("%+v: got %d", test, got)
 		}
 	}

@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"time"
 	"unicode/utf8"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/client/each"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
@@ -26,56 +28,64 @@ type record struct {
 	Region  string `json:"region"`
 	User    string `json:"user"`
 
-	Status   outcome `json:"status"`
-	ExitCode *int    `json:"exit_code"`
-	Signal   string  `json:"signal"`
-	Error    string  `json:"error"`
-	Seconds  float64 `json:"seconds"`
+	Status   each.Outcome `json:"status"`
+	ExitCode *int         `json:"exit_code"`
+	Signal   string       `json:"signal"`
+	Error    string       `json:"error"`
+	Seconds  float64      `json:"seconds"`
+}
+
+// An outlet writes a text with nothing in between, and keeps any failure.
+type outlet interface {
+	WriteFrom(produce func(io.Writer) error) error
 }
 
 // jsonReport writes an array, an element at a time, so that it keeps nothing of a finished job.
 type jsonReport struct {
-	out   *outlet
+	out   outlet
 	begun bool // guarded by the console's lock
 }
 
 func (r *jsonReport) begin() hostOutput { return &hostRecord{report: r} }
 
 // end relies on there having been a job, as there always is. The outlet keeps any failure.
-func (r *jsonReport) end() { _ = r.out.write([]byte("\n]\n")) }
+func (r *jsonReport) end() {
+	_ = r.out.WriteFrom(func(to io.Writer) error {
+		_, err := io.WriteString(to, "\n]\n")
+		return err
+	})
+}
 
 type hostRecord struct {
 	report         *jsonReport
 	stdout, stderr capture
 }
 
-func (h *hostRecord) streams(string) (stdout, stderr io.Writer) { return &h.stdout, &h.stderr }
+func (h *hostRecord) streams(*each.Result) (stdout, stderr io.Writer, _ error) {
+	return &h.stdout, &h.stderr, nil
+}
 
-func (h *hostRecord) finish(res *result) {
+func (h *hostRecord) finish(res *each.Result, took time.Duration) {
 	defer h.stdout.discard()
 	defer h.stderr.discard()
-	truncated := h.truncated()
-	if truncated && res.err == nil {
-		res.err = errTruncated
-	}
-	if truncated && res.outcome == succeeded {
-		res.outcome = unknown
+	if h.truncated() {
+		noteLoss(res, errTruncated)
 	}
 	element := record{
-		ID:       res.to.ID,
-		Name:     res.to.Name,
-		Account:  res.to.Account,
-		Region:   res.to.Region,
-		User:     res.user,
-		Status:   res.outcome,
-		ExitCode: res.exitCode,
-		Signal:   res.signal,
-		Seconds:  float64(res.took.Milliseconds()) / 1000,
+		ID:       res.To.ID,
+		Name:     res.To.Name,
+		Account:  res.To.Account,
+		Region:   res.To.Region,
+		User:     res.User,
+		Status:   res.Outcome,
+		ExitCode: res.ExitCode,
+		Signal:   res.Signal,
+		Seconds:  float64(took.Milliseconds()) / 1000,
 	}
-	if res.err != nil {
-		element.Error = report.Explain(res.err).Problem
+	if res.Err != nil {
+		element.Error = report.Explain(res.Err).Problem
 	}
-	_ = h.report.out.writeFrom(func(to io.Writer) error { return h.write(to, element) }) // The outlet keeps any failure.
+	_ = h.report.out.WriteFrom(func(to io.Writer) error { return h.write(to, element) }) // The outlet keeps any failure.
 }
 
 func (h *hostRecord) truncated() bool { return h.stdout.truncated || h.stderr.truncated }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/client/each"
 )
 
 // wholeRecord is an element as the JSON library would write it in one piece.
@@ -22,12 +24,16 @@ type wholeRecord struct {
 	Truncated    bool   `json:"truncated"`
 }
 
+type plainOutlet struct{ io.Writer }
+
+func (o plainOutlet) WriteFrom(produce func(io.Writer) error) error { return produce(o) }
+
 // jsonOf reports one command's output, which arrives in pieces of an odd size.
-func jsonOf(t *testing.T, res *result, stdout, stderr []byte) []byte {
+func jsonOf(t *testing.T, res *each.Result, stdout, stderr []byte) []byte {
 	var text bytes.Buffer
-	report := &jsonReport{out: consoleOn(t, &text).stdout}
+	report := &jsonReport{out: plainOutlet{&text}}
 	output := report.begin()
-	toStdout, toStderr := output.streams("h")
+	toStdout, toStderr, _ := output.streams(res)
 	for stream, content := range map[io.Writer][]byte{toStdout: stdout, toStderr: stderr} {
 		for piece := range slices.Chunk(content, 30_001) {
 			if n, err := stream.Write(piece); n != len(piece) || err != nil {
@@ -35,14 +41,14 @@ func jsonOf(t *testing.T, res *result, stdout, stderr []byte) []byte {
 			}
 		}
 	}
-	output.finish(res)
+	output.finish(res, 0)
 	report.end()
 	return text.Bytes()
 }
 
 func TestOutputPastTheJSONLimitIsNoSuccess(t *testing.T) {
-	for size, want := range map[int]outcome{maxCaptured: succeeded, maxCaptured + 1: unknown} {
-		res := result{outcome: succeeded}
+	for size, want := range map[int]each.Outcome{maxCaptured: each.Succeeded, maxCaptured + 1: each.Unknown} {
+		res := each.Result{Outcome: each.Succeeded}
 		text := jsonOf(t, &res, bytes.Repeat([]byte("x"), size), nil)
 		// Decoding the run of x would take seconds under the race detector.
 		start, end := bytes.Index(text, []byte("xx")), bytes.LastIndexByte(text, 'x')+1
@@ -51,7 +57,7 @@ func TestOutputPastTheJSONLimitIsNoSuccess(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := records[0]
-		if res.outcome != want || got.Status != want || got.Truncated != (size > maxCaptured) || end-start != maxCaptured {
+		if res.Outcome != want || got.Status != want || got.Truncated != (size > maxCaptured) || end-start != maxCaptured {
 			t.Errorf("%d bytes gave %s with %d, truncated %v", size, got.Status, end-start, got.Truncated)
 		}
 	}
@@ -77,7 +83,7 @@ func TestJSONInPiecesIsWhatTheLibraryWritesAtOnce(t *testing.T) {
 			if err := encoder.Encode(want); err != nil {
 				t.Fatal(err)
 			}
-			if got := jsonOf(t, &result{}, []byte(want.Stdout), []byte(want.Stderr)); string(got) != "[\n"+whole.String()+"]\n" {
+			if got := jsonOf(t, &each.Result{}, []byte(want.Stdout), []byte(want.Stderr)); string(got) != "[\n"+whole.String()+"]\n" {
 				t.Errorf("with temporary files in %s, record %d differs: %.300q", folder, i, got)
 			}
 		}

@@ -5,138 +5,73 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/each"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
-	"github.com/ssm-proxy/ssm-proxy/internal/pace"
-	"github.com/ssm-proxy/ssm-proxy/internal/target"
-	"github.com/ssm-proxy/ssm-proxy/internal/transport"
-	"github.com/ssm-proxy/ssm-proxy/internal/transport/endpoint"
-	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
-
-// signalGrace is how long an interrupted command has to take its signal before its session ends.
-const signalGrace = time.Second
-
-// do runs one job, and leaves no session open.
-func (r *run) do(ctx context.Context, job *job, output hostOutput) (res result) {
-	began := time.Now()
-	defer func() { res.took = time.Since(began) }()
-
-	res.outcome = notRun
-	var tunnel *login.Tunnel
-	var err error
-	res.to, err = job.env.Try(ctx, job.candidates, func(to target.Target) (err error) {
-		res.user, err = job.userOn(ctx, to)
-		if err != nil {
-			return err
-		}
-		tunnel, err = r.dial(ctx, job, to, res.user)
-		return err
-	})
-	res.label = job.labels.of(res.to)
-
-	var client *login.Client
-	if err == nil {
-		defer tunnel.Abort()
-		client, err = tunnel.LogIn(ctx)
-		err = job.env.SuggestUser(ctx, res.to, res.user, err)
-	}
-	if err == nil && stdio.InputWaiting() {
-		err = errInput("")
-	}
-	if err == nil {
-		stdout, stderr := output.streams(res.label)
-		err = r.command(ctx, client.Serve(), stdout, stderr, &res)
-	}
-	if err != nil && ctx.Err() != nil {
-		err = whyStopped(ctx)
-	}
-	res.err = err
-	return res
-}
-
-func (j *job) userOn(ctx context.Context, to target.Target) (string, error) {
-	switch {
-	case ctx.Err() != nil:
-		return j.user, context.Cause(ctx)
-	case j.user != "":
-		return j.user, nil
-	}
-	return j.env.DefaultUser(ctx, to)
-}
 
 const (
-	// maxStartRate is in sessions a second. It is above AWS's default quota, which an account can have raised.
-	maxStartRate = 10
-	// throttlingTimeout is about as long as any other call is retried.
-	throttlingTimeout = 2 * time.Minute
+	// signalGrace is how long an interrupted command has to take its signal before its session ends.
+	signalGrace = time.Second
+	// removalTimeout bounds the removal of a script that may not have removed itself.
+	removalTimeout = 10 * time.Second
 )
 
-// dial waits for a start slot before the key is pushed, since a pushed key expires.
-func (r *run) dial(ctx context.Context, job *job, to target.Target, user string) (*login.Tunnel, error) {
-	env := job.env
-	request, err := env.OwnLogin(to, job.port, user)
-	if err != nil {
-		return nil, err
-	}
-	pacer := r.pacers.For(to.Scope)
-	release, err := pacer.Acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-
-	// A machine that is booting gives up its slot. Its status line would garble the others' output.
-	sessions := env.Transport
-	sessions.ShowWaiting = func(target.Target) (show func(string), erase func()) {
-		return func(string) { release() }, func() {}
-	}
-	sessions.Settings.Paced = true
-	request.Transport = env.Options.Way(sessions)
-	access := env.Access()
-	config, err := env.Accounts.Config(ctx, to.Scope)
-	if err != nil {
-		return nil, err
-	}
-
-	queueing, cancel := context.WithTimeout(ctx, throttlingTimeout)
-	defer cancel()
+// do runs one job, and leaves no session open.
+func (r *run) do(ctx context.Context, task *each.Task, output hostOutput) error {
 	var tunnel *login.Tunnel
-	var dialErr error
-	attempts := 0
-	err = pacer.Do(queueing, pace.Request{Ceiling: maxStartRate}, func() (throttled bool) {
-		tunnel, dialErr = access.Tunnel(ctx, request)
-		attempts++
-		return ssm.IsThrottledStart(dialErr) && attempts != config.RetryMaxAttempts // AWS_MAX_ATTEMPTS, or 0
+	var env *cli.Env
+	err := task.Reach(ctx, func(way each.Way) (err error) {
+		env = way.Env
+		tunnel, err = env.Access().Tunnel(ctx, way.Login)
+		return err
 	})
 	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), dialErr, err)
+		return err
 	}
-	return tunnel, dialErr
-}
-
-// parallelism keeps within an endpoint's connections, since all the jobs may share one.
-func parallelism(jobs []*job, wanted int) int {
-	for _, job := range jobs {
-		if job.env.Options.Transport == transport.Endpoint {
-			return min(wanted, endpoint.MaxTunnels)
-		}
+	defer tunnel.Abort()
+	loggedIn, err := tunnel.LogIn(ctx)
+	if err != nil {
+		return env.SuggestUser(ctx, task.To, task.User, err)
 	}
-	return wanted
-}
-
-// command runs the command with no terminal and no input, and records how it ended.
-func (r *run) command(ctx context.Context, client *ssh.Client, stdout, stderr io.Writer, res *result) error {
+	client := loggedIn.Serve()
 	// Closing is what frees a wait on a machine that has stopped answering.
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(signalGrace, func() { _ = client.Close() }) })()
 
+	command := r.command
+	if r.script != nil {
+		var dir string
+		dir, command, err = r.script.upload(client)
+		defer func() {
+			if dir != "" && task.Outcome != each.Succeeded {
+				defer time.AfterFunc(removalTimeout, tunnel.Abort).Stop()
+				removeScript(client, dir)
+			}
+		}()
+	}
+	if err == nil && r.input.isUnread() {
+		err = errInput("")
+	}
+	if err != nil {
+		return err
+	}
+	return r.execute(ctx, client, command, task, output)
+}
+
+// execute runs a command with no terminal, and records how it ended.
+func (r *run) execute(ctx context.Context, client *ssh.Client, command string, task *each.Task, output hostOutput) error {
+	res := &task.Result
+	stdout, stderr, err := output.streams(res)
+	if err != nil {
+		return err
+	}
 	channel, requests, err := client.OpenChannel("session", nil)
 	if err != nil {
 		return fmt.Errorf("sshd opened no session: %w", err)
@@ -144,50 +79,60 @@ func (r *run) command(ctx context.Context, client *ssh.Client, stdout, stderr io
 	ended := make(chan error, 1)
 	var exit exitReport
 	go func() { ended <- exit.await(client, requests) }()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+	if err := task.MayBegin(ctx); err != nil {
+		_ = channel.Close()
+		return err
 	}
 
-	res.outcome = unknown
-	accepted, err := channel.SendRequest("exec", true, ssh.Marshal(struct{ Command string }{r.Command}))
+	res.Outcome = each.Unknown
+	accepted, err := channel.SendRequest("exec", true, ssh.Marshal(struct{ Command string }{command}))
 	if err != nil {
 		return fmt.Errorf("sshd did not answer the command: %w", err)
 	}
 	if !accepted {
-		res.outcome = notRun
+		res.Outcome = each.NotRun
 		return &hint.Error{Problem: "sshd refused to run the command", Hint: "Check its configuration and its log."}
 	}
-	defer context.AfterFunc(r.input, func() { _ = channel.CloseWrite() })() // A quick command may have ended already.
+	// A failure here stops the command, which must neither see a false end of its input nor wait for us to read.
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go r.input.feed(ctx, channel, stop)
 	// With no terminal to hang up, the end of the session alone would leave the command running.
 	withholdSignal := context.AfterFunc(ctx, func() {
 		_, _ = channel.SendRequest("signal", false, ssh.Marshal(struct{ Signal ssh.Signal }{ssh.SIGTERM}))
+		time.AfterFunc(signalGrace, func() { _ = client.Close() })
 	})
 
 	var copying sync.WaitGroup
 	var stdoutErr, stderrErr error
-	copying.Go(func() { _, stdoutErr = io.Copy(stdout, channel) })
-	copying.Go(func() { _, stderrErr = io.Copy(stderr, channel.Stderr()) })
+	deliver := func(to io.Writer, from io.Reader) error {
+		_, err := io.Copy(to, from)
+		if err != nil {
+			stop(err)
+		}
+		return err
+	}
+	copying.Go(func() { stdoutErr = deliver(stdout, channel) })
+	copying.Go(func() { stderrErr = deliver(stderr, channel.Stderr()) })
 	copying.Wait()
 	lost := <-ended
 	signalled := !withholdSignal()
 
-	res.exitCode = exit.code
-	res.signal = exit.signal
+	res.ExitCode = exit.code
+	res.Signal = exit.signal
 	switch {
-	case lost != nil:
-		return fmt.Errorf("the connection was lost, so the output may be incomplete: %w", lost)
 	case signalled:
 		return context.Cause(ctx) // A command may well exit with 0 when it is told to stop.
-	case stdoutErr != nil:
-		return stdoutErr
-	case stderrErr != nil:
-		return stderrErr
+	case lost != nil:
+		return fmt.Errorf("the connection was lost, so the output may be incomplete: %w", lost)
+	case stdoutErr != nil, stderrErr != nil:
+		return cmp.Or(stdoutErr, stderrErr)
 	case exit.code == nil && exit.signal == "":
-		return &hint.Error{Problem: "sshd sent no exit status", Hint: errInterrupted.Hint}
+		return &hint.Error{Problem: "sshd sent no exit status", Hint: each.HintCheck}
 	case exit.signal == "" && *exit.code == 0:
-		res.outcome = succeeded
+		res.Outcome = each.Succeeded
 	default:
-		res.outcome = failed
+		res.Outcome = each.Failed
 	}
 	return nil
 }
@@ -226,7 +171,7 @@ func (e *exitReport) note(request *ssh.Request) {
 			Rest   []byte `ssh:"rest"`
 		}
 		if ssh.Unmarshal(request.Payload, &killed) == nil {
-			e.signal = strings.Map(harmless, killed.Signal)
+			e.signal = safetext.Printable(killed.Signal)
 		}
 	}
 }

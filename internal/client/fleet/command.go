@@ -129,7 +129,7 @@ func (c Command) Routes(ctx context.Context, listing Listing) (map[string]openss
 	blocks, _ := c.Sources.Blocks() // Find has read them.
 	routes := map[string]openssh.Route{}
 	for _, place := range listing.Places {
-		if routes[place.Suffix], err = stated.RouteTo(blocks, place.Suffix); err != nil {
+		if routes[place.Suffix], err = stated.FlagsFor(blocks, place.Suffix).Route(); err != nil {
 			return nil, err
 		}
 	}

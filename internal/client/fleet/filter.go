@@ -28,13 +28,15 @@ type Extent struct {
 	All bool
 	// Regions, with All, take the place of those that are set up.
 	Regions []string
+	// Exact takes the word as a target, and not as a part of a name.
+	Exact bool
 }
 
 // Search lists what a query's word resembles. A suffix or a region in the word narrows the extent.
 func Search(ctx context.Context, env *cli.Env, query target.Query, extent Extent) (Listing, error) {
 	// A reading with the same name only adds regions, to find an ambiguity. A listing must not grow by those.
 	readings := slices.DeleteFunc(query.Readings()[1:], func(other target.Query) bool { return other.Name == query.Name })
-	wanted := filter{readings: slices.Insert(readings, 0, query.Readings()[0])}
+	wanted := filter{readings: slices.Insert(readings, 0, query.Readings()[0]), exact: extent.Exact}
 
 	host := target.ParseHost(query.Word, env.Options.Suffix)
 	if !extent.All || host.Suffixed {

@@ -20,6 +20,8 @@ type Instance struct {
 	Place target.Place
 	// Profile is the one in effect in the place. It is empty if the credentials belong to no profile.
 	Profile string
+	// Elsewhere are the other places that have it too, which are other profiles of its account.
+	Elsewhere []target.Place
 }
 
 // Host returns a name that means this instance alone, and that needs no search if its place has a suffix.
@@ -93,7 +95,7 @@ func listPlace(ctx context.Context, configs awsapi.Source, place target.Place, f
 	for _, found := range targets {
 		if passes(found) {
 			listed := inventory.Instance{Target: found, AccountName: cmp.Or(place.Suffix, profile), PartialListing: err != nil}
-			listing.Instances = append(listing.Instances, Instance{listed, place, profile})
+			listing.Instances = append(listing.Instances, Instance{Instance: listed, Place: place, Profile: profile})
 		}
 	}
 	return listing
@@ -135,7 +137,10 @@ func merge(places []target.Place, listings []Listing) Listing {
 				positions[instance.Identity()] = len(merged.Instances)
 				merged.Instances = append(merged.Instances, instance)
 			case merged.Instances[n].PartialListing && !instance.PartialListing:
+				instance.Elsewhere = append(merged.Instances[n].Elsewhere, merged.Instances[n].Place)
 				merged.Instances[n] = instance
+			default:
+				merged.Instances[n].Elsewhere = append(merged.Instances[n].Elsewhere, instance.Place)
 			}
 		}
 	}

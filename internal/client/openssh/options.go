@@ -125,18 +125,12 @@ func (r Route) proxyCommand(ssh Installation, program string) string {
 	return strings.Join(append(words, quote("%r@%h"), "%p"), " ")
 }
 
-// Reuse returns the options that keep a connection for five minutes, at a socket in
-// dir whose name starts with prefix. It returns none where ssh could not make the socket.
-func (ssh Installation) Reuse(dir, prefix string) []Option {
-	const hashLength = 40 // of %C
-	if ssh.OS == "windows" || !ssh.SocketFits(len(ssh.Expand(dir)+"/"+prefix)+hashLength) {
-		return nil
-	}
-	return []Option{
-		{"ControlMaster", "auto"},
-		{"ControlPath", safetext.QuoteSSH(escapeTokens(dir) + "/" + prefix + "%C")},
-		{"ControlPersist", "5m"},
-	}
+// Reuse are the options that keep a connection for five minutes, if ssh has a ControlPath for it.
+func Reuse() []Option { return []Option{{"ControlMaster", "auto"}, {"ControlPersist", "5m"}} }
+
+// ControlPathIn returns the option for a socket in a folder.
+func ControlPathIn(dir, name string) Option {
+	return Option{"ControlPath", safetext.QuoteSSH(escapeTokens(dir + "/" + name))}
 }
 
 // SocketFits reports whether ssh can make a control socket whose path has this length.

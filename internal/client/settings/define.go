@@ -40,10 +40,10 @@ func flagSetOf(o *Options) *pflag.FlagSet {
 	flags.Var(OneOf(&o.Transport, transport.SSM, transport.Bond, transport.Endpoint), "transport",
 		"the way to sshd; bond is faster, where the instance runs ssm-bondd, and endpoint needs no agent")
 	flags.IntVar(&o.BondPort, "bond-port", o.BondPort, "the `port` on which ssm-bondd listens")
-	flags.IntVar(&o.Sessions, "sessions", o.Sessions, "the most sessions in a bond (default 16, or 1 for mi- nodes)")
+	flags.IntVar(&o.Sessions, "sessions", o.Sessions, "the most sessions in a bond (default 24, or 1 for mi- nodes)")
 
 	flags.IntVar(&o.FrameSize, "frame-size", o.FrameSize,
-		"largest upload frame in `bytes` (default 16384 for SSH, and 1024 for anything else)")
+		"largest upload frame in `bytes` (default 24384 for SSH, and 1024 for anything else)")
 	flags.DurationVar(&o.ReplyWait, "reply-wait", o.ReplyWait,
 		"how long a reply may pause once the request has ended, since a session has no half-close")
 	flags.DurationVar(&o.ResumeTimeout, "resume-timeout", o.ResumeTimeout, "how long to try to restore a lost connection")

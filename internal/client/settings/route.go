@@ -39,19 +39,19 @@ func (f Flags) Route() (openssh.Route, error) {
 	return route, nil
 }
 
-// FixesAccount reports whether the options fix both profile and region, so that a name means one machine.
-func (o Options) FixesAccount() bool {
+// fixesAccount reports whether the options fix both profile and region, so that a name means one machine.
+func (o Options) fixesAccount() bool {
 	return o.Profile != "" && (o.Region != "" || len(o.Regions) > 0)
 }
 
-// RouteTo returns ssh's way to the ids of a suffix, which may be empty: the flags that it was set up with, and over
+// FlagsFor returns the flags for the ids of a suffix, which may be empty: those that it was set up with, and over
 // them the stated ones. The caller adds each id's own profile and region.
-func (s Settings) RouteTo(blocks []Block, suffix string) (openssh.Route, error) {
+func (s Settings) FlagsFor(blocks []Block, suffix string) Flags {
 	flags := s.Stated
 	if at := slices.IndexFunc(blocks, func(block Block) bool { return block.Suffix == suffix }); at >= 0 {
 		flags = flags.Over(withValues(blocks[at].Flags))
 	}
-	return flags.Anywhere().Route()
+	return flags.Anywhere()
 }
 
 // CheckReuse refuses ssh's settings if they would keep this connection, and find it again when the same word means
@@ -64,7 +64,7 @@ func (s Settings) CheckReuse(ssh openssh.Settings) error {
 	return &hint.Error{
 		Problem: fmt.Sprintf("ssh's ControlPath would reuse the connection to %s under any other AWS profile or region",
 			s.Query.Word),
-		Hint: "For an alias, run `ssm-proxy setup --refresh`. Otherwise name the machine by its id, or run " +
-			"`ssm-proxy setup` with both a profile and a region, or set ControlPath to none.",
+		Hint: "If ssh's configuration sets it, run `ssm-proxy setup --refresh`, which makes it safe below our first " +
+			"Include. Otherwise name the machine by its id, or give `ssm-proxy setup` both a profile and a region.",
 	}
 }

@@ -105,7 +105,7 @@ func Resolve(in Input) (Settings, error) {
 	}
 	in.Environment = nil
 	alone, _ := resolve(in)
-	settings.IsFixed = target.IsID(settings.Query.Name) || alone.FixesAccount() && alone.Flags.samePlace(settings.Flags)
+	settings.IsFixed = target.IsID(settings.Query.Name) || alone.fixesAccount() && alone.Flags.samePlace(settings.Flags)
 	return settings, nil
 }
 

@@ -16,9 +16,7 @@ type Block struct {
 	// Suffix selects *.SUFFIX.ssm. Without one, the block is for ids and all other names.
 	Suffix string        `json:"suffix"`
 	Route  openssh.Route `json:"route"`
-	// FixesAccount is whether profile and region are both fixed, so that a name means one machine.
-	FixesAccount bool `json:"bound"`
-	// Reuse asks for connections to be kept, wherever that is safe.
+	// Reuse asks for connections to be kept.
 	Reuse bool `json:"reuse,omitempty"`
 	// FromProfile marks one of the blocks that were made for all profiles at once.
 	FromProfile bool `json:"from_profile,omitempty"`

@@ -72,7 +72,7 @@ func TestARecordOfVersionOneOpens(t *testing.T) {
 		`"route":{"flags":["--profile=p"],"identity":"~/id","default_keys":true,"resume_timeout_ns":5},` +
 		`"bound":true}]}` + "\r\n")
 	route := openssh.Route{Flags: []string{"--profile=p"}, Identity: "~/id", DefaultKeys: true, ResumeTimeout: 5}
-	if err != nil || !reflect.DeepEqual(blocks, []Block{{Suffix: "prod", Route: route, FixesAccount: true}}) {
+	if err != nil || !reflect.DeepEqual(blocks, []Block{{Suffix: "prod", Route: route}}) {
 		t.Errorf("got %+v, %v", blocks, err)
 	}
 }

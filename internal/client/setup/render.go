@@ -6,7 +6,6 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
-	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 const banner = openssh.SetupBanner
@@ -22,13 +21,14 @@ func (s *Setup) families(blocks []Block, forAlias bool) []family {
 	var families []family
 	for _, block := range generalLast(blocks) {
 		options := s.routeOptions(block, forAlias)
-		forNames := s.reuseForNames(block)
-		if forNames == nil {
-			forNames = []openssh.Option{openssh.NoReuse}
+		forNames, forIDs := append(slices.Clip(options), openssh.NoReuse), options
+		if s.reuses(block) {
+			forNames = append(forNames, openssh.Reuse()...)
+			forIDs = forNames
 		}
-		families = append(families, family{openssh.NamePatterns(block.Suffix), slices.Concat(options, forNames)})
+		families = append(families, family{openssh.NamePatterns(block.Suffix), forNames})
 		if block.Suffix == "" {
-			families = append(families, family{openssh.IDPatterns(), slices.Concat(options, s.reuseForIDs(block))})
+			families = append(families, family{openssh.IDPatterns(), forIDs})
 		}
 	}
 	return families
@@ -45,22 +45,6 @@ func (s *Setup) routeOptions(block Block, forAlias bool) []openssh.Option {
 		route.Flags = append(slices.Clone(route.Flags), configFlag+s.config)
 	}
 	return s.forBothBuilds(block, route.Options(s.SSH, s.Program))
-}
-
-func (s *Setup) reuseForIDs(block Block) []openssh.Option {
-	if !block.Reuse {
-		return nil
-	}
-	return s.SSH.Reuse(s.sshDir, "ssm-")
-}
-
-// reuseForNames names the socket after the flags too, so that a connection is not found
-// again once the block has been set up for another account.
-func (s *Setup) reuseForNames(block Block) []openssh.Option {
-	if !block.Reuse || !block.FixesAccount {
-		return nil
-	}
-	return s.SSH.Reuse(s.sshDir, "ssm-"+statedir.Name(block.Route.Flags...)[:6])
 }
 
 // header starts a block for the hosts as they were typed. A Host line would also be matched against the HostName
@@ -93,6 +77,7 @@ func (s *Setup) renderRoutes(blocks []Block, found survey) (string, error) {
 		file.Line("Host older-ssh.invalid # *")
 		file.Line("    IgnoreUnknown " + strings.Join(ignored, ","))
 	}
+	s.nameSockets(file, found.kept)
 	for _, family := range slices.Concat(found.aliases, s.families(blocks, false)) {
 		file.Block(s.header(family.patterns), family.options...)
 	}
@@ -127,7 +112,7 @@ func (s *Setup) renderAliases(blocks []Block, found survey) (string, error) {
 		for _, patterns := range [][]string{openssh.NamePatterns(""), openssh.IDPatterns()} {
 			file.Block(header(patterns) + " " + s.chooseUser())
 		}
-		file.Block(openssh.Match+" all", s.includeUserFiles())
+		file.Block(openssh.Match+" all", s.includeUserFiles(sshuser.FilePattern))
 	}
 	return file.Text()
 }

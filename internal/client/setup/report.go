@@ -62,6 +62,9 @@ func (s *Setup) reportLimits(p *plan) {
 	if !sshuser.Supports(s.SSH) {
 		s.say("ssh for Windows cannot be given each machine's user: write USER@, or use `ssm-proxy ssh`.")
 	}
+	if len(p.found.kept) == 0 && s.canKeep() {
+		s.say("With --reuse, ssh would keep each connection for five minutes, and a repeat would need no login.")
+	}
 	for _, block := range p.blocks {
 		hosts := p.describe(block.sampleName())
 		if s.SSH.OS == "windows" && !block.Route.SuitsBothBuilds(s.Program) {
@@ -71,12 +74,10 @@ func (s *Setup) reportLimits(p *plan) {
 		case !block.Reuse:
 		case s.SSH.OS == "windows":
 			s.say("Connections are not reused: ssh for Windows cannot.")
-		case s.reuseForIDs(block) == nil:
+		case s.standsAlone:
+			s.say("Connections are not reused: only the files that setup writes can name them safely.")
+		case !s.reuses(block):
 			s.say("Connections are not reused: %s is too long a path for ssh's sockets.", s.SSH.Expand(s.sshDir))
-		case !block.FixesAccount:
-			s.say("Connections to %s are not reused: without --profile and --region a name can mean two machines.", hosts)
-		case s.reuseForNames(block) == nil:
-			s.say("Connections to %s are not reused: %s is too long a path for them.", hosts, s.SSH.Expand(s.sshDir))
 		}
 	}
 }

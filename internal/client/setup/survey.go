@@ -24,6 +24,8 @@ type survey struct {
 	aliases []family
 	// ownProxy are aliases with a proxy of their own, which we leave alone.
 	ownProxy []string
+	// kept are the patterns of the hosts whose connections are kept, at sockets that we name.
+	kept [][]string
 }
 
 const systemConfig = "Include /etc/ssh/ssh_config /etc/ssh/ssh_config.d/*.conf\n"
@@ -61,6 +63,7 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 			found.namedHosts = append(found.namedHosts, name)
 		}
 	}
+	found.kept = s.keptHosts(ctx, blocks, found.namedHosts, cache)
 	// These can be thousands, and are known to have their own proxy, so ssh is not asked about each.
 	isEntry := func(patterns []string) bool { return strings.HasSuffix(patterns[0], openssh.EntryEnding) }
 	if slices.ContainsFunc(candidates, isEntry) {
@@ -78,8 +81,12 @@ func (s *Setup) survey(ctx context.Context, config userConfig, blocks []Block, b
 			continue
 		}
 		found.ownProxy = append(found.ownProxy, proxied...)
+		patterns = append(patterns, negated(proxied)...)
 		if options := s.preempted(settings, found.other, blocks); len(options) > 0 {
-			found.aliases = append(found.aliases, family{append(patterns, negated(proxied)...), options})
+			found.aliases = append(found.aliases, family{patterns, options})
+		}
+		if host := settings.Get("hostname"); s.keeps(blockFor(blocks, host), host, settings) {
+			found.kept = append(found.kept, patterns)
 		}
 	}
 	return found, nil
@@ -182,7 +189,7 @@ func (s *Setup) preempted(settings, otherHosts openssh.Settings, blocks []Block)
 			crowded = false // The first is ours.
 		}
 	}
-	if settings.Reuses() && !target.IsID(host) && s.reuseForNames(block) == nil {
+	if settings.Reuses() && (!target.IsID(host) || s.reuses(block)) {
 		needed = append(needed, openssh.NoReuse)
 	}
 	return needed

@@ -21,15 +21,16 @@ func (s *Setup) usersSpelling() string {
 }
 
 // chooseUser is the criterion that finds the user for a login with none.
-func (s *Setup) chooseUser() string {
+func (s *Setup) chooseUser() string { return sshuser.FirstStep(s.Program, s.stepFlags()) }
+
+func (s *Setup) stepFlags() []string {
 	flags := []string{"--user-files=" + s.usersSpelling()}
 	if !s.isDefault {
 		flags = append(flags, configFlag+s.config)
 	}
-	return sshuser.FirstStep(s.Program, flags)
+	return flags
 }
 
-func (s *Setup) includeUserFiles() openssh.Option {
-	pattern := includePattern(s.usersSpelling()) + "/" + sshuser.FilePattern
-	return openssh.Option{Name: "Include", Value: safetext.QuoteSSH(pattern)}
+func (s *Setup) includeUserFiles(pattern string) openssh.Option {
+	return openssh.Option{Name: "Include", Value: safetext.QuoteSSH(includePattern(s.usersSpelling()) + "/" + pattern)}
 }

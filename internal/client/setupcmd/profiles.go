@@ -42,7 +42,7 @@ func profileBlocks(
 		if err != nil {
 			return nil, err
 		}
-		blocks = append(blocks, setup.Block{Suffix: suffix, Route: route, FixesAccount: true, Reuse: reuse})
+		blocks = append(blocks, setup.Block{Suffix: suffix, Route: route, Reuse: reuse})
 	}
 	if len(blocks) == 0 {
 		return nil, &hint.Error{

@@ -98,7 +98,7 @@ func (r Request) conflict(options settings.Options, given settings.Flags) string
 func (r Request) change(s *setup.Setup, chosen settings.Settings, notes io.Writer) (setup.Change, error) {
 	if !r.AllProfiles {
 		route, err := chosen.Flags.Route()
-		block := setup.Block{Suffix: chosen.Suffix, Route: route, FixesAccount: chosen.FixesAccount(), Reuse: r.Reuse}
+		block := setup.Block{Suffix: chosen.Suffix, Route: route, Reuse: r.Reuse}
 		return setup.Set(block), err
 	}
 	existing, err := s.Blocks()

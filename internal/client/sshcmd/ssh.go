@@ -86,8 +86,8 @@ func Run(ctx context.Context, out report.Output, reader *sources.Reader, given o
 	}
 	route.Flags = placeFlags(env.Options, candidates)
 	options := route.Options(ssh, program)
-	if host != instance.ID {
-		options = append(options, openssh.NoReuse) // The user's ControlPath could be made from the name.
+	if host != instance.ID || len(candidates) > 1 {
+		options = append(options, openssh.NoReuse) // The user's ControlPath could be made from a word that means another.
 	}
 
 	words := arguments(given, destination.User, host, instance.ID, options)

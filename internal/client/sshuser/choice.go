@@ -30,6 +30,13 @@ type Choice struct {
 	Flags   string `json:"flags,omitempty"`
 	// Key is a digest of the settings that the lookup used. A `connect` with other settings ignores the choice.
 	Key string `json:"question"`
+
+	// Identity is a digest of the credentials, the region and the flags that the session will have.
+	Identity string `json:"identity,omitempty"`
+	// Socket is the name at which ssh keeps this connection, if it has been given one.
+	Socket string `json:"socket,omitempty"`
+	// IsEarly says that the choice was made at the top of ssh's configuration, and is not to be made again at its end.
+	IsEarly bool `json:"early,omitempty"`
 }
 
 const choices process.Record[Choice] = "users"
@@ -52,6 +59,13 @@ func Take(key string, destination target.Destination) (Choice, error) {
 	switch {
 	case destination.User == noUser:
 		return Choice{}, choice.unknownUser(destination.Host)
+	case choice.Socket != "" && (choice.Key != key || destination.User != choice.User && destination.User != ""):
+		return Choice{}, &hint.Error{
+			Problem: fmt.Sprintf("ssh would keep the connection to %s under the name of another", destination.Host),
+			Hint:    "Its configuration gave two answers when it was read twice. Pass -S none.",
+		}
+	case choice.Socket != "":
+		return choice, nil
 	case !found, choice.Key != key, choice.User == noUser:
 		return Choice{}, nil
 	case destination.User == choice.User:
@@ -65,8 +79,8 @@ func Take(key string, destination target.Destination) (Choice, error) {
 	return Choice{}, nil
 }
 
-// Chose reports whether a user was chosen for our parent.
-func Chose(user string) bool {
+// Chose reports whether a user or a socket was chosen for our parent.
+func Chose(name string) bool {
 	choice, found := choices.Load()
-	return found && !choice.Refused && choice.User == user
+	return found && !choice.Refused && (choice.User == name || choice.Socket == name)
 }

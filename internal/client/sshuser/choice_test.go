@@ -54,7 +54,8 @@ func TestAUserFileIsWrittenOnceAndRemovedAlone(t *testing.T) {
 	t.Setenv("SSM_PROXY_STATE_DIR", t.TempDir())
 	dir := filepath.Join(t.TempDir(), "[users]")
 	request := Request{Destination: target.Destination{User: "ann lee", Host: "web.ssm"}, UserFiles: dir}
-	err := errors.Join(request.writeUserFile(t.Context(), "ubuntu"), request.writeUserFile(t.Context(), "ubuntu"))
+	write := func() error { return request.writeUserFile(t.Context(), "ssm-proxy", "ubuntu") }
+	err := errors.Join(write(), write())
 	files, _ := os.ReadDir(dir)
 	if err != nil || len(files) != 1 {
 		t.Fatalf("%v, with %d files", err, len(files))

@@ -1,4 +1,4 @@
-// Package sshuser gives plain ssh the machine's own user, where no user is stated.
+// Package sshuser gives plain ssh the machine's own user, where no user is stated, and a name for a kept connection.
 //
 // A command that Match runs can tell ssh nothing but its exit status, so this takes three steps:
 //
@@ -28,18 +28,33 @@ type Request struct {
 	Alias       string // the host as it was typed
 	SSHConfig   string // empty for ssh's own
 	UserFiles   string // the folder that ssh includes next
+	// Sockets is the folder for kept connections. It is set only at the top of the configuration.
+	Sockets string
 
-	// LookUp finds the machines that a ProxyCommand leads to, and their user. It fills in the Choice's Key, and
-	// either User and Candidates or why the user is unknown. If quiet is set, it must not prompt.
+	// LookUp finds the machines that a ProxyCommand leads to. It fills in the Choice's Key, Candidates and Identity, and
+	// if that is asked, either User or why it is unknown.
 	// The Choice is nil for a ProxyCommand that `connect` will refuse with its own error.
-	LookUp func(ctx context.Context, command openssh.ProxyCommand, quiet bool) (*Choice, error)
+	LookUp func(context.Context, Question) (*Choice, error)
 	// Report shows the user an error.
 	Report func(error)
+}
+
+// A Question is what to look up.
+type Question struct {
+	Command   openssh.ProxyCommand
+	NeedsUser bool
+	// Quiet forbids any prompt.
+	Quiet bool
+	// Keeps says that ssh may have a kept connection, and so that a recent answer will do.
+	Keeps bool
 }
 
 // Choose finds the user for our parent, ssh, and leaves it where ssh and `connect` will look. ssh carries on
 // whatever our exit status, so after a failure it is left to `connect` to end the login.
 func Choose(ctx context.Context, request Request) {
+	if earlier, _ := choices.Load(); earlier.IsEarly {
+		return
+	}
 	choices.Remove()
 	lines := request.commandLines()
 	// No login follows `ssh -G`, and whoever asks for settings expects neither questions nor errors.
@@ -48,13 +63,13 @@ func Choose(ctx context.Context, request Request) {
 	if choice == nil || quiet && (err != nil || choice.User == noUser) {
 		return
 	}
-	choice.LocalUser = request.Destination.User
+	choice.LocalUser, choice.IsEarly = request.Destination.User, request.Sockets != ""
 	if err != nil {
-		choice.User, choice.Refused = choice.LocalUser, true
+		choice.User, choice.Refused, choice.Socket = choice.LocalUser, true, ""
 		request.Report(err)
 	}
 	saveErr := choices.Save(*choice)
-	if saveErr == nil || quiet {
+	if saveErr == nil || quiet || choice.IsEarly { // ssh then keeps nothing, and asks again if it needs a user.
 		return
 	}
 	if err == nil {
@@ -66,20 +81,50 @@ func Choose(ctx context.Context, request Request) {
 	stopSSH()
 }
 
-// choose finds the user, and writes the file that gives it to ssh. The choice is nil if no user is needed.
-func (r Request) choose(ctx context.Context, lines []openssh.CommandLine, quiet bool) (choice *Choice, err error) {
-	switch command, needsUser, err := r.proxyCommand(ctx, lines); {
-	case err != nil:
+// choose writes the files that give ssh its user and its socket. The choice is nil if it needs neither.
+func (r Request) choose(ctx context.Context, lines []openssh.CommandLine, quiet bool) (*Choice, error) {
+	program, err := openssh.Program()
+	if err != nil {
+		return &Choice{}, err
+	}
+	isEarly := r.Sockets != ""
+	if isEarly {
+		lines = lines[:len(lines)-1] // Only ssh's own command line shows whom it logs in as.
+	}
+	stated, err := statedSettings(ctx, lines)
+	if isEarly {
+		if err != nil || len(lines) == 0 || !takesOurSocket(lines[0], stated) {
+			return nil, nil
+		}
+		r.Destination.Host = stated.Get("hostname")
+	}
+	question := Question{NeedsUser: stated.Get("user") == "", Quiet: quiet, Keeps: isEarly || stated.Reuses()}
+	isOurs := false
+	if err == nil {
+		question.Command, isOurs, err = r.proxyCommand(stated)
+	}
+
+	var choice *Choice
+	switch {
+	case err != nil && !isEarly:
 		choice = &Choice{Problem: fmt.Sprintf("cannot tell the user of %s: %v", r.Alias, err)}
-	case !needsUser:
+	case err != nil, !isOurs, !question.NeedsUser && !isEarly:
 		return nil, nil
 	default:
-		if choice, err = r.LookUp(ctx, command, quiet); choice == nil || err != nil {
+		if choice, err = r.LookUp(ctx, question); choice == nil || err != nil {
 			return choice, err
 		}
 	}
-	choice.User = cmp.Or(choice.User, noUser)
-	if err = r.writeUserFile(ctx, choice.User); err != nil && choice.Problem != "" {
+	choice.User = cmp.Or(stated.Get("user"), choice.User, noUser)
+	if socket := choice.socketName(stated.Get("port")); isEarly && choice.User != noUser && choice.Identity != "" {
+		if r.writeFile(ctx, r.socketFile(program, socket), socketFileEnding) == nil {
+			choice.Socket = socket
+		}
+	}
+	if !question.NeedsUser {
+		return choice, nil
+	}
+	if err = r.writeUserFile(ctx, program, choice.User); err != nil && choice.Problem != "" {
 		err = choice.unknownUser(r.Alias)
 	}
 	return choice, err
@@ -96,30 +141,29 @@ func stopSSH() {
 	}
 }
 
-// proxyCommand asks ssh which one it will run, so that the user is looked up just where connect will look.
-// No user is needed if one is stated after all, or if ssh will go through a proxy or a wrapper of the user's own.
-func (r Request) proxyCommand(
-	ctx context.Context, lines []openssh.CommandLine,
-) (command openssh.ProxyCommand, needsUser bool, err error) {
+// statedSettings asks ssh what it will use, with the first command line that it accepts.
+func statedSettings(ctx context.Context, lines []openssh.CommandLine) (stated openssh.Settings, err error) {
 	ssh, err := openssh.Find(ctx)
 	if parent, _, found := openssh.Parent(); err != nil && found {
 		ssh.Path = parent.Path // It is not on PATH.
 	} else if err != nil {
-		return command, false, err
+		return nil, err
 	}
-	var stated openssh.Settings
 	for _, line := range lines {
 		if stated, err = ssh.StatedSettings(ctx, line); err == nil {
 			break
 		}
 	}
-	if err != nil {
-		return command, false, err
-	}
-	command, isOurs := openssh.ParseProxyCommand(stated.Get("proxycommand"), openssh.Tokens{
+	return stated, err
+}
+
+// proxyCommand returns the one that ssh will run, so that the lookup is made just where connect will look.
+// It is not ours if ssh will go through a proxy or a wrapper of the user's own.
+func (r Request) proxyCommand(stated openssh.Settings) (command openssh.ProxyCommand, isOurs bool, err error) {
+	command, isOurs = openssh.ParseProxyCommand(stated.Get("proxycommand"), openssh.Tokens{
 		Host: openssh.ForProxyCommand(r.Destination.Host), Alias: r.Alias, User: r.Destination.User, Port: target.SSHPort,
 	})
-	if !isOurs || command.IsWrapped() || stated.Get("user") != "" {
+	if !isOurs || command.IsWrapped() {
 		return command, false, nil
 	}
 	return command, true, command.Adopt()

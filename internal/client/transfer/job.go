@@ -30,8 +30,10 @@ type Copy struct {
 	InstanceID string
 	State      statedir.Dir
 	Stdout     io.Writer // for a dry run's list, and for the destination "-"
-	Terminal   io.Writer // for the progress bar; nil for none
-	Logger     *zap.Logger
+	Bar        *Bar      // nil for none
+	// OneOfMany keeps the record of a copy that is complete, so that a run that carries the others on passes over it.
+	OneOfMany bool
+	Logger    *zap.Logger
 }
 
 // Result is how a copy went.
@@ -47,6 +49,8 @@ type Result struct {
 	Failures []error
 	// Err is why the copy stopped early, if it did.
 	Err error
+	// Forget removes the record that OneOfMany has kept. It is nil if there is none.
+	Forget func()
 }
 
 type job struct {
@@ -85,9 +89,12 @@ func (c Copy) run(ctx context.Context, here fileSystem, open func(context.Contex
 		Copy:     c,
 		here:     here,
 		queue:    newQueue(),
-		progress: &progress{terminal: c.Terminal},
+		progress: &progress{},
 		records:  c.State.Sub("copies"),
 		large:    map[*largeFile]struct{}{},
+	}
+	if c.Bar != nil {
+		c.Bar.add(j.progress)
 	}
 	j.life, j.abort = context.WithCancelCause(ctx)
 	defer j.abort(nil)
@@ -128,8 +135,10 @@ func (j *job) finish(err error) {
 		j.result.Failures = append(j.result.Failures, damage.(error))
 	}
 	complete := err == nil && len(j.result.Failures) == 0
-	j.journal.close(complete)
-	j.progress.finish(complete)
+	j.journal.close(complete && !j.OneOfMany)
+	if complete && j.OneOfMany && j.journal.list != nil {
+		j.result.Forget = j.journal.forgetter()
+	}
 	switch {
 	case errors.Is(err, context.Canceled):
 		j.result.Err = &hint.Error{Problem: "interrupted", Hint: "Run the same command again to carry on from here."}

@@ -185,3 +185,6 @@ func (j *journal) remove() {
 	_ = os.Remove(j.listPath())
 	_ = os.Remove(j.dir.Path(j.headerName()))
 }
+
+// forgetter returns a remove that does not keep the list of files in memory.
+func (j *journal) forgetter() func() { return (&journal{dir: j.dir, name: j.name}).remove }

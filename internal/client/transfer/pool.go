@@ -1,7 +1,6 @@
 package transfer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +60,6 @@ type pool struct {
 	sessions []*session
 	dropped  []*session // whose ends the shutdown waits for
 	want     int
-	pacer    *pace.Pacer
 	inFlight loginWindow
 	pending  int // logins under way
 	logins   chan loginResult
@@ -88,7 +86,6 @@ type loginResult struct {
 // run returns when the queue is drained, with every session ended.
 func (p *pool) run(ctx context.Context) error {
 	p.want = 1
-	p.pacer = pace.NewPacer()
 	p.stallTimeout = firstStallTimeout
 	p.logins = make(chan loginResult)
 	// One window more is for a replacement.
@@ -110,7 +107,6 @@ func (p *pool) run(ctx context.Context) error {
 		case result := <-p.logins:
 			err = p.admit(ctx, result)
 		case <-ticker.C:
-			p.progress.show()
 			err = p.review()
 		}
 		if err != nil {
@@ -159,19 +155,10 @@ func (p *pool) topUp(ctx context.Context) {
 		optional := len(p.sessions)+p.pending > 0
 		p.pending++
 		go func() {
-			result.session, result.err = p.openPaced(ctx, optional)
+			result.session, result.err = p.open(ctx, optional)
 			p.logins <- result
 		}()
 	}
-}
-
-// openPaced reads only constant fields.
-func (p *pool) openPaced(ctx context.Context, optional bool) (opened *session, openErr error) {
-	err := p.pacer.Do(ctx, pace.Request{Optional: optional}, func() (throttled bool) {
-		opened, openErr = p.open(ctx, optional)
-		return errors.Is(openErr, ErrThrottled)
-	})
-	return opened, cmp.Or(err, openErr)
 }
 
 func (p *pool) admit(ctx context.Context, result loginResult) error {

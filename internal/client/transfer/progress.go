@@ -2,25 +2,20 @@ package transfer
 
 import (
 	"io"
+	"strings"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer/plan"
 )
 
-// barInterval keeps the progress bar from flickering.
-const barInterval = 200 * time.Millisecond
-
 // progress counts the bytes that this run has to move.
 type progress struct {
 	total, done atomic.Int64
 	// The steps not yet taken are counted apart, since a file's size is sure only once it is open.
 	plannedBytes, plannedSteps atomic.Int64
-
-	terminal io.Writer // nil for none
-	bar      *progressbar.ProgressBar
 }
 
 // stepCost is about the traffic that a file causes besides its content.
@@ -46,36 +41,45 @@ func (p *progress) remaining() int64 {
 	return p.total.Load() + p.plannedBytes.Load() - p.done.Load() + stepCost*p.plannedSteps.Load()
 }
 
-// show and finish are called from one goroutine.
-func (p *progress) show() {
-	// The total can still change, and a bar that has been full stays so.
-	done, total := p.done.Load(), p.total.Load()+p.plannedBytes.Load()
-	if p.terminal == nil || done >= total {
-		return
-	}
-	if p.bar == nil {
-		p.bar = progressbar.NewOptions64(total,
-			progressbar.OptionSetWriter(p.terminal),
-			progressbar.OptionShowBytes(true),
-			progressbar.OptionShowCount(),
-			progressbar.OptionSetWidth(24),
-			progressbar.OptionThrottle(barInterval),
-			progressbar.OptionSetPredictTime(true),
-			progressbar.OptionSetRenderBlankState(true))
-	}
-	if total != p.bar.GetMax64() {
-		_ = p.bar.Set64(min(done, p.bar.GetMax64()-1))
-		p.bar.ChangeMax64(total)
-	}
-	_ = p.bar.Set64(done)
+// A Bar shows the progress of any number of copies. Its zero value is ready to use, from any goroutine.
+type Bar struct {
+	mu    sync.Mutex
+	parts []*progress
+	bar   *progressbar.ProgressBar
 }
 
-func (p *progress) finish(complete bool) {
-	if p.bar == nil {
-		return
+func (b *Bar) add(part *progress) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.parts = append(b.parts, part)
+}
+
+// String returns the bar as it now stands, which is empty until there is something to copy.
+func (b *Bar) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var done, total int64
+	for _, part := range b.parts {
+		done += part.done.Load()
+		total += part.total.Load() + part.plannedBytes.Load()
 	}
-	if complete {
-		_ = p.bar.Finish()
+	if total <= 0 {
+		return ""
 	}
-	_, _ = io.WriteString(p.terminal, "\n")
+	if b.bar == nil {
+		b.bar = progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(io.Discard),
+			progressbar.OptionShowBytes(true),
+			progressbar.OptionShowCount(),
+			progressbar.OptionSetWidth(16),
+			progressbar.OptionSetPredictTime(true))
+		return "" // It has had no time in which to measure a speed.
+	}
+	// The total can still change, and a bar that has been full stays so.
+	if total != b.bar.GetMax64() {
+		_ = b.bar.Set64(min(done, total-1, b.bar.GetMax64()-1))
+		b.bar.ChangeMax64(total)
+	}
+	_ = b.bar.Set64(min(done, total-1))
+	return strings.TrimSpace(b.bar.String())
 }

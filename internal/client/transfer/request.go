@@ -20,6 +20,8 @@ type Request struct {
 	Links     bool // copy links as links
 	Exclude   []string
 	DryRun    bool
+	// IntoFolder is for a dry run whose destination is a folder that a real run would have made first.
+	IntoFolder bool
 
 	Sessions int  // the most to use
 	NoSpare  bool // not even one more for a moment, to replace a slow one

@@ -18,7 +18,7 @@ import (
 const subsystemTimeout = time.Minute
 
 // A Connector logs in to the instance. If the copy can do without the session, it should
-// give up at once when AWS throttles it, with an error that wraps [ErrThrottled].
+// try once in its turn, and fail with [ErrThrottled] or [pace.ErrBusy] if the quota is used up.
 type Connector func(ctx context.Context, optional bool) (Login, error)
 
 // ErrThrottled says that the account's quota of new sessions is used up for the moment.

@@ -61,6 +61,7 @@ func (j *job) makePlan(s *session) (plan.Plan, error) {
 	request := plan.Request{
 		Sources:     j.Sources,
 		Destination: j.Destination,
+		IntoFolder:  j.IntoFolder,
 		Recursive:   j.Recursive,
 		Links:       j.Links,
 		Update:      j.Update,

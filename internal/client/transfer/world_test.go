@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -52,6 +53,7 @@ type world struct {
 	noCommands  bool
 	// logIn takes the time of a login, and returns that of its handshake.
 	logIn func(ctx context.Context, optional bool) (time.Duration, error)
+	pacer *pace.Pacer
 
 	moved    atomic.Int64
 	mu       sync.Mutex
@@ -69,7 +71,7 @@ func oneWay(t *testing.T, upload bool, test func(*world)) {
 		asItIs := func(files fileSystem) fileSystem { return files }
 		test(&world{
 			t: t, upload: upload, from: t.TempDir(), to: t.TempDir(), state: statedir.Dir(t.TempDir()),
-			here: asItIs, there: asItIs,
+			here: asItIs, there: asItIs, pacer: pace.NewPacer(),
 			logIn: func(ctx context.Context, _ bool) (time.Duration, error) {
 				return 200 * time.Millisecond, pace.Sleep(ctx, 400*time.Millisecond)
 			},
@@ -187,8 +189,13 @@ type link struct {
 }
 
 func (w *world) open(ctx context.Context, optional bool) (*session, error) {
-	handshake, err := w.logIn(ctx, optional)
-	if err != nil {
+	var handshake time.Duration
+	var err error
+	gaveUp := w.pacer.Do(ctx, pace.Request{Optional: optional}, func() (throttled bool) {
+		handshake, err = w.logIn(ctx, optional)
+		return errors.Is(err, ErrThrottled)
+	})
+	if err = cmp.Or(gaveUp, err); err != nil {
 		return nil, err
 	}
 	l := &link{w: w, turn: make(chan struct{}, 1)}

@@ -100,7 +100,7 @@ func NewCloud(cfg *config.Config, logger *zap.Logger) *Cloud {
 	servicesFor := func(current *config.Config, user, reason string, share datachannel.Allowance) Services {
 		configs := accounts.As(roleSessionOf(user))
 		settings := ssm.Settings{Reason: reason, MessagesEndpoint: current.MessagesEndpoint, Logger: logger}
-		settings.Paced, settings.Allowance = true, share
+		settings.OneTry, settings.Allowance = true, share
 		sessions := ssm.Transport{Configs: configs, Settings: settings, State: state, User: user}
 		return Services{
 			Configs:   configs,

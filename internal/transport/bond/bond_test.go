@@ -113,11 +113,25 @@ func TestLanesComeWithABacklogAndGoWhenIdle(t *testing.T) {
 	})
 }
 
+func TestAShortTransferGetsFewLanes(t *testing.T) {
+	const size = 3_000_000
+	send := func(conn *memnet.Conn) {
+		_, _ = io.CopyN(conn, noise(0), size)
+		echo(conn)
+	}
+	inWorld(t, send, func(t *testing.T, w *world) {
+		_, err := io.CopyN(io.Discard, w.open(MaxLanes), size)
+		must(t, err)
+		time.Sleep(time.Second)
+		wantSessions(t, w, fewLanes, fewLanes)
+	})
+}
+
 func TestLanesThatBringNothingAreGivenUp(t *testing.T) {
 	inWorld(t, flood, func(t *testing.T, w *world) {
 		w.sharedLink = true
 		readFor(t, w.open(MaxLanes), noise(0), 10*time.Second)
-		wantSessions(t, w, 4, 1)
+		wantSessions(t, w, fewLanes, 1)
 	})
 }
 

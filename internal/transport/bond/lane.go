@@ -75,8 +75,9 @@ func (l *lane) resize(landed flight, rtt time.Duration, wasBusy bool) {
 	if l.leastRTT == 0 || rtt < l.leastRTT {
 		l.leastRTT = max(rtt, 1)
 	}
+	shortQueue := min(max(l.leastRTT*2/3, minShortQueue), maxShortQueue)
 	switch queue := rtt - l.leastRTT; {
-	case queue > longQueue:
+	case queue > 2*shortQueue:
 		l.window = max(l.window-landed.cost/2, minLaneWindow)
 	case queue < shortQueue && wasBusy:
 		l.window = min(l.window+landed.cost, maxWindow)

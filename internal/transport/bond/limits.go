@@ -1,13 +1,19 @@
 package bond
 
 // MaxLanes is the most that a client uses at once.
-const MaxLanes = 16
+const MaxLanes = 24
+
+// A transfer gets only a few lanes until it has moved shortTransfer bytes. Most end before more could open.
+const (
+	fewLanes      = 8
+	shortTransfer = 3 << 20
+)
 
 // Both ends.
 const (
 	// firstWindow is what each end may send before it has heard from the other.
 	firstWindow = 128 << 10
-	// maxWindow bounds what an end holds in each direction. It covers 16 lanes of 0.8 MB/s for 300 ms.
+	// maxWindow bounds what an end holds in each direction. It covers 24 lanes of 0.8 MB/s for 200 ms.
 	maxWindow = 4 << 20
 	// maxChunks bounds the chunks that are under way, whose cost is not in their bytes alone.
 	maxChunks = 4096

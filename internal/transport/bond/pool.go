@@ -31,6 +31,8 @@ type pool struct {
 	autoscaler pace.Autoscaler
 	// moved is the machine's count at each tick of a backlog on one set of lanes.
 	moved []uint64
+	// movedAtRest is the count when the bond last had one lane and no backlog.
+	movedAtRest uint64
 	// before is how things stood before the last growth, until that has been judged.
 	before    standing
 	growAfter time.Time
@@ -173,6 +175,9 @@ func (p *pool) autoscaleLocked(now time.Time) {
 		p.moved = nil
 		return
 	}
+	if p.want == 1 && len(p.moved) == 0 {
+		p.movedAtRest = m.moved()
+	}
 	p.moved = append(p.moved[max(0, len(p.moved)-firstGrowthTicks):], m.moved())
 	ticks := len(p.moved) - 1
 	if ticks < measureTicks || p.want == 1 && ticks < firstGrowthTicks {
@@ -191,10 +196,13 @@ func (p *pool) autoscaleLocked(now time.Time) {
 	if now.Before(p.growAfter) {
 		return
 	}
-	lanes := float64(p.want)
-	if more := min(p.autoscaler.Sessions(p.want, speed/lanes, p.speed(2)/lanes), p.dialer.MaxLanes); more > p.want {
+	lanes, most := float64(p.want), p.dialer.MaxLanes
+	if m.moved()-p.movedAtRest < shortTransfer {
+		most = min(most, fewLanes)
+	}
+	if more := min(p.autoscaler.Sessions(p.want, speed/lanes, p.speed(2)/lanes), most); more > p.want {
 		p.before = standing{p.want, speed}
-		p.want = more
+		p.want = max(more, min(fewLanes, most))
 	}
 }
 

@@ -18,9 +18,10 @@ const (
 	// which a session finds out that AWS refuses large frames.
 	stalledLife = 8 * time.Second
 
-	// A lane's window grows while its queue is shorter than shortQueue, and shrinks above longQueue.
-	shortQueue = 50 * time.Millisecond
-	longQueue  = 100 * time.Millisecond
+	// A lane's window grows while its queue is short, and shrinks once that is twice as long. Short is two thirds of
+	// the round trip, within these bounds: all the queues count against ssh's own window of 2 MiB.
+	minShortQueue = 20 * time.Millisecond
+	maxShortQueue = 50 * time.Millisecond
 
 	// closeLinger is how long Close waits for the next sign of progress.
 	closeLinger = 2 * time.Second

@@ -15,7 +15,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
-	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
@@ -122,7 +121,7 @@ func (t Transport) dialer(lanes ssm.Transport, to target.Target, port int) bond.
 	// A later lane must never start an instance that someone has stopped.
 	lanes.Settings.Start = false
 	lanes.Settings.Wait = 0
-	lanes.ShowWaiting = nil
+	lanes.ShowWaiting, lanes.OnQueue = nil, nil
 	sessions := cmp.Or(t.Sessions, bond.MaxLanes)
 	if t.Sessions == 0 && to.Kind == target.Node {
 		sessions = 1 // AWS charges for each session to a node outside EC2.
@@ -131,20 +130,13 @@ func (t Transport) dialer(lanes ssm.Transport, to target.Target, port int) bond.
 		port = 0 // The daemon's administrator knows where sshd is.
 	}
 	extra := lanes
-	extra.Settings.Paced = true
-	pacer := pace.NewPacer()
+	extra.Settings.OneTry = true
 	return bond.Dialer{
 		Dial: func(ctx context.Context, optional bool) (bond.Link, error) {
-			if !optional || t.Admit != nil {
-				return t.admit(ctx, t.startLane(lanes, to))
+			if optional {
+				return t.admit(ctx, t.startLane(extra, to))
 			}
-			var stream transport.Stream
-			var startErr error
-			err := pacer.Do(ctx, pace.Request{Optional: true}, func() (throttled bool) {
-				stream, startErr = t.startLane(extra, to)(ctx)
-				return ssm.IsThrottledStart(startErr)
-			})
-			return stream, cmp.Or(err, startErr)
+			return t.admit(ctx, t.startLane(lanes, to))
 		},
 		IsFinal:       isFinal,
 		Port:          port,

@@ -96,10 +96,10 @@ func TestThrottlingIsWaitedOutForAboutTwoMinutes(t *testing.T) {
 	})
 }
 
-func TestAPacedStartIsRetriedAfterFaultsButNotAfterThrottling(t *testing.T) {
+func TestOneTryIsRetriedAfterFaultsButNotAfterThrottling(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &script{letters: "fttt"}
-		if err := dialWith(t, scripted(s), ssm.Settings{Paced: true}); !ssm.IsThrottledStart(err) || s.calls != 2 {
+		if err := dialWith(t, scripted(s), ssm.Settings{OneTry: true}); !ssm.IsThrottledStart(err) || s.calls != 2 {
 			t.Errorf("%d attempts, and then %v", s.calls, err)
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport"
@@ -42,6 +43,10 @@ type Transport struct {
 	// User separates the records of those who share State.
 	User        string
 	ShowWaiting boot.Progress
+	// Pacers space out the starts. With none, a throttled start is retried like any other call.
+	Pacers *pace.Pacers[string]
+	// OnQueue is told when a start begins and ends a wait for its pacer. It may be nil.
+	OnQueue func(waiting bool)
 }
 
 // Settings apply to each session.
@@ -56,8 +61,9 @@ type Settings struct {
 	Start bool
 	// MessagesEndpoint replaces the host of stream URLs. [awsapi.ParseMessagesEndpoint] reads it.
 	MessagesEndpoint string
-	// Paced returns a throttled start's error at once, for a caller that retries through a [pace.Pacer].
-	Paced bool
+	// OneTry returns a throttled start's error at once. It is for a session that only adds speed,
+	// and for a caller that has a pacer of its own.
+	OneTry bool
 
 	// The rest are as in [datachannel.Config].
 	ResumeTimeout time.Duration

@@ -1,6 +1,7 @@
 package ssm
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -48,10 +49,10 @@ func (s *session) start(
 		Progress: s.ShowWaiting, Status: "waiting for the agent to connect",
 	}
 	var started *sdk.StartSessionOutput
-	paced := s.Settings.Paced
+	oneTry := s.Settings.OneTry
 	err := wait.Retry(ctx, func() (booting bool, err error) {
-		started, err = startWithRetries(ctx, s.client, input, paced)
-		paced = false // A retry by the caller would begin the wait again.
+		started, err = s.startInTurn(ctx, input, oneTry)
+		oneTry = false // A retry by the caller would begin the wait again.
 		return awsapi.IsNotConnected(err), err
 	})
 	if err != nil {
@@ -81,9 +82,36 @@ func (s *session) check(ctx context.Context, id string) error {
 	return nil
 }
 
+// startInTurn leaves throttling to the pacer, if there is one.
+func (s *session) startInTurn(
+	ctx context.Context, input *sdk.StartSessionInput, oneTry bool,
+) (started *sdk.StartSessionOutput, err error) {
+	if s.Pacers == nil {
+		return startWithRetries(ctx, s.client, input, oneTry)
+	}
+	queue := s.OnQueue
+	if queue == nil || oneTry {
+		queue = func(bool) {}
+	}
+	attempts := 0
+	queue(true)
+	gaveUp := s.Pacers.For(quotaName(s.config)).Do(ctx, pace.Request{Optional: oneTry}, func() (throttled bool) {
+		queue(false)
+		defer queue(true)
+		started, err = startWithRetries(ctx, s.client, input, true)
+		attempts++
+		return awsapi.IsThrottled(err) && attempts != s.config.RetryMaxAttempts // AWS_MAX_ATTEMPTS, or 0
+	})
+	queue(false)
+	if gaveUp != nil {
+		return nil, cmp.Or(context.Cause(ctx), err, gaveUp)
+	}
+	return started, err
+}
+
 // startWithRetries replaces the SDK's retry loop, which would make further attempts during startGrace.
 func startWithRetries(
-	ctx context.Context, client *sdk.Client, input *sdk.StartSessionInput, paced bool,
+	ctx context.Context, client *sdk.Client, input *sdk.StartSessionInput, oneTry bool,
 ) (*sdk.StartSessionOutput, error) {
 	retryer := client.Options().Retryer
 	for attempt := 1; ; attempt++ {
@@ -94,7 +122,7 @@ func startWithRetries(
 		if err == nil || !retryer.IsErrorRetryable(err) || attempt == retryer.MaxAttempts() {
 			return started, err
 		}
-		if awsapi.IsThrottled(err) && paced {
+		if awsapi.IsThrottled(err) && oneTry {
 			return nil, err
 		}
 		delay, exhausted := retryer.RetryDelay(attempt, err)

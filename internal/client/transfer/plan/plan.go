@@ -19,6 +19,8 @@ import (
 type Request struct {
 	Sources     []string
 	Destination string
+	// IntoFolder takes a destination that does not exist, and whose path is absolute, for an empty folder.
+	IntoFolder bool
 
 	Recursive bool
 	Links     bool // copy links as links
@@ -153,7 +155,10 @@ func (p *planner) locate(steps []*Step) (home *Step, newFolder bool, err error) 
 		return nil, false, &hint.Error{Problem: "the destination is empty", Hint: "Write . for this folder."}
 	}
 	var existing *Info
-	if p.top, existing, err = p.follow(p.Destination); err != nil {
+	p.top, existing, err = p.follow(p.Destination)
+	if p.IntoFolder && existing == nil && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		p.top, existing = p.Destination, &Info{Mode: fs.ModeDir}
+	} else if err != nil {
 		return nil, false, About("write to", p.Destination, err)
 	}
 	isFolder := existing != nil && existing.Mode.IsDir()

@@ -1,4 +1,4 @@
-package execute
+package each
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/term"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
@@ -22,70 +22,91 @@ import (
 // writeTimeout is how long a write may take once the run has been stopped. A pager may never read it.
 const writeTimeout = time.Second
 
-// console is our stdout and stderr, shared by all jobs. A write waits for a slow reader, which
+// A Console is our stdout and stderr, shared by all jobs. A write waits for a slow reader, which
 // in turn slows the commands. One that fails stops the run.
-type console struct {
-	stdout, stderr *outlet
+type Console struct {
+	Stdout, Stderr *Outlet
 
 	life  context.Context
 	abort context.CancelCauseFunc
 	// mu covers both outlets, since they may be one pipe, in which long writes would mix.
-	mu sync.Mutex
+	mu     sync.Mutex
+	status term.Line
+	// midLine says that the text on the terminal lacks its line end, so that the status would overwrite it.
+	midLine bool
 }
 
-// An outlet is one of the console's streams.
-type outlet struct {
-	console    *console
+// An Outlet is one of the console's streams.
+type Outlet struct {
+	console    *Console
 	to         io.Writer
 	isTerminal bool
 	err        error // the first failure, after which nothing is written
 }
 
-func newConsole(ctx context.Context, abort context.CancelCauseFunc, stdout, stderr io.Writer) *console {
-	c := &console{life: ctx, abort: abort}
-	c.stdout = &outlet{console: c, to: stdout, isTerminal: isTerminal(stdout)}
-	c.stderr = &outlet{console: c, to: stderr, isTerminal: isTerminal(stderr)}
+func newConsole(ctx context.Context, abort context.CancelCauseFunc, stdout, stderr io.Writer) *Console {
+	c := &Console{life: ctx, abort: abort}
+	c.Stdout = &Outlet{console: c, to: stdout, isTerminal: isTerminal(stdout)}
+	c.Stderr = &Outlet{console: c, to: stderr, isTerminal: isTerminal(stderr)}
+	c.status.File, _ = stderr.(*os.File)
 	return c
 }
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
+	return ok && term.IsTerminal(file)
 }
 
-// tell prints lines of our own.
-func (c *console) tell(lines ...string) {
+// Tell prints lines of our own.
+func (c *Console) Tell(lines ...string) {
 	var text strings.Builder
 	for _, line := range lines {
 		text.WriteString("ssm-proxy: " + line + "\n")
 	}
-	_ = c.stderr.write([]byte(text.String())) // The outlet keeps the failure.
+	_ = c.Stderr.write([]byte(text.String())) // The outlet keeps the failure.
+}
+
+// showStatus replaces the line below all other output, on a terminal. Any write erases it.
+func (c *Console) showStatus(text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.showStatusLocked(text)
+}
+
+func (c *Console) showStatusLocked(text string) {
+	if c.Stderr.isTerminal && c.Stderr.err == nil && !c.midLine {
+		c.status.Show(text)
+	}
 }
 
 // failure returns why some output was not written.
-func (c *console) failure() error {
+func (c *Console) failure() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return cmp.Or(c.stdout.err, c.stderr.err)
+	return cmp.Or(c.Stdout.err, c.Stderr.err)
 }
 
 var errStuck = errors.New("nothing is reading it")
 
 // write writes all of text, with nothing in between.
-func (o *outlet) write(text []byte) error {
-	return o.writeFrom(func(to io.Writer) error {
+func (o *Outlet) write(text []byte) error {
+	if len(text) == 0 {
+		return nil
+	}
+	return o.WriteFrom(func(to io.Writer) error {
 		_, err := to.Write(text)
 		return err
 	})
 }
 
-// writeFrom is write for a text that is made piece by piece.
-func (o *outlet) writeFrom(produce func(io.Writer) error) error {
+// WriteFrom is write for a text that is made piece by piece.
+func (o *Outlet) WriteFrom(produce func(io.Writer) error) error {
 	o.console.mu.Lock()
 	defer o.console.mu.Unlock()
 	if o.err != nil {
 		return o.err
 	}
+	o.console.showStatusLocked("")
 	err := produce(heldOutlet{o})
 	if err == nil {
 		return nil
@@ -93,19 +114,22 @@ func (o *outlet) writeFrom(produce func(io.Writer) error) error {
 	failure := &relay.OutputError{Err: err}
 	o.err = report.Explain(stdio.Explain(failure))
 	if stdio.OutputClosed(failure) {
-		o.err = &hint.Error{Problem: "the reader of the output has gone", Hint: errInterrupted.Hint}
+		o.err = &hint.Error{Problem: "the reader of the output has gone", Hint: HintCheck}
 	}
 	o.console.abort(o.err)
 	return o.err
 }
 
 // A heldOutlet writes for whoever holds the console's lock.
-type heldOutlet struct{ *outlet }
+type heldOutlet struct{ *Outlet }
 
 // Write lets a run that has been stopped end, even if its reader never reads again.
 func (o heldOutlet) Write(text []byte) (int, error) {
 	if len(text) == 0 {
 		return 0, nil
+	}
+	if o.isTerminal {
+		o.console.midLine = text[len(text)-1] != '\n'
 	}
 	text = bytes.Clone(text) // The write may outlive this call.
 	var n int

@@ -63,12 +63,8 @@ var notInPattern = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
 // patternFor returns a pattern that matches a text, and that needs no quotes.
 func patternFor(text string) string { return notInPattern.ReplaceAllString(text, "*") }
 
-// writeUserFile also removes the files that no ssh can still be about to read.
-func (r Request) writeUserFile(ctx context.Context, user string) error {
-	program, err := openssh.Program()
-	if err != nil {
-		return err
-	}
+// writeFile also removes the files that no ssh can still be about to read.
+func (r Request) writeFile(ctx context.Context, content, ending string) error {
 	dir := statedir.Dir(r.UserFiles)
 	if rest, ok := strings.CutPrefix(r.UserFiles, "~/"); ok {
 		home, _ := os.UserHomeDir() // An Include starts from this one, and not from the password database's.
@@ -79,16 +75,19 @@ func (r Request) writeUserFile(ctx context.Context, user string) error {
 	defer statedir.Default().Lock(ctx, "users")()
 	dir.Sweep(fileLife)
 
-	content := userFile(program, r.Destination.Host, r.Destination.User, user)
-	path := dir.Path(statedir.Name(content) + fileEnding)
+	path := dir.Path(statedir.Name(content) + ending)
 	if os.Chtimes(path, time.Time{}, time.Now()) == nil {
 		return nil // An ssh that is listing the folder could miss a file that is being replaced.
 	}
-	err = os.MkdirAll(string(dir), 0o700)
-	if err == nil {
-		// A file that a crash had damaged would stop ssh for every host.
-		err = statedir.WriteFile(path, []byte(content), statedir.WriteOptions{Durable: true})
+	if err := os.MkdirAll(string(dir), 0o700); err != nil {
+		return err
 	}
+	// A file that a crash had damaged would stop ssh for every host.
+	return statedir.WriteFile(path, []byte(content), statedir.WriteOptions{Durable: true})
+}
+
+func (r Request) writeUserFile(ctx context.Context, program, user string) error {
+	err := r.writeFile(ctx, userFile(program, r.Destination.Host, r.Destination.User, user), fileEnding)
 	if err != nil {
 		return &hint.Error{
 			Problem: fmt.Sprintf("cannot connect to %s: ssh cannot be told that its user is %s: %v", r.Alias, user, err),
@@ -101,7 +100,8 @@ func (r Request) writeUserFile(ctx context.Context, user string) error {
 // RemoveFiles deletes the user files in a folder, and the folder if it is then empty.
 func RemoveFiles(dir string) {
 	files, _ := fs.Glob(os.DirFS(dir), FilePattern)
-	for _, file := range files {
+	sockets, _ := fs.Glob(os.DirFS(dir), SocketFilePattern)
+	for _, file := range append(files, sockets...) {
 		_ = os.Remove(filepath.Join(dir, file))
 	}
 	_ = os.Remove(dir)
