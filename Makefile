@@ -10,7 +10,7 @@ TEST_TOOLS := $(DEMO_TOOLS) scp ssh-agent ssh-add libnss_wrapper.so git git-rece
 	node-oidc-provider dbclient dropbearconvert plink puttygen python-paramiko ansible-playbook-debian \
 	ansible ansible-playbook ansible-inventory ansible-python pwsh curl redis-server redis-cli redis-benchmark packer \
 	haproxy asciinema tofu kustomize systemd-analyze nfpm sshd-recent ssh-recent dropbear dropbearkey setfacl getfacl \
-	gotestsum logrotate bsdtar terraform-provider-aws moto_server wine
+	gotestsum logrotate bsdtar terraform-provider-aws moto_server wine psql postgres initdb kubectl
 
 .PHONY: certificates build install tools demo test-build test test-openssh test-quick fuzz lint bench test-aws dist pictures
 

@@ -41,6 +41,8 @@ source_of() {
 	ansible | ansible-playbook | ansible-inventory | ansible-python) echo conda ansible-core ;;
 	ansible-playbook-debian) echo mitogen ansible-mitogen ;;
 	ansible-playbook-aws) echo conda ansible+boto3 ;;
+	psql | postgres | initdb) echo conda postgresql ;;
+	kubectl) echo conda kubernetes-client ;;
 	pwsh) echo conda powershell ;;
 	moto_server) echo conda moto=5 ;;
 	node-oidc-provider) echo npm oidc-provider ;;

@@ -32,8 +32,9 @@ the first that fails.`,
 		},
 	}
 	cmd.Flags().StringVar(&request.SSHConfig, "ssh-config", "", "check this `file`, not ssh's own")
-	cmd.Flags().Var(settings.OneOf(&request.For, doctor.SSH, doctor.Exec, doctor.Shell, doctor.Forward),
+	cmd.Flags().Var(settings.OneOf(&request.For, doctor.SSH, doctor.Exec, doctor.Shell, doctor.Forward, doctor.Proxy),
 		"for", "check the way that this command takes")
 	cmd.Flags().StringVar(&request.Database, "database", "", "also check a forward to rds:`NAME`")
+	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "also check a forward to eks:`NAME`")
 	return cmd
 }

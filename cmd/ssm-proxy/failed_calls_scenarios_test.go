@@ -95,6 +95,7 @@ func scenarios(h *harness) []scenario {
 	}
 	task := addTask("RUNNING")
 	h.AddDatabase(sandbox.Database{Name: "orders"})
+	h.AddCluster(sandbox.Cluster{Name: "shop", Endpoint: "https://shop.eks.test", CA: []byte("any")})
 	h.AddEndpoint(sandbox.EndpointSpec{Subnet: "subnet-elsewhere"})
 	h.AddEndpoint(sandbox.EndpointSpec{})
 	on := func(ids ...string) []string { return slices.Sorted(slices.Values(ids)) }
@@ -159,6 +160,10 @@ func scenarios(h *harness) []scenario {
 		{
 			line: "forward db -L 0:rds:orders -- true", works: on(dbTagged), everyCall: true,
 			policies: usualPolicies + " user-forward user-databases",
+		},
+		{
+			line: "forward db --via ssh -L 0:eks:shop -- true", works: on(dbTagged), only: sandbox.DescribeCluster,
+			policies: usualPolicies + " user-clusters",
 		},
 		{
 			line: "forward ecs:shop/api -L 0:80 -- true", works: on(task.Target()),

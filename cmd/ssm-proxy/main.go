@@ -94,6 +94,10 @@ SSM_PROXY_KEY_TYPE, and so on.`,
 		newExecCommand(),
 		newShellCommand(),
 		newForwardCommand(),
+		newUpCommand(),
+		newStatusCommand(),
+		newDownCommand(),
+		newTokenCommand(),
 		newCopyCommand(),
 	)
 	addCompletionCommand(root)

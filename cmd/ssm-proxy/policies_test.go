@@ -42,7 +42,7 @@ func TestEachCommandKeepsToItsPolicies(t *testing.T) {
 			t.Errorf("%s, under %s, was denied %q; want %q", s.line, policies, denied, s.doesWithout)
 		}
 	}
-	trial.ExpectAllUsed("user")
+	trial.ExpectAllUsed("user", "user-database-login") // The database checks that one, and no call does.
 }
 
 // policyScenarios add the least policies that the manual promises, and the actions that no other scenario uses.

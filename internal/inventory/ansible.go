@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -94,6 +95,10 @@ func NewAnsible(hosts []Host) *Ansible {
 	a.addGroups(members)
 	if windows := a.groups["platform_windows"]; windows != nil {
 		windows.Vars["ansible_shell_type"] = "powershell"
+	}
+	if len(hosts) > 0 {
+		content, _ := json.Marshal(a.Script()) // It has only text, lists and maps.
+		a.add(fmt.Sprintf("%s%.6x", ownGroupPrefix, sha256.Sum256(content)), a.groups[everyHost].Hosts...)
 	}
 	return a
 }

@@ -44,8 +44,13 @@ const (
 	everyTask = "ansible_connection_user"
 )
 
-// guardOf returns an empty template that runs a host's guard. It names the host, because
-// Ansible renders a delegate's variables with those of the host that delegates.
+// ownGroupPrefix begins the group of one inventory's hosts. The rest is a digest of that inventory.
+const ownGroupPrefix = "ssm_inventory_"
+
+// guardOf returns an empty template that runs a host's guard. It names the host, because Ansible renders a delegate's
+// variables with those of the host that delegates. The guard takes as long as a short task, so it is left out where
+// nothing has been merged. That test uses no filter, since each task would load it anew.
 func guardOf(host string) template {
-	return template("{{ hostvars['" + host + "'].ssm_id[:0] if hostvars is defined else '' }}")
+	return template("{{ hostvars['" + host + "'].ssm_id[:0] " +
+		"if ''.join(groups).count('" + ownGroupPrefix + "') != 1 and hostvars is defined else '' }}")
 }

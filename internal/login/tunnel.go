@@ -32,9 +32,9 @@ type Tunnel struct {
 	pushMu  sync.Mutex
 	pushErr error // once a push has failed, no more are tried
 
-	gate    gate
-	reader  *bufio.Reader
-	traffic atomic.Int64
+	gate           gate
+	reader         *bufio.Reader
+	sent, received atomic.Int64
 }
 
 // task is work in the background.
@@ -131,19 +131,22 @@ func (t *Tunnel) Read(p []byte) (int, error) {
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.end() // A write that waits for a push has nothing left to wait for.
 	}
-	t.traffic.Add(int64(n))
+	t.received.Add(int64(n))
 	return n, err
 }
 
 // Write must not be called concurrently.
 func (t *Tunnel) Write(p []byte) (int, error) {
 	n, err := t.gate.Write(p)
-	t.traffic.Add(int64(n))
+	t.sent.Add(int64(n))
 	return n, err
 }
 
 // Traffic returns the bytes read and written so far.
-func (t *Tunnel) Traffic() int64 { return t.traffic.Load() }
+func (t *Tunnel) Traffic() int64 { return t.sent.Load() + t.received.Load() }
+
+// Received returns the bytes read so far.
+func (t *Tunnel) Received() int64 { return t.received.Load() }
 
 // Close delivers what was written, and ends the stream.
 func (t *Tunnel) Close() error {

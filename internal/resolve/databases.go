@@ -32,6 +32,11 @@ func (databasesAreNoTargets) Matches(context.Context, target.Query) ([]target.Ta
 type Database struct {
 	Host string
 	Port int
+
+	Engine string // as RDS names it, such as "aurora-postgresql"
+	Name   string // of the first database in it, if it has one
+	// TakesTokens says that IAM authentication is on.
+	TakesTokens bool
 }
 
 // A server is an RDS instance, or one endpoint of a cluster. It has no Host while it is being created.
@@ -87,9 +92,12 @@ func findDBInstance(ctx context.Context, client *rds.Client, name string) (*serv
 		return nil, ignoreCode(err, "DBInstanceNotFound")
 	}
 	instance := reply.DBInstances[0]
-	found := &server{status: aws.ToString(instance.DBInstanceStatus)}
+	found := &server{status: aws.ToString(instance.DBInstanceStatus), Database: Database{
+		Engine: aws.ToString(instance.Engine), Name: aws.ToString(instance.DBName),
+		TakesTokens: aws.ToBool(instance.IAMDatabaseAuthenticationEnabled),
+	}}
 	if endpoint := instance.Endpoint; endpoint != nil {
-		found.Database = Database{aws.ToString(endpoint.Address), int(aws.ToInt32(endpoint.Port))}
+		found.Host, found.Port = aws.ToString(endpoint.Address), int(aws.ToInt32(endpoint.Port))
 	}
 	return found, nil
 }
@@ -104,7 +112,11 @@ func findDBCluster(ctx context.Context, client *rds.Client, name string, reader 
 	if reader {
 		host = cluster.ReaderEndpoint
 	}
-	return &server{Database{aws.ToString(host), int(aws.ToInt32(cluster.Port))}, aws.ToString(cluster.Status)}, nil
+	return &server{status: aws.ToString(cluster.Status), Database: Database{
+		Host: aws.ToString(host), Port: int(aws.ToInt32(cluster.Port)),
+		Engine: aws.ToString(cluster.Engine), Name: aws.ToString(cluster.DatabaseName),
+		TakesTokens: aws.ToBool(cluster.IAMDatabaseAuthenticationEnabled),
+	}}, nil
 }
 
 // ignoreCode drops an error that has the code. RDS ends some of its codes in "Fault", and not others.

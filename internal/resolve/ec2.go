@@ -31,7 +31,8 @@ func alive() ec2types.Filter {
 
 // instance takes one call, where a filter on the id may take several pages.
 func (d directory) instance(ctx context.Context, id string) ([]target.Target, error) {
-	found, err := d.describe(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{id}, Filters: []ec2types.Filter{alive()}})
+	found, err := d.describe(ctx,
+		&ec2.DescribeInstancesInput{InstanceIds: []string{id}, Filters: []ec2types.Filter{alive()}})
 	if strings.HasPrefix(awsapi.ErrorCode(err), "InvalidInstanceID.") {
 		return nil, nil
 	}

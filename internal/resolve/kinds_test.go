@@ -242,8 +242,9 @@ func TestFindDatabase(t *testing.T) {
 	find := func(name string) (Database, error) {
 		return FindDatabase(t.Context(), awsapi.Fixed(l.AWSConfig()), target.Scope{}, name)
 	}
-	finds := func(name string, want Database) {
+	finds := func(name, host string, port int) {
 		t.Helper()
+		want := Database{Host: host, Port: port, Engine: "postgres", TakesTokens: true}
 		if got, err := find(name); err != nil || got != want {
 			t.Errorf("%s: got %v, %v; want %v", name, got, err, want)
 		}
@@ -254,9 +255,9 @@ func TestFindDatabase(t *testing.T) {
 		expectError(t, err, wants...)
 	}
 
-	finds("Orders", Database{orders.Host(), 5432})
-	finds("users", Database{users.Host(), 3306})
-	finds("users/reader", Database{users.ReaderHost(), 3306})
+	finds("Orders", orders.Host(), 5432)
+	finds("users", users.Host(), 3306)
+	finds("users/reader", users.ReaderHost(), 3306)
 	fails("twin", twin.Host(), twinCluster.Host())
 	fails("new", "no endpoint", "creating")
 	fails("asleep", "is stopped")
@@ -269,7 +270,7 @@ func TestFindDatabase(t *testing.T) {
 	l.Allow("rds:DescribeDBClusters")
 	l.Deny("rds:DescribeDBInstances")
 	fails("twin", "access denied to rds:DescribeDBInstances")
-	finds("users/reader", Database{users.ReaderHost(), 3306})
+	finds("users/reader", users.ReaderHost(), 3306)
 }
 
 func TestAnEmptyGroupTellsMoreThanAMissingOne(t *testing.T) {

@@ -140,9 +140,11 @@ func BenchmarkAnsibleCopy(b *testing.B) {
 func BenchmarkAnsibleLookups(b *testing.B) {
 	staging := sandbox.InstanceSpec{Account: rig.AccountOf("staging")}
 	abroad := sandbox.InstanceSpec{Account: staging.Account, Region: sandbox.FleetRegions[1]}
-	r := rig.NewFleet(b, sandbox.Options{RTT: roundTrip, Instances: slices.Repeat([]sandbox.InstanceSpec{staging, abroad}, 3)})
+	fleet := slices.Repeat([]sandbox.InstanceSpec{staging, abroad}, 3)
+	r := rig.NewFleet(b, sandbox.Options{RTT: roundTrip, Instances: fleet})
 	r.Write("config", r.Isolation())
-	r.Proxy("setup", "--ssh-config", r.SSHConfig, "--all-profiles", "--regions", strings.Join(sandbox.FleetRegions, ",")).OK()
+	r.Proxy("setup", "--ssh-config", r.SSHConfig, "--all-profiles",
+		"--regions", strings.Join(sandbox.FleetRegions, ",")).OK()
 	var hosts string
 	for _, instance := range r.Instances() {
 		hosts += instance.ID() + "\n"
@@ -152,7 +154,8 @@ func BenchmarkAnsibleLookups(b *testing.B) {
 		"-e", "ansible_python_interpreter=ansible-python").With("ANSIBLE_CONFIG="+r.Write("ansible.cfg", ""),
 		"LC_ALL=C.UTF-8", "ANSIBLE_SSH_COMMON_ARGS=-F "+r.SSHConfig, "ANSIBLE_SSH_CONTROL_PATH="+r.Path("ssm-%%C"),
 		"ANSIBLE_SSH_CONTROL_PATH_DIR="+r.Dir))
-	compare("ansible: DescribeInstances, to hosts", "", float64(len(r.Calls(sandbox.DescribeInstances))), 6, "ours 30 at most")
+	compare("ansible: DescribeInstances, to hosts", "", float64(len(r.Calls(sandbox.DescribeInstances))), 6,
+		"ours 30 at most")
 }
 
 // farAway returns a loopback port that leads to an address, a round trip away.

@@ -58,7 +58,8 @@ func BenchmarkEphemeralKey(b *testing.B) {
 		f.retireKey()
 		pushed.add(f, f.ssh(f.ours, "true"))
 	}
-	compare("login, ephemeral against standing", "s", median(pushed.seconds), median(standing.seconds), "0.1 s more at most")
+	compare("login, ephemeral against standing", "s", median(pushed.seconds), median(standing.seconds),
+		"0.1 s more at most")
 }
 
 // BenchmarkRepeat is by name, with no user stated.

@@ -37,13 +37,21 @@ func TestAConnectionThatAnotherProfileCouldReuseIsRefused(t *testing.T) {
 	named := []string{"-F", r.SSHConfig, "-S", r.Path("prod-%C"), "bastion.ssm", "true"}
 	auto := r.Command("ssh", append([]string{"-o", "ControlMaster=auto"}, named...)...).With("AWS_PROFILE=prod")
 	rig.Contains(t, auto.Run().Stderr, "ControlPath would reuse")
-	r.Command("ssh", append([]string{"-M"}, named...)...).OK()
+	rig.Contains(t, r.Command("ssh", append([]string{"-M"}, named...)...).Run().Stderr, "ControlPath would reuse")
+	r.Command("ssh", "-F", r.SSHConfig, "-M", "-S", r.Path("prod"), "bastion.ssm", "true").OK()
 
 	r.Write("config", "Host box\nHostName bastion.ssm\nControlMaster auto\nControlPath "+r.Path("cm-%h")+"\n"+
 		rig.ReadFile(t, r.SSHConfig))
 	refused := r.Command("ssh", "-F", r.SSHConfig, "box", "true").Run()
 	rig.Same(t, refused.Code, 255)
 	rig.Contains(t, refused.Stderr, "setup --refresh")
+}
+
+func TestTheHostKeyIsCheckedUnderTheProfileOfAWrapper(t *testing.T) {
+	r := company(t)
+	wrapper := "ProxyCommand=env AWS_PROFILE=staging " + r.Proxy().Path + " connect %r@%h %p"
+	ssh := r.Command("ssh", "-F", r.SSHConfig, "-o", wrapper, "ec2-user@"+stagingIreland+".eu-west-1.ssm", "pwd")
+	rig.Same(t, ssh.With("AWS_PROFILE=prod").OK(), homeOn(r, stagingIreland))
 }
 
 func TestADamagedListOfSetUpsHidesNone(t *testing.T) {

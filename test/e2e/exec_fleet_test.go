@@ -134,7 +134,8 @@ func TestExecRunsAScriptAndRemovesIt(t *testing.T) {
 		left, _ := filepath.Glob(inHome(r, 0, ".ssm-proxy-*"))
 		return len(left) > 0
 	}
-	script := r.Write("it's.sh", "\ufeff#!/bin/sh -e\nls -ld \"${0%/*}\" | cut -c1-10\nprintf '<%s>' \"$@\"; cat; false; echo on\n")
+	script := r.Write("it's.sh",
+		"\ufeff#!/bin/sh -e\nls -ld \"${0%/*}\" | cut -c1-10\nprintf '<%s>' \"$@\"; cat; false; echo on\n")
 	result := r.Proxy("exec", "a", "--stdin", "--script", script, "--", "x  y", "$HOME", `'\`, "").Input("in").Run()
 	wantStatus(t, result, 1)
 	rig.Same(t, result.Stdout, "a: drwx------\na: <x  y><$HOME><'\\><>in\n")
@@ -142,7 +143,8 @@ func TestExecRunsAScriptAndRemovesIt(t *testing.T) {
 	rig.Same(t, r.Proxy("exec", "a", "--script", r.Write("plain", "echo $#")).Says("1 of 1"), "a: 0\n")
 	rig.Same(t, isLeft(), false)
 
-	waiting := r.Proxy("exec", "a", "--script", r.Write("wait.sh", "echo started; until [ -e go ]; do sleep 0.05; done")).Start()
+	waiting := r.Proxy("exec", "a", "--script",
+		r.Write("wait.sh", "echo started; until [ -e go ]; do sleep 0.05; done")).Start()
 	waiting.Out.Await(t, "started")
 	waiting.Signal(os.Interrupt)
 	wantStatus(t, waiting.Wait(), 1)

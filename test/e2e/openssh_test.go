@@ -117,6 +117,13 @@ func TestFailuresAreSeenWhenSSHDiscardsStderr(t *testing.T) {
 
 	withoutTerminal := r.Command("ssh", "-F", r.SSHConfig, r.Login, "true").Run()
 	rig.Contains(t, withoutTerminal.Stderr, "ssm-proxy: cannot connect to "+r.Instance.ID())
+
+	intoAFile := func(arguments string) string {
+		return r.Command("sh", "-c", `ssh -F config `+arguments+` "$0" true 2>file; echo $?; cat file`, r.Login).OK()
+	}
+	rig.Contains(t, intoAFile(""), "255\n", "ssm-proxy: cannot connect to "+r.Instance.ID())
+	r.Instance.SetConnected(true)
+	rig.Contains(t, intoAFile("-p "+portOf(closedPort(t))), "255\n", "ssm-proxy: ", "refused")
 }
 
 func TestACredentialHelperIsSeenWhenSSHDiscardsStderr(t *testing.T) {

@@ -49,6 +49,7 @@ func requestOf(call sandbox.Call) Request {
 		sandbox.ExecuteCommand:      {named("ecs", "cluster/any"), named("ecs", "task/"+call.Target)},
 		sandbox.DescribeDBInstances: {named("rds", "db:"+call.Target)},
 		sandbox.DescribeDBClusters:  {named("rds", "cluster:"+call.Target)},
+		sandbox.DescribeCluster:     {named("eks", "cluster/"+call.Target)},
 		sandbox.GenerateDataKey:     {named("kms", "key/YOUR-SESSION-KEY-ID")},
 		sandbox.AssumeRole:          {{ARN: call.Target}},
 	}[call.Operation]

@@ -1,6 +1,9 @@
 package moto
 
 import (
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -38,6 +41,7 @@ func TestLookups(t *testing.T) {
 		{"accounts and regions", testAccountsAndRegions},
 		{"groups", testGroups},
 		{"databases", testDatabases},
+		{"clusters", testClusters},
 		{"containers", testContainers},
 	} {
 		t.Run(part.name, func(t *testing.T) {
@@ -227,20 +231,46 @@ func testGroups(u user) {
 	u.fails("asg:Nothing", target.ErrNotFound, "there is no Auto Scaling group")
 }
 
+func testClusters(u user) {
+	config, err := u.env.AWS(u.t.Context(), target.Scope{})
+	if err != nil {
+		u.t.Fatal(err)
+	}
+	made, err := eks.NewFromConfig(config).CreateCluster(u.t.Context(), &eks.CreateClusterInput{
+		Name: new("shop"), RoleArn: new("arn:aws:iam::123456789012:role/eks"), ResourcesVpcConfig: &types.VpcConfigRequest{},
+	})
+	if err != nil {
+		u.t.Fatal(err)
+	}
+	got, err := resolve.FindCluster(u.t.Context(), u.env.Accounts, target.Scope{}, "shop")
+	if err != nil || !strings.HasPrefix(*made.Cluster.Endpoint, "https://"+got.Host) ||
+		got.Port != 443 || len(got.CA) == 0 {
+		u.t.Errorf("got %+v, %v", got, err)
+	}
+	_, err = resolve.FindCluster(u.t.Context(), u.env.Accounts, target.Scope{Region: otherRegion}, "shop")
+	if !errors.Is(err, target.ErrNotFound) {
+		u.t.Errorf("in another region: %v", err)
+	}
+}
+
 func testDatabases(u user) {
 	common := []string{"MasterUsername", "tester", "MasterUserPassword", "not-a-secret"}
 	orders := u.call("rds", "CreateDBInstance", append(common, "DBInstanceIdentifier", "orders", "Engine", "postgres",
-		"DBInstanceClass", "db.t3.micro", "AllocatedStorage", "20", "Port", "5433")...)
+		"DBInstanceClass", "db.t3.micro", "AllocatedStorage", "20", "Port", "5433",
+		"EnableIAMDatabaseAuthentication", "true", "DBName", "shop")...)
 	users := u.call("rds", "CreateDBCluster", append(common, "DBClusterIdentifier", "users", "Engine", "aurora-mysql")...)
 	find := func(scope target.Scope, name string) (resolve.Database, error) {
 		return resolve.FindDatabase(u.t.Context(), u.env.Accounts, scope, name)
 	}
 
+	instance := resolve.Database{
+		Host: values(orders, "Address")[0], Port: 5433, Engine: "postgres", Name: "shop", TakesTokens: true,
+	}
 	for name, want := range map[string]resolve.Database{
-		"orders":       {Host: values(orders, "Address")[0], Port: 5433},
-		"Orders":       {Host: values(orders, "Address")[0], Port: 5433},
-		"users":        {Host: values(users, "Endpoint")[0], Port: 3306},
-		"users/reader": {Host: values(users, "ReaderEndpoint")[0], Port: 3306},
+		"orders":       instance,
+		"Orders":       instance,
+		"users":        {Host: values(users, "Endpoint")[0], Port: 3306, Engine: "aurora-mysql"},
+		"users/reader": {Host: values(users, "ReaderEndpoint")[0], Port: 3306, Engine: "aurora-mysql"},
 	} {
 		if got, err := find(target.Scope{}, name); err != nil || got != want {
 			u.t.Errorf("%s: got %v, %v; want %v", name, got, err, want)

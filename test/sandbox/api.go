@@ -49,6 +49,7 @@ const (
 	ListTasks                 Operation = "ListTasks"
 	DescribeDBInstances       Operation = "DescribeDBInstances"
 	DescribeDBClusters        Operation = "DescribeDBClusters"
+	DescribeCluster           Operation = "DescribeCluster"
 )
 
 // The operations that are served only as far as Packer's amazon-ebs builder needs.
@@ -81,6 +82,7 @@ var (
 	ecsService      = service{"ecs", jsonRPC}
 	scalingService  = service{"autoscaling", queryXML}
 	rdsService      = service{"rds", queryXML}
+	eksService      = service{"eks", restJSON}
 	iamService      = service{"iam", queryXML}
 	ssoService      = service{"sso", restJSON}
 )
@@ -120,6 +122,7 @@ var endpoints = map[Operation]endpoint{
 	ListTasks:                 {ecsService, (*Sandbox).listTasks},
 	DescribeDBInstances:       {rdsService, (*Sandbox).describeDBInstances},
 	DescribeDBClusters:        {rdsService, (*Sandbox).describeDBClusters},
+	DescribeCluster:           {eksService, (*Sandbox).describeCluster},
 
 	DescribeInstanceConnectEndpoints: {ec2Service, (*Sandbox).describeInstanceConnectEndpoints},
 	OpenTunnel:                       {tunnelService, (*Sandbox).openTunnel},
@@ -178,6 +181,8 @@ func (r *request) operation() Operation {
 	switch {
 	case strings.HasPrefix(r.URL.Path, channel.PathPrefix):
 		return OpenDataChannel
+	case strings.HasPrefix(r.URL.Path, clustersPath):
+		return DescribeCluster
 	case r.URL.Path == "/openTunnel":
 		return OpenTunnel
 	case r.URL.Path == "/federation/credentials":

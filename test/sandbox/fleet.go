@@ -14,6 +14,7 @@ type fleet struct {
 	byID        map[string]*Instance
 	tasks       []Task
 	databases   []Database
+	clusters    []Cluster
 	emptyGroups []string
 	closed      bool
 }

@@ -15,6 +15,10 @@ type Database struct {
 	Cluster bool
 	// Port is 5432 by default.
 	Port int
+	// Engine is "postgres" by default.
+	Engine string
+	// PasswordsOnly turns IAM authentication off.
+	PasswordsOnly bool
 	// Status is "available" by default. While it is "creating" there is no endpoint.
 	Status string
 	// Region and Account default as an instance's do.
@@ -40,6 +44,7 @@ func (d Database) endpoint(kind string) string {
 // AddDatabase adds a database, and returns it with the defaults filled in.
 func (s *Sandbox) AddDatabase(d Database) Database {
 	d.Port = cmp.Or(d.Port, 5432)
+	d.Engine = cmp.Or(d.Engine, "postgres")
 	d.Status = cmp.Or(d.Status, "available")
 	d.Region = cmp.Or(d.Region, s.opts.Region)
 	d.Account = cmp.Or(d.Account, Account)
@@ -72,6 +77,8 @@ type dbInstance struct {
 	Name     string `xml:"DBInstanceIdentifier"`
 	Status   string `xml:"DBInstanceStatus"`
 	Endpoint *dbEndpoint
+	Engine   string
+	IAM      bool `xml:"IAMDatabaseAuthenticationEnabled"`
 }
 
 func (s *Sandbox) describeDBInstances(r *request) action {
@@ -83,7 +90,7 @@ func (s *Sandbox) describeDBInstances(r *request) action {
 			Instances []dbInstance `xml:"DBInstances>DBInstance"`
 		}
 		for _, d := range s.visibleDatabases(r, false, name) {
-			instance := dbInstance{Name: d.Name, Status: d.Status}
+			instance := dbInstance{Name: d.Name, Status: d.Status, Engine: d.Engine, IAM: !d.PasswordsOnly}
 			if d.Status != "creating" {
 				instance.Endpoint = &dbEndpoint{d.Host(), d.Port}
 			}
@@ -102,6 +109,8 @@ type dbCluster struct {
 	Endpoint       string `xml:",omitempty"`
 	ReaderEndpoint string `xml:",omitempty"`
 	Port           int
+	Engine         string
+	IAM            bool `xml:"IAMDatabaseAuthenticationEnabled"`
 }
 
 func (s *Sandbox) describeDBClusters(r *request) action {
@@ -113,7 +122,7 @@ func (s *Sandbox) describeDBClusters(r *request) action {
 			Clusters []dbCluster `xml:"DBClusters>DBCluster"`
 		}
 		for _, d := range s.visibleDatabases(r, true, name) {
-			cluster := dbCluster{Name: d.Name, Status: d.Status, Port: d.Port}
+			cluster := dbCluster{Name: d.Name, Status: d.Status, Port: d.Port, Engine: d.Engine, IAM: !d.PasswordsOnly}
 			if d.Status != "creating" {
 				cluster.Endpoint = d.Host()
 				cluster.ReaderEndpoint = d.ReaderHost()

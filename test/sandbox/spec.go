@@ -88,6 +88,8 @@ type InstanceSpec struct {
 	AuthorizedKeys []string
 	// MaxStartups is sshd's setting. The default is 1000.
 	MaxStartups string
+	// HostNames lead to loopback for the forwards of sshd, which knows no other name but localhost.
+	HostNames []string
 	// KeyScriptCost is the CPU time of each run of Instance Connect's script, about 0.6 s on
 	// a real instance. The runs share one core, and one that takes 5 s is a denial.
 	KeyScriptCost time.Duration

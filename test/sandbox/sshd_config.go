@@ -106,7 +106,13 @@ func (i *Instance) logins() (logins, error) {
 			settings = append(settings, "AuthorizedKeysFile "+quote(i.AdministratorsKeys()))
 		}
 	}
-	return logins{env: i.nssEnv(library, "passwd"), settings: settings}, nil
+	// With a file of hosts, nss_wrapper keeps sshd from asking the system's resolver for any other.
+	hosts, lines := filepath.Join(i.dir, "hosts"), ""
+	for _, name := range append([]string{"localhost"}, i.spec.HostNames...) {
+		lines += "127.0.0.1 " + name + "\n"
+	}
+	env := append(i.nssEnv(library, "passwd"), "NSS_WRAPPER_HOSTS="+hosts)
+	return logins{env: env, settings: settings}, os.WriteFile(hosts, []byte(lines), 0o600)
 }
 
 func loginPath() string { return tools.Server.Before(tools.Dir() + ":" + systemPath) }

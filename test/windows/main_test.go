@@ -31,6 +31,7 @@ func TestWindows(t *testing.T) {
 		{"CopyRefusesNamesThatWindowsWouldChange", testCopyRefusesNamesThatWindowsWouldChange},
 		{"AnInterruptedCopyCarriesOn", testAnInterruptedCopyCarriesOn},
 		{"Forward", testForward},
+		{"DetachedTunnels", testDetachedTunnels},
 		{"PluginShellTakesCtrlZ", testPluginShellTakesCtrlZ},
 		{"PluginFollowsAnUpgrade", testPluginFollowsAnUpgrade},
 		{"PickerAndStatusTurnEscapesOn", testPickerAndStatusTurnEscapesOn},

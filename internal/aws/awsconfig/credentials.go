@@ -204,6 +204,9 @@ func (c *credentials) signInNeeded(login, problem, fix string) error {
 	return signInError{c.loginNeeded(problem, fix), login}
 }
 
+// NeedsSignIn reports whether a sign-in would fix a failure.
+func NeedsSignIn(err error) bool { return SameSignIn(err, err) }
+
 // SameSignIn reports whether one sign-in would fix both failures.
 func SameSignIn(a, b error) bool {
 	first, ok := errors.AsType[signInError](a)

@@ -168,16 +168,23 @@ func showWaiting(to target.Target) (show func(string), erase func()) {
 
 // EndSessions must be called before an exit. It waits for the sessions that an outage kept from being terminated.
 func EndSessions(out report.Output) {
+	if err := SessionsLeftOpen(); err != nil {
+		out.Warn(err)
+	}
+}
+
+// SessionsLeftOpen waits as EndSessions does, and names those that it could not end.
+func SessionsLeftOpen() error {
 	left := reaper.Default.Wait()
 	if len(left) == 0 {
-		return
+		return nil
 	}
 	var ids []string
 	for _, session := range left {
 		ids = append(ids, session.ID)
 	}
-	out.Warn(&hint.Error{
+	return &hint.Error{
 		Problem: fmt.Sprintf("cannot end session %s: %s", strings.Join(ids, ", "), report.Explain(left[0].Err).Problem),
 		Hint:    "Run `aws ssm terminate-session --session-id ID`, or leave that to the account's idle timeout.",
-	})
+	}
 }

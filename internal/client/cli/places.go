@@ -122,6 +122,16 @@ func (e *Env) inEffect(scope target.Scope) target.Scope {
 	return scope
 }
 
+// ScopeToRecord returns a scope that means the same under other variables.
+// It has no profile if the credentials have none.
+func (e *Env) ScopeToRecord(ctx context.Context, scope target.Scope) target.Scope {
+	scope = e.inEffect(scope)
+	if _, err := e.Accounts.Config(ctx, scope); err != nil {
+		scope.Profile = "" // The machine has a role, and no default profile.
+	}
+	return scope
+}
+
 // placesOf returns the places that a block of the set-up names. One that leaves both profile
 // and region to the environment names none.
 func placesOf(block setup.Block) []target.Place {

@@ -32,7 +32,8 @@ func (a Alias) checkSuffix(suffix, host string) error {
 // An alias that was added since setup ran has the user's own, ahead of ours.
 func checkSSH(ctx context.Context, chosen settings.Settings, alias Alias) error {
 	if !chosen.IsFixed {
-		if err := chosen.CheckReuse(openssh.ParentSettings(ctx)); err != nil {
+		configured := openssh.ParentSettings(ctx)
+		if err := chosen.CheckReuse(configured); err != nil && !isPlainMaster(configured) {
 			return err
 		}
 	}
@@ -48,6 +49,13 @@ func checkSSH(ctx context.Context, chosen settings.Settings, alias Alias) error 
 			Hint:    settings.HintRefresh,
 		}
 	}
-	chosen.IsAlias = true
 	return chosen.CheckReuse(configured)
+}
+
+// isPlainMaster is true for `ssh -M -S FILE`, which looks for no connection, and is used only by whoever names that
+// file. A path with a token is found again by the host's name.
+func isPlainMaster(configured openssh.Settings) bool {
+	_, line, _ := openssh.Parent()
+	path := line.ControlPath()
+	return configured.Get("controlmaster") == "true" && path != "" && !strings.Contains(path, "%")
 }

@@ -39,6 +39,12 @@ type Request struct {
 // Run relays stdin and stdout to a port of the target. It prints its own error, in words for a user of ssh.
 func Run(ctx context.Context, out report.Output, request Request) error {
 	out.VariableFor = variableFor(request.Sources.Flags)
+	var c *connection
+	out.OnError = func(message string) {
+		if c == nil || c.streams == nil || !c.streams.HasWritten() {
+			tellSSH(ctx, message)
+		}
+	}
 	c, choice, err := prepare(ctx, out, request)
 	if err == nil {
 		err = c.run(ctx, choice.Candidates, request.Others)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/each"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
@@ -153,9 +154,10 @@ func summary(result transfer.Result, dryRun bool) string {
 	if result.Files == 1 {
 		files = "1 file"
 	}
-	line := fmt.Sprintf("Copied %s, %s, in %v", files, size(result.Bytes), result.Took.Round(100*time.Millisecond))
+	line := fmt.Sprintf("Copied %s, %s, in %v", files, safetext.Size(result.Bytes),
+		result.Took.Round(100*time.Millisecond))
 	if dryRun {
-		line = fmt.Sprintf("Would copy %s, %s", files, size(result.Bytes))
+		line = fmt.Sprintf("Would copy %s, %s", files, safetext.Size(result.Bytes))
 	}
 	if result.Unchanged > 0 {
 		line += fmt.Sprintf("; %d unchanged", result.Unchanged)
@@ -165,19 +167,6 @@ func summary(result transfer.Result, dryRun bool) string {
 		line += "; stopped early"
 	}
 	return line + "."
-}
-
-func size(bytes int64) string {
-	if bytes < 1000 {
-		return fmt.Sprintf("%d B", bytes)
-	}
-	amount := float64(bytes) / 1000
-	units := []string{"kB", "MB", "GB", "TB"}
-	for amount >= 1000 && len(units) > 1 {
-		amount /= 1000
-		units = units[1:]
-	}
-	return fmt.Sprintf("%.1f %s", amount, units[0])
 }
 
 // explainCutName is for ecs:NAME:PATH and its like, where the first colon has ended the host.

@@ -16,7 +16,9 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/shell"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/login"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
@@ -33,7 +35,10 @@ const (
 	Exec    Command = "exec"
 	Shell   Command = "shell"
 	Forward Command = "forward"
+	Proxy   Command = "proxy" // forward with -D or --via ssh
 )
+
+func (c Command) logsIn() bool { return c == Exec || c == Proxy }
 
 // planDirect returns the plan of a command that does not go through ssh.
 func planDirect(ctx context.Context, request Request) (connectionPlan, error) {
@@ -49,22 +54,40 @@ func (d *examination) checksFor(all []check) []check {
 	if d.For == SSH {
 		return all
 	}
-	kept := slices.DeleteFunc(all, func(c check) bool { return c.onlySSH || c.needsSSHD && d.For != Exec })
+	kept := slices.DeleteFunc(all, func(c check) bool { return c.onlySSH || c.needsSSHD && !d.For.logsIn() })
 	own := map[Command]func(context.Context) (string, error){
-		Exec: d.checkExec, Shell: d.checkShell, Forward: d.checkForward,
+		Exec: d.checkExec, Shell: d.checkShell, Forward: d.checkForward, Proxy: d.checkProxy,
 	}
 	return append(kept, check{name: string(d.For), run: own[d.For], needsTarget: true})
 }
 
-func (d *examination) checkExec(ctx context.Context) (string, error) {
+func (d *examination) logIn(ctx context.Context) (*login.Client, error) {
 	request, err := d.env.OwnLogin(d.instance, d.conn.port, d.conn.user)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if d.login.Signer != nil {
 		request = d.login // Its key has been pushed already.
 	}
-	loggedIn, err := d.access.SSH(ctx, request)
+	return d.access.SSH(ctx, request)
+}
+
+// checkProxy asks for a port on which nothing listens, since sshd refuses that in other words than one it forbids.
+func (d *examination) checkProxy(ctx context.Context) (string, error) {
+	loggedIn, err := d.logIn(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer loggedIn.Tunnel.Abort()
+	err = forward.NewLogin(loggedIn.Serve(), loggedIn.Tunnel).Probe(ctx, "localhost:1")
+	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); err == nil || ok && refusal.Reason != ssh.Prohibited {
+		return "sshd forwards connections", nil
+	}
+	return "", err
+}
+
+func (d *examination) checkExec(ctx context.Context) (string, error) {
+	loggedIn, err := d.logIn(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -26,6 +26,7 @@ type Request struct {
 	SSHConfig   string // empty for ssh's own
 	For         Command
 	Database    string // an RDS name, or empty
+	Cluster     string // an EKS name, or empty
 }
 
 // examination is one run. It takes the steps that the other commands take, one at a time.

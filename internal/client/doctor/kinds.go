@@ -17,7 +17,7 @@ func (d *examination) plan() []check {
 	checks := d.checksForEndpoint(d.checksFor(d.checks()))
 	name, _ := target.CutAny(d.query.Name)
 	switch prefixed := strings.ToLower(name); {
-	case strings.HasPrefix(prefixed, target.ContainerPrefix) && d.For != Exec:
+	case strings.HasPrefix(prefixed, target.ContainerPrefix) && !d.For.logsIn():
 		checks = append(slices.DeleteFunc(checks, isAboutInstances), d.containerChecks()...)
 	case strings.HasPrefix(prefixed, resolve.GroupPrefix):
 		group := name[len(resolve.GroupPrefix):]
@@ -28,6 +28,10 @@ func (d *examination) plan() []check {
 		// A bastion needs no sshd, so this comes before the checks of a login.
 		database := check{name: "database", run: d.checkDatabase, optional: true}
 		checks = slices.Insert(checks, indexOf(checks, "target")+1, database)
+	}
+	if d.Cluster != "" {
+		checks = slices.Insert(checks, indexOf(checks, "target")+1,
+			check{name: "cluster", run: d.checkCluster, optional: true})
 	}
 	return checks
 }
@@ -69,20 +73,42 @@ func (d *examination) checkGroup(ctx context.Context, name string) (string, erro
 
 // checkDatabase looks the database up and, given a target, opens a session to it. It sends the database nothing.
 func (d *examination) checkDatabase(ctx context.Context) (string, error) {
-	scope := d.query.Scope
-	if d.instance.ID != "" {
-		scope = d.instance.Scope
-	}
 	name := strings.TrimPrefix(d.Database, resolve.DatabasePrefix)
-	database, err := resolve.FindDatabase(ctx, d.env.Accounts, scope, name)
+	database, err := resolve.FindDatabase(ctx, d.env.Accounts, d.destinationsScope(), name)
 	if err != nil {
 		return "", namePolicy(err, "user-databases.json allows the lookup.")
 	}
-	finding := fmt.Sprintf("%s port %d", database.Host, database.Port)
-	if d.instance.ID == "" {
+	tokens := "; takes no IAM tokens"
+	if database.TakesTokens {
+		tokens = "; takes IAM tokens, which need user-database-login.json"
+	}
+	finding, err := d.checkDestination(ctx, database.Host, database.Port)
+	return finding + tokens, err
+}
+
+// checkCluster is checkDatabase for an EKS cluster.
+func (d *examination) checkCluster(ctx context.Context) (string, error) {
+	name := strings.TrimPrefix(d.Cluster, resolve.ClusterPrefix)
+	cluster, err := resolve.FindCluster(ctx, d.env.Accounts, d.destinationsScope(), name)
+	if err != nil {
+		return "", namePolicy(err, "user-clusters.json allows the lookup.")
+	}
+	return d.checkDestination(ctx, cluster.Host, cluster.Port)
+}
+
+func (d *examination) destinationsScope() target.Scope {
+	if d.instance.ID != "" {
+		return d.instance.Scope
+	}
+	return d.query.Scope
+}
+
+func (d *examination) checkDestination(ctx context.Context, host string, port int) (string, error) {
+	finding := fmt.Sprintf("%s port %d", host, port)
+	if d.instance.ID == "" || d.For == Proxy {
 		return finding, nil
 	}
-	if err := d.tryForwarding(ctx, ssm.Forwarding{Host: database.Host, Port: database.Port}); err != nil {
+	if err := d.tryForwarding(ctx, ssm.Forwarding{Host: host, Port: port}); err != nil {
 		return "", namePolicy(err, "user-forward.json allows forwarding.")
 	}
 	return finding + "; may start a session to it", nil

@@ -86,7 +86,10 @@ func (f *Folders) create(path string) error {
 	if err == nil {
 		f.made = append(f.made, path)
 	} else if info, _ := os.Lstat(path); info == nil || !info.IsDir() {
-		return &hint.Error{Problem: "nothing was copied: " + err.Error(), Hint: "Each machine needs a folder of its own there."}
+		return &hint.Error{
+			Problem: "nothing was copied: " + err.Error(),
+			Hint:    "Each machine needs a folder of its own there.",
+		}
 	}
 	return nil
 }

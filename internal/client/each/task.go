@@ -40,7 +40,7 @@ type Result struct {
 }
 
 // HintCheck is for work that may have been done in part.
-const HintCheck = "Check what the command did before running it again."
+const HintCheck = "Part of the work may have been done: check before running it again."
 
 var (
 	errInterrupted = &hint.Error{Problem: "interrupted", Hint: HintCheck}

@@ -83,7 +83,8 @@ func TestJSONInPiecesIsWhatTheLibraryWritesAtOnce(t *testing.T) {
 			if err := encoder.Encode(want); err != nil {
 				t.Fatal(err)
 			}
-			if got := jsonOf(t, &each.Result{}, []byte(want.Stdout), []byte(want.Stderr)); string(got) != "[\n"+whole.String()+"]\n" {
+			got := jsonOf(t, &each.Result{}, []byte(want.Stdout), []byte(want.Stderr))
+			if string(got) != "[\n"+whole.String()+"]\n" {
 				t.Errorf("with temporary files in %s, record %d differs: %.300q", folder, i, got)
 			}
 		}

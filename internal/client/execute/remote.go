@@ -66,7 +66,9 @@ func (r *run) do(ctx context.Context, task *each.Task, output hostOutput) error 
 }
 
 // execute runs a command with no terminal, and records how it ended.
-func (r *run) execute(ctx context.Context, client *ssh.Client, command string, task *each.Task, output hostOutput) error {
+func (r *run) execute(
+	ctx context.Context, client *ssh.Client, command string, task *each.Task, output hostOutput,
+) error {
 	res := &task.Result
 	stdout, stderr, err := output.streams(res)
 	if err != nil {

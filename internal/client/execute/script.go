@@ -86,7 +86,8 @@ func (s *script) launcher(dir string) []byte {
 	for _, word := range slices.Concat(s.interpreter, []string{path.Join(dir, s.name)}, s.arguments) {
 		words = append(words, safetext.QuoteShell(word))
 	}
-	return fmt.Appendf(nil, "trap : HUP INT PIPE TERM\n%s\nstatus=$?\nrm -rf %s || [ $status != 0 ] || status=1\nexit $status\n",
+	return fmt.Appendf(nil,
+		"trap : HUP INT PIPE TERM\n%s\nstatus=$?\nrm -rf %s || [ $status != 0 ] || status=1\nexit $status\n",
 		strings.Join(words, " "), safetext.QuoteShell(dir))
 }
 

@@ -8,15 +8,11 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"regexp"
-	"slices"
 	"syscall"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
-	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 )
 
 // The exit statuses that shells use.
@@ -27,42 +23,46 @@ const (
 )
 
 // RunCommand serves port forwards for as long as a command runs, and passes its exit status on.
-func RunCommand(ctx context.Context, env *cli.Env, request Request, words []string) error {
+func RunCommand(ctx context.Context, out report.Output, service Service, words []string) error {
 	if _, err := exec.LookPath(words[0]); err != nil {
-		return cannotRun(env.Out, words[0], err)
+		return cannotRun(out, words[0], err)
 	}
 	command := exec.Command(words[0], words[1:]...)
 	command.Stdin = stdio.TakeInput()
-	command.Stdout = env.Out.Stdout
-	command.Stderr = env.Out.Stderr
+	command.Stdout = out.Stdout
+	command.Stderr = out.Stderr
 
 	signals := watchSignals()
 	defer signal.Stop(signals)
 	ctx, stop := context.WithCancel(ctx)
-	all := &forwards{stop: stop, clientExited: make(chan struct{})}
-	defer all.close()
+	defer service.Close()
+	defer stop()
 
 	var err error
-	opened := inBackground(func() { err = all.open(ctx, env, request) })
+	exited := make(chan struct{})
+	opened := inBackground(func() {
+		if err = service.Open(ctx, exited); err == nil {
+			command.Env, err = environmentOf(ctx, service)
+		}
+	})
 	if sig := awaitOrStop(opened, signals, stop); sig != nil {
 		return report.Exit(statusSignalled + int(sig.(syscall.Signal)))
 	}
 	if err != nil {
 		return err
 	}
-	_ = all.announce(env.Out.Stderr, request) // The command does not depend on these lines.
+	_ = service.Announce(out.Stderr) // The command does not depend on these lines.
 
-	command.Env = environment(all.listeners)
 	if err := command.Start(); err != nil {
-		return cannotRun(env.Out, words[0], err)
+		return cannotRun(out, words[0], err)
 	}
-	served := inBackground(func() { all.serve(ctx) })
+	served := inBackground(service.Wait)
 	status := supervise(command, signals)
-	close(all.clientExited)
+	close(exited)
 	awaitOrStop(served, signals, stop)
 
 	// Many programs exit with 0 after a reset, and none hears of a failure that follows its last write.
-	if status == 0 && slices.ContainsFunc(all.sessions, (*forward.Reconnecting).Failed) {
+	if status == 0 && service.Failed() {
 		return &hint.Error{
 			Problem: "the command exited with 0, but one of its connections failed",
 			Hint:    "Check whether the command and the server got all of each other's data.",
@@ -145,14 +145,10 @@ func exitStatus(state *os.ProcessState) int {
 	return state.ExitCode()
 }
 
-// portVariable matches what an outer forward may have set.
-var portVariable = regexp.MustCompile(`^SSM_PROXY_PORT(_\d+)?=`)
-
-func environment(listeners []forward.Listeners) []string {
-	variables := slices.DeleteFunc(os.Environ(), portVariable.MatchString)
-	variables = append(variables, fmt.Sprintf("SSM_PROXY_PORT=%d", listeners[0].Port()))
-	for i, listener := range listeners {
-		variables = append(variables, fmt.Sprintf("SSM_PROXY_PORT_%d=%d", i+1, listener.Port()))
+func environmentOf(ctx context.Context, service Service) ([]string, error) {
+	exports, err := service.Exports(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return variables
+	return environment(exports)
 }

@@ -1,174 +1,220 @@
-// Package forwarding is the forward command.
+// Package forwarding serves local ports, for the forward command and for named tunnels.
 package forwarding
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
+	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/stdio"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/relay"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
-	"github.com/ssm-proxy/ssm-proxy/internal/transport/ssm"
 )
 
-// Request says what to forward, and through which target.
-type Request struct {
-	Query target.Query
-	Specs []forward.Spec
+// A Service is a [Group], or something that is built on one.
+type Service interface {
+	// Open begins to serve, until ctx ends. Once clientExited is closed, which may be nil, it only delivers what was sent.
+	Open(ctx context.Context, clientExited <-chan struct{}) error
+	Announce(io.Writer) error
+	Exports(context.Context) ([]Exports, error)
+	// Wait returns once every forward has ended.
+	Wait()
+	// Failed reports whether a connection has failed, and LostUpload whether its client may not know that.
+	Failed() bool
+	LostUpload() bool
+	// Close ends the sessions, and waits for that.
+	Close()
 }
 
-// Run serves port forwards until ctx ends. It prints their addresses once all
-// have a session, so a mistake in any stops it at the start.
-func Run(ctx context.Context, env *cli.Env, request Request) error {
-	ctx, stop := context.WithCancel(ctx)
-	all := &forwards{stop: stop}
-	defer all.close()
-	if err := all.open(ctx, env, request); err != nil {
+// Run serves until ctx ends. It prints the addresses once all have had a session, so a mistake in any
+// stops it at the start.
+func Run(ctx context.Context, stdout io.Writer, service Service) error {
+	defer service.Close()
+	if err := service.Open(ctx, nil); err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
 		return err
 	}
-	if err := all.announce(env.Out.Stdout, request); err != nil {
+	if err := service.Announce(stdout); err != nil {
 		return err
 	}
-	all.serve(ctx)
-	if slices.ContainsFunc(all.sessions, (*forward.Reconnecting).Undelivered) {
+	if service.Wait(); service.LostUpload() {
 		return forward.ErrLostUpload
 	}
 	return nil
 }
 
-// forwards has a listener and a session for each -L.
-type forwards struct {
-	stop         context.CancelFunc // ends the sessions' context
-	clientExited chan struct{}      // nil unless they are for one command
-
-	listeners []forward.Listeners
-	sessions  []*forward.Reconnecting
+// A Group is the forwards of one process.
+type Group struct {
+	Forwards []*Forward
+	// Linger is how long a session is kept with no connection. 0 means for as long as it lasts.
+	Linger time.Duration
 }
 
-func (f *forwards) open(ctx context.Context, env *cli.Env, request Request) error {
-	if err := env.Options.NeedSessions("forward"); err != nil {
-		return err
-	}
-	query := request.Query
-	query.WithContainers = true
-	// Any question for the user is asked once, here. An id may yet be found under another profile.
-	if _, err := env.AWS(ctx, query.Scope); err != nil && !target.IsID(query.Name) {
-		return env.FailedOn("cannot forward to "+request.Query.Word, query, err)
-	}
-	for _, spec := range request.Specs {
-		listeners, err := forward.Listen(spec.Bind, spec.LocalPort)
-		if err != nil {
-			return &hint.Error{Problem: "cannot " + err.Error(), Hint: "Choose another local port, or 0 for any that is free."}
+// NewGroup returns forwards through one target. A proxy goes over SSH in any case.
+func NewGroup(env *cli.Env, chosen settings.Settings, specs []forward.Spec, overSSH bool, dbUser string) *Group {
+	plain := NewHop(env, chosen, false)
+	login := NewHop(env, chosen, true)
+	group := &Group{}
+	for _, spec := range specs {
+		f := &Forward{Spec: spec, Via: plain}
+		if overSSH || spec.Proxy {
+			f.Via = login
 		}
-		f.listeners = append(f.listeners, listeners)
+		if spec.Database != "" {
+			f.DBUser = dbUser
+		}
+		group.Forwards = append(group.Forwards, f)
 	}
-	var opening errgroup.Group
-	for _, spec := range request.Specs {
-		session := reconnecting(env, query, spec)
-		session.ClientExited = f.clientExited
-		f.sessions = append(f.sessions, session)
-		opening.Go(func() error {
-			return env.FailedOn("cannot forward to "+spec.Destination(request.Query.Word), query, session.Open(ctx))
-		})
-	}
-	return opening.Wait()
+	return group
 }
 
-func (f *forwards) announce(out io.Writer, request Request) error {
-	for i, spec := range request.Specs {
-		_, err := fmt.Fprintf(out, "Forwarding %s to %s\n", f.listeners[i][0].Addr(), spec.Destination(request.Query.Word))
-		failure := &relay.OutputError{Err: err}
-		if err != nil && !stdio.OutputClosed(failure) {
-			return stdio.Explain(failure)
+// SignIn asks the user any question once, and one at a time.
+func (g *Group) SignIn(ctx context.Context) error {
+	for _, f := range g.Forwards {
+		env, query := f.Via.Env, f.Via.Query
+		if err := env.Options.NeedSessions("forward"); err != nil && !f.Via.OverSSH {
+			return err
+		}
+		// An id may yet be found under another profile.
+		if _, err := env.AWS(ctx, query.Scope); err != nil && !target.IsID(query.Name) {
+			return env.FailedOn("cannot forward to "+query.Word, query, err)
 		}
 	}
 	return nil
 }
 
-// serve returns when ctx ends, or when the client has exited and its connections are over.
-func (f *forwards) serve(ctx context.Context) {
-	var serving sync.WaitGroup
-	for i, session := range f.sessions {
-		serving.Go(func() {
-			f.listeners[i].ServeUntil(ctx, f.clientExited, func(local forward.Local) { session.Carry(ctx, local) })
-		})
-	}
-	serving.Wait()
-}
-
-// close ends the sessions, and waits for that.
-func (f *forwards) close() {
-	for _, listeners := range f.listeners {
-		listeners.Close()
-	}
-	f.stop()
-	for _, session := range f.sessions {
-		session.Wait()
-	}
-}
-
-func reconnecting(env *cli.Env, query target.Query, spec forward.Spec) *forward.Reconnecting {
-	var current atomic.Pointer[target.Query]
-	current.Store(&query)
-	warn := func(what string, err error) {
-		env.Out.Warn(env.FailedOn(spec.Destination(query.Name)+": "+what, *current.Load(), explainForward(spec, err)))
-	}
-	dial := func(ctx context.Context) (*forward.Tunnel, error) {
-		var tunnel *forward.Tunnel
-		// Afresh each time: the name may have moved to another instance.
-		via, err := env.Reach(ctx, *current.Load(), func(via target.Target) error {
-			route, err := routeFor(ctx, env, via, spec)
-			if err != nil {
-				return err
-			}
-			tunnel, _, err = env.Transport.Forward(ctx, route.via, ssm.Forwarding{
-				Host:      route.host,
-				Port:      route.port,
-				ReplyWait: env.Options.ReplyWait,
-				OnRefused: func() { warn("closed a connection", datachannel.ErrRefused) },
-			})
-			return err
-		})
-		if err == nil {
-			// In another region, the same host's name could be another database.
-			current.Store(new(query.Within(via.Scope)))
-		}
-		return tunnel, err
-	}
-	return &forward.Reconnecting{Warn: warn, Dial: dial}
-}
-
-// explainForward adds the hints that only a forward can give.
-func explainForward(spec forward.Spec, err error) error {
-	_, silent := errors.AsType[*relay.SilenceError](err)
-	closed, byAWS := errors.AsType[*datachannel.ClosedError](err)
-	explained := &hint.Error{Problem: err.Error(), Err: err}
-	switch {
-	case silent:
-		explained.Hint = "For a slower server, give a longer --reply-wait."
-	case spec.Host != "" && errors.Is(err, datachannel.ErrRefused):
-		explained.Problem = "the instance cannot connect there"
-		explained.Hint = "Check the host's name and port, that the instance can resolve the name, " +
-			"and that security groups let it through."
-	case byAWS && strings.HasPrefix(closed.Reason, "Forwarding to"):
-		explained.Hint = "The agent does not forward to that address. For the instance itself, leave the host out."
-	default:
+// Open binds every port before it starts any session.
+func (g *Group) Open(ctx context.Context, clientExited <-chan struct{}) (err error) {
+	if err := g.SignIn(ctx); err != nil {
 		return err
 	}
-	return explained
+	for _, f := range g.Forwards {
+		if f.listeners, err = forward.Listen(f.Spec.Bind, f.Spec.LocalPort); err != nil {
+			return &hint.Error{
+				Problem: "cannot " + err.Error(), Hint: "Choose another local port, or 0 for any that is free.", Err: err,
+			}
+		}
+		path := f.Via.Env.State.Sub("kube").Path(cmp.Or(f.KubeconfigName, rand.Text()))
+		if f.kubeconfig, err = filepath.Abs(path); err != nil {
+			return err
+		}
+	}
+	g.link(ctx, clientExited)
+	var checks errgroup.Group
+	for _, f := range g.Forwards {
+		checks.Go(func() error { return f.Check(ctx) })
+	}
+	if err := checks.Wait(); err != nil {
+		return err
+	}
+	for _, f := range g.Forwards {
+		f.serving.Go(func() { f.listeners.ServeUntil(f.life, clientExited, f.carry) })
+	}
+	return nil
+}
+
+func (g *Group) link(ctx context.Context, clientExited <-chan struct{}) {
+	logins := map[*Hop]*link{}
+	for _, f := range g.Forwards {
+		l := logins[f.Via]
+		if l == nil || !f.Via.OverSSH {
+			l = &link{Hop: f.Via, query: f.Via.Query, asksAccount: f.Name != ""}
+			l.query.WithContainers = !f.Via.OverSSH
+			l.Reconnecting = &forward.Reconnecting{Dial: l.dial, Warn: l.warn, Linger: g.Linger, ClientExited: clientExited}
+			l.Life, l.end = context.WithCancel(ctx)
+			logins[f.Via] = l
+		}
+		l.forwards = append(l.forwards, f)
+		l.serving.Add(1)
+		var cancel context.CancelFunc
+		f.link = l
+		f.life, cancel = context.WithCancel(l.Life)
+		f.cancel = sync.OnceFunc(func() {
+			if cancel(); l.serving.Add(-1) == 0 {
+				l.end()
+			}
+		})
+	}
+}
+
+// Announce prints a line for each forward.
+func (g *Group) Announce(out io.Writer) error {
+	for _, f := range g.Forwards {
+		if err := Announce(out, f.summary()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Announce prints the line for one forward. It is no failure if nobody reads it.
+func Announce(out io.Writer, status Status) error {
+	line := fmt.Sprintf("Forwarding %s to %s", status.Address, status.Destination)
+	if status.Name != "" {
+		line += " (" + status.Name + ")"
+	}
+	if status.Kubeconfig != "" {
+		line += ", with KUBECONFIG=" + status.Kubeconfig
+	}
+	_, err := fmt.Fprintln(out, line)
+	if failure := (&relay.OutputError{Err: err}); err != nil && !stdio.OutputClosed(failure) {
+		return stdio.Explain(failure)
+	}
+	return nil
+}
+
+// Exports are in the order of the forwards.
+func (g *Group) Exports(ctx context.Context) (all []Exports, _ error) {
+	for _, f := range g.Forwards {
+		exports, err := f.Exports(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, exports)
+	}
+	return all, nil
+}
+
+// Wait is as in [Service].
+func (g *Group) Wait() {
+	for _, f := range g.Forwards {
+		f.serving.Wait()
+	}
+}
+
+// Failed is as in [Service].
+func (g *Group) Failed() bool {
+	return slices.ContainsFunc(g.Forwards, func(f *Forward) bool { return f.tally.Failed.Load() > 0 })
+}
+
+// LostUpload is as in [Service].
+func (g *Group) LostUpload() bool {
+	return slices.ContainsFunc(g.Forwards, func(f *Forward) bool { return f.tally.Undelivered.Load() > 0 })
+}
+
+// Close is as in [Service].
+func (g *Group) Close() {
+	var stopping sync.WaitGroup
+	for _, f := range g.Forwards {
+		if f.link == nil {
+			f.listeners.Close()
+		} else {
+			stopping.Go(func() { _ = f.Stop() }) // LostUpload has any failure.
+		}
+	}
+	stopping.Wait()
 }

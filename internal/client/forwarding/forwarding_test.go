@@ -9,26 +9,25 @@ import (
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
-	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
 )
 
 func TestACommandSeesOnlyItsOwnPorts(t *testing.T) {
 	t.Setenv("SSM_PROXY_PORT_3", "1")
-	var all []forward.Listeners
-	for range 2 {
-		listeners, err := forward.Listen("127.0.0.1", 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(listeners.Close)
-		all = append(all, listeners)
-	}
-	got := slices.DeleteFunc(environment(all), func(entry string) bool { return !portVariable.MatchString(entry) })
-	want := fmt.Sprintf("SSM_PROXY_PORT=%d SSM_PROXY_PORT_1=%[1]d SSM_PROXY_PORT_2=%d", all[0].Port(), all[1].Port())
+	variables, _ := environment([]Exports{{Port: 7}, {Port: 8}, {Name: "a-b", Port: 9}})
+	got := slices.DeleteFunc(variables, func(entry string) bool { return !portVariable.MatchString(entry) })
+	const want = "SSM_PROXY_PORT=7 SSM_PROXY_PORT_1=7 SSM_PROXY_PORT_2=8 SSM_PROXY_PORT_A_B=9"
 	if strings.Join(got, " ") != want {
 		t.Errorf("got %q, want %s", got, want)
+	}
+}
+
+func TestTwoForwardsMayNotSetOneVariable(t *testing.T) {
+	database := map[string]string{"PGHOST": "db"}
+	_, err := environment([]Exports{{Name: "orders", Variables: database}, {Name: "users", Variables: database}})
+	if !strings.Contains(fmt.Sprint(err), "orders and users would both set PGHOST") {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -36,7 +35,7 @@ func TestACommandThatCannotRunHasAShellsStatus(t *testing.T) {
 	dir := t.TempDir()
 	for program, want := range map[string]int{filepath.Join(dir, "missing"): statusNotFound, dir: statusCannotRun} {
 		var stderr strings.Builder
-		err := RunCommand(t.Context(), &cli.Env{Out: report.Output{Stderr: &stderr}}, Request{}, []string{program})
+		err := RunCommand(t.Context(), report.Output{Stderr: &stderr}, &Group{}, []string{program})
 		if report.StatusOf(err) != want || !strings.Contains(stderr.String(), "with no shell") {
 			t.Errorf("%s: %v, after %q", program, err, stderr.String())
 		}

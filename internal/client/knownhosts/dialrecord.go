@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/netdial"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cli"
@@ -21,6 +22,8 @@ type dialRecord struct {
 	Region      string              `json:"region"`
 	Profile     string              `json:"profile"`
 	PostQuantum netdial.PostQuantum `json:"post_quantum"`
+	// Variable is connect's AWS_PROFILE, which a wrapper in the ProxyCommand may have set.
+	Variable string `json:"aws_profile,omitempty"`
 
 	// The first of ssh's two lookups leaves these for the second.
 	Attested    []string `json:"attested"`
@@ -38,6 +41,7 @@ func RecordDial(env *cli.Env, host string, to target.Target, port int) (remove f
 		Region:      config.Region,
 		Profile:     to.Scope.Profile,
 		PostQuantum: env.Options.PostQuantum,
+		Variable:    os.Getenv("AWS_PROFILE"),
 	}
 	if err = dials.Save(record); err == nil {
 		return dials.Remove, nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -41,6 +42,9 @@ func LookUp(ctx context.Context, out report.Output, options settings.Options, ho
 			return nil
 		}
 		record = dialRecord{InstanceID: id, Port: target.SSHPort}
+	}
+	if record.Variable != "" {
+		_ = os.Setenv("AWS_PROFILE", record.Variable) // It came from an environment, so it is valid.
 	}
 	options.PostQuantum = record.PostQuantum
 	env := cli.NewWith(cli.Credentials{Reuse: true}, out, options)

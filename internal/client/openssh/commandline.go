@@ -3,6 +3,7 @@ package openssh
 import (
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -83,6 +84,21 @@ func (l CommandLine) Value(letter byte) string { return l.byLetter()[letter] }
 func (l CommandLine) Has(letter byte) bool {
 	_, given := l.byLetter()[letter]
 	return given
+}
+
+var controlPathOption = regexp.MustCompile(`(?i)^(?:-\w*o)?\s*controlpath[\s=]+(.*)`)
+
+// ControlPath returns the one that is given, before ssh expands it, or "".
+func (l CommandLine) ControlPath() string {
+	if l.Has('S') {
+		return l.Value('S')
+	}
+	for _, word := range slices.Concat(l.Before, l.After) {
+		if found := controlPathOption.FindStringSubmatch(word); found != nil {
+			return found[1]
+		}
+	}
+	return ""
 }
 
 func (l CommandLine) byLetter() map[byte]string {

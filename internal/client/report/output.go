@@ -27,6 +27,8 @@ type Output struct {
 	// VariableFor is set when ssh runs the command, since someone who typed `ssh` has nowhere to put our flags.
 	// It returns the variable to suggest in place of a flag, or "" if there is none.
 	VariableFor func(flag string) string
+	// OnError, if set, is also told of each failure, in one line.
+	OnError func(message string)
 }
 
 // NewOutput returns an Output that logs to the user's state folder.
@@ -42,6 +44,9 @@ func (o Output) Error(err error) error {
 	}
 	explained := Explain(err)
 	o.print(kindOf(explained), explained.Problem, o.hint(explained))
+	if o.OnError != nil {
+		o.OnError(strings.TrimSuffix(explained.Problem, ".") + ". " + o.hint(explained))
+	}
 	return ErrReported
 }
 

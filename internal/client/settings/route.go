@@ -57,8 +57,7 @@ func (s Settings) FlagsFor(blocks []Block, suffix string) Flags {
 // CheckReuse refuses ssh's settings if they would keep this connection, and find it again when the same word means
 // another machine. ssh names a control socket after the host, and knows nothing of AWS profiles.
 func (s Settings) CheckReuse(ssh openssh.Settings) error {
-	// A plain master, as from `ssh -M -S FILE`, looks for no connection, and is used only by whoever names its socket.
-	if !ssh.Reuses() || s.IsFixed || ssh.Get("controlmaster") == "true" && !s.IsAlias {
+	if !ssh.Reuses() || s.IsFixed {
 		return nil
 	}
 	return &hint.Error{

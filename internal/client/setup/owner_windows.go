@@ -7,29 +7,18 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
 // copyOwner serves an administrator who sets up another user's file. What we write is private to
 // ourselves, so it gets that file's access list instead. Folders inherit theirs.
 func copyOwner(model, path string) error {
 	info, err := os.Stat(path)
-	if err != nil || info.IsDir() || !belongsToAnotherUser(model) {
+	if err != nil || info.IsDir() || !statedir.BelongsToAnother(model) {
 		return err
 	}
 	return copyAccessList(model, path)
-}
-
-func belongsToAnotherUser(path string) bool {
-	security, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
-	if err != nil {
-		return false
-	}
-	owner, _, _ := security.Owner()
-	we, err := windows.GetCurrentProcessToken().GetTokenUser()
-	if err != nil || owner == nil || owner.Equals(we.User.Sid) {
-		return false
-	}
-	return !owner.IsWellKnown(windows.WinBuiltinAdministratorsSid) && !owner.IsWellKnown(windows.WinLocalSystemSid)
 }
 
 // keepAccess gives a draft the access of the file that it will replace. Our own files stay private,

@@ -2,8 +2,6 @@ package sshuser
 
 import (
 	"fmt"
-	"regexp"
-	"slices"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
@@ -31,11 +29,9 @@ func CanKeep(ssh openssh.Installation, dir string) bool {
 	return Supports(ssh) && ssh.SocketFits(len(ssh.Expand(dir)+"/"+socketPrefix+statedir.Name()))
 }
 
-var controlPathOption = regexp.MustCompile(`(?i)^(-\w*o)?\s*controlpath[\s=]`)
-
 // takesOurSocket is false where ssh's command line or an earlier block has chosen its own.
 func takesOurSocket(line openssh.CommandLine, stated openssh.Settings) bool {
-	if stated.Reuses() || line.Has('S') || slices.ContainsFunc(slices.Concat(line.Before, line.After), controlPathOption.MatchString) {
+	if stated.Reuses() || line.ControlPath() != "" {
 		return false
 	}
 	// Under ControlPersist, `ssh -N` would return at once, and lose its forwards as soon as they were idle.

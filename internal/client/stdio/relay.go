@@ -49,17 +49,19 @@ type Stream interface {
 // output is stdout, and notes whether the server is sshd.
 type output struct {
 	to    io.Writer
-	begun bool
+	begun atomic.Bool
 	isSSH atomic.Bool
 }
 
 func (o *output) Write(p []byte) (int, error) {
-	if !o.begun {
-		o.begun = true
+	if !o.begun.Swap(true) {
 		o.isSSH.Store(opensSSH(p))
 	}
 	return o.to.Write(p)
 }
+
+// HasWritten reports whether anything has been relayed to stdout.
+func (s *Streams) HasWritten() bool { return s.output.begun.Load() }
 
 func opensSSH(first []byte) bool { return bytes.HasPrefix(first, []byte("SSH-")) }
 

@@ -17,9 +17,7 @@ var terminalJob int
 // ssh points it at /dev/null. The descriptor itself is replaced, so that a credential
 // helper's prompt shows too. It must be called before anything else runs.
 func ReclaimStderr() {
-	current, _ := os.Stderr.Stat()
-	null, _ := os.Stat(os.DevNull)
-	if !os.SameFile(current, null) {
+	if !StderrIsLost() {
 		return
 	}
 	if tty, err := unix.Open("/dev/tty", unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
@@ -40,6 +38,13 @@ func ReclaimStderr() {
 		becomeStderr(pipe)
 		holdsPipe = true
 	}
+}
+
+// StderrIsLost reports whether stderr is /dev/null.
+func StderrIsLost() bool {
+	current, _ := os.Stderr.Stat()
+	null, _ := os.Stat(os.DevNull)
+	return os.SameFile(current, null)
 }
 
 var holdsPipe bool

@@ -3,6 +3,9 @@ package term
 // ReclaimStderr has nothing to do on Windows, whose ssh has no ControlPersist.
 func ReclaimStderr() {}
 
+// StderrIsLost reports whether ssh has thrown stderr away.
+func StderrIsLost() bool { return false }
+
 // ReturnStderr undoes ReclaimStderr.
 func ReturnStderr() {}
 

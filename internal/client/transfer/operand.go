@@ -43,6 +43,12 @@ func (r *Request) ParseOperands(texts []string, goos string) error {
 
 	for i, source := range operands[:last] {
 		isFar := source.remote == far.remote && source.port == far.port
+		if !r.Upload && far.remote != "" && source.remote != "" && !isFar {
+			return &hint.Error{
+				Problem: fmt.Sprintf("%q and %q have different targets", texts[0], texts[i]),
+				Hint:    "Copy from one target at a time. With --each, that may match many machines.",
+			}
+		}
 		if far.remote == "" || r.Upload && source.remote != "" || !r.Upload && !isFar {
 			return &hint.Error{
 				Problem: fmt.Sprintf("cannot copy %q to %q", texts[i], texts[last]),

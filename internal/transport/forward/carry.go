@@ -54,6 +54,11 @@ var ErrLostUpload = &hint.Error{
 	Hint:    "Check whether the server got all of it.",
 }
 
+// An expectedError is worth a warning, but is no failure.
+type expectedError struct{ error }
+
+func (e expectedError) Unwrap() error { return e.error }
+
 var (
 	errClientLeft = errors.New("the client has left")
 	errClientCut  = &hint.Error{
@@ -66,10 +71,13 @@ var (
 // reset, so that a cut reply cannot pass for whole. The result is nil if the client left of its own
 // accord, or ctx ended, and all that the client sent was delivered. Only closing the tunnel cuts that
 // delivery short.
-func (t *Tunnel) Carry(ctx context.Context, local Local) error { return t.carry(ctx, local, nil) }
+func (t *Tunnel) Carry(ctx context.Context, local Local) error {
+	return t.carry(ctx, Connection{Local: local, Tally: &Tally{}, watch: &watch{}}, nil)
+}
 
 // carry is Carry for a client that may exit, after which clientExited is closed.
-func (t *Tunnel) carry(ctx context.Context, local Local, clientExited <-chan struct{}) error {
+func (t *Tunnel) carry(ctx context.Context, c Connection, clientExited <-chan struct{}) error {
+	local := c.Local
 	t.connections.Add(1)
 	defer t.connections.Add(-1)
 	server, err := t.connect(ctx)
@@ -77,7 +85,7 @@ func (t *Tunnel) carry(ctx context.Context, local Local, clientExited <-chan str
 		reset(local)
 		return err
 	}
-	client := newClientEnd(local)
+	client := newClientEnd(metered{c})
 	copying := relay.Start(relay.Conn(client), relay.Conn(server))
 
 	err = t.await(ctx, copying, client, server, clientExited)
@@ -108,6 +116,9 @@ func (t *Tunnel) carry(ctx context.Context, local Local, clientExited <-chan str
 		return fmt.Errorf("%w: %w", ErrUndelivered, t.explain(err))
 	case err != nil && ctx.Err() == nil:
 		return t.explain(err)
+	}
+	if cutReply != nil && t.replyWait != 0 {
+		return expectedError{cutReply} // A user who sets the reply wait says that such a pause is the end.
 	}
 	return cutReply
 }

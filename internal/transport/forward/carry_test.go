@@ -20,6 +20,7 @@ import (
 // testForward is a forward on fake time.
 type testForward struct {
 	*Reconnecting
+	tally   Tally
 	session *channel.Session
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -40,11 +41,12 @@ func onFakeTime(t *testing.T, options channel.Options, serve func(net.Conn), tes
 		f := &testForward{session: session, exited: make(chan struct{})}
 		f.ctx, f.stop = context.WithCancel(t.Context())
 		f.Reconnecting = &Reconnecting{
-			Dial:         func(context.Context) (*Tunnel, error) { return NewTunnel(stream, &Refusals{}, 0) },
+			Life:         f.ctx,
+			Dial:         func(context.Context) (Session, error) { return NewTunnel(stream, &Refusals{}, 0) },
 			Warn:         func(what string, err error) { t.Log(what, err) },
 			ClientExited: f.exited,
 		}
-		must(t, f.Open(f.ctx))
+		must(t, f.Open())
 		test(t, f)
 		f.finish()
 	})
@@ -68,9 +70,12 @@ func (r *resetting) Close() error {
 	return r.Reset()
 }
 
+func (f *testForward) Failed() bool      { return f.tally.Failed.Load() > 0 }
+func (f *testForward) Undelivered() bool { return f.tally.Undelivered.Load() > 0 }
+
 func (f *testForward) dial() *memnet.Conn {
 	client, local := memnet.PipeSize(256 << 10)
-	f.carried.Go(func() { f.Carry(f.ctx, &resetting{Conn: local}) })
+	f.carried.Go(func() { f.Carry(f.ctx, Connection{Local: &resetting{Conn: local}, Tally: &f.tally, Warn: f.Warn}) })
 	return client
 }
 
@@ -150,7 +155,7 @@ func TestAPauseThatCutsAReplyIsAFailureUnlessTheUserChoseIt(t *testing.T) {
 	serve := func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }
 	for _, replyWait := range []time.Duration{0, time.Second} {
 		onFakeTime(t, channel.Options{}, serve, func(t *testing.T, f *testForward) {
-			f.current.tunnel.replyWait = replyWait
+			f.current.tunnel.(*Tunnel).replyWait = replyWait
 			client := f.dial()
 			_, err := io.WriteString(client, "query")
 			must(t, errors.Join(err, client.CloseWrite()))
@@ -263,4 +268,23 @@ func TestAStalledReaderIsResetOnlyOnceItHoldsUpAnother(t *testing.T) {
 			must(t, other.Close())
 		})
 	}
+}
+
+func TestASessionLingersOnlyWhileItIsUsed(t *testing.T) {
+	echo := func(conn net.Conn) { _, _ = io.CopyN(conn, conn, 1) }
+	onFakeTime(t, channel.Options{}, echo, func(t *testing.T, f *testForward) {
+		f.Linger = time.Minute
+		client := f.dial()
+		time.Sleep(time.Hour)
+		_, _ = client.Write([]byte("x"))
+		if got, err := io.ReadAll(client); string(got) != "x" || err != nil {
+			t.Errorf("got %q, %v", got, err)
+		}
+		_ = client.Close()
+		time.Sleep(f.Linger - time.Second)
+		before := f.HasSession()
+		if time.Sleep(time.Minute); !before || f.HasSession() {
+			t.Errorf("a session before its time: %v, and after: %v", before, f.HasSession())
+		}
+	})
 }

@@ -37,13 +37,32 @@ func reset(local Local) {
 	_ = local.Close()
 }
 
-// closeCleanly ends a connection whose reply is whole. inputDone is closed once
-// nothing else reads from it.
-func closeCleanly(ctx context.Context, local Local, inputDone <-chan struct{}) {
+// endCleanly tells the client that its reply is whole.
+func endCleanly(local Local) {
 	if tcp, ok := local.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(-1)
 	}
 	_ = local.CloseWrite()
+}
+
+// hangUp is closeCleanly for a connection that nothing else reads.
+func hangUp(local Local) {
+	unread := make(chan struct{})
+	close(unread)
+	closeCleanly(context.Background(), local, unread)
+}
+
+// hasSentAndLeft reports whether a client will never learn that it was refused. It takes the client's input.
+func hasSentAndLeft(local Local) bool {
+	defer time.AfterFunc(promptRead, func() { reset(local) }).Stop()
+	sent, err := io.Copy(io.Discard, local)
+	return sent > 0 && err == nil
+}
+
+// closeCleanly ends a connection whose reply is whole. inputDone is closed once
+// nothing else reads from it.
+func closeCleanly(ctx context.Context, local Local, inputDone <-chan struct{}) {
+	endCleanly(local)
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)

@@ -9,23 +9,24 @@ import (
 
 func TestParseSpec(t *testing.T) {
 	for text, want := range map[string]Spec{
-		"1:2":                 {"localhost", 1, "", 2, ""},
-		"0:db.internal:2":     {"localhost", 0, "db.internal", 2, ""},
-		"1:localhost:2":       {"localhost", 1, "", 2, ""},
-		"1:[::1]:2":           {"localhost", 1, "", 2, ""},
-		"1:127.0.0.2:2":       {"localhost", 1, "127.0.0.2", 2, ""},
-		"0.0.0.0:1:2":         {"0.0.0.0", 1, "", 2, ""},
-		"*:1:db:2":            {"", 1, "db", 2, ""},
-		":1:2":                {"", 1, "", 2, ""},
-		"[::1]:1:[fd00::5]:2": {"::1", 1, "fd00::5", 2, ""},
+		"1:2":                 {"localhost", 1, "", 2, "", "", false},
+		"0:db.internal:2":     {"localhost", 0, "db.internal", 2, "", "", false},
+		"1:localhost:2":       {"localhost", 1, "", 2, "", "", false},
+		"1:[::1]:2":           {"localhost", 1, "", 2, "", "", false},
+		"1:127.0.0.2:2":       {"localhost", 1, "127.0.0.2", 2, "", "", false},
+		"0.0.0.0:1:2":         {"0.0.0.0", 1, "", 2, "", "", false},
+		"*:1:db:2":            {"", 1, "db", 2, "", "", false},
+		":1:2":                {"", 1, "", 2, "", "", false},
+		"[::1]:1:[fd00::5]:2": {"::1", 1, "fd00::5", 2, "", "", false},
 
-		"1:rds:2":               {"localhost", 1, "rds", 2, ""},
-		"rds:1:rds:2":           {"rds", 1, "rds", 2, ""},
-		"1:2:rds:3":             {"1", 2, "rds", 3, ""},
-		"1:rds:orders":          {"localhost", 1, "rds:orders", 0, "orders"},
-		"0:rds:Orders-2:5433":   {"localhost", 0, "rds:Orders-2", 5433, "Orders-2"},
-		"*:1:rds:orders/reader": {"", 1, "rds:orders/reader", 0, "orders/reader"},
-		"[::1]:1:rds:rds:2":     {"::1", 1, "rds:rds", 2, "rds"},
+		"1:rds:2":               {"localhost", 1, "rds", 2, "", "", false},
+		"rds:1:rds:2":           {"rds", 1, "rds", 2, "", "", false},
+		"1:2:rds:3":             {"1", 2, "rds", 3, "", "", false},
+		"1:rds:orders":          {"localhost", 1, "rds:orders", 0, "orders", "", false},
+		"0:rds:Orders-2:5433":   {"localhost", 0, "rds:Orders-2", 5433, "Orders-2", "", false},
+		"*:1:rds:orders/reader": {"", 1, "rds:orders/reader", 0, "orders/reader", "", false},
+		"[::1]:1:rds:rds:2":     {"::1", 1, "rds:rds", 2, "rds", "", false},
+		"1:eks:prod":            {"localhost", 1, "eks:prod", 0, "", "prod", false},
 	} {
 		if got, err := ParseSpec(text); err != nil || got != want {
 			t.Errorf("%s: got %+v, %v", text, got, err)
@@ -51,7 +52,7 @@ func FuzzParseSpec(f *testing.F) {
 	f.Add(":1:rds:orders:2")
 	f.Fuzz(func(t *testing.T, text string) {
 		spec, err := ParseSpec(text)
-		if err != nil {
+		if err != nil || spec.Cluster != "" {
 			return
 		}
 		if spec.Database != "" && spec.Port == 0 {
