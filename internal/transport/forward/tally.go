@@ -61,8 +61,8 @@ func (t *Tally) end(w *watch) {
 	close(w.done)
 }
 
-// Settle is for a client that has just exited, and that began when Total was since. It returns once each connection that
-// may have been its own is over, and so counted. It disturbs no other client's.
+// Settle is for a client that has just exited, and that began when Total was since. It returns once each connection
+// that may have been its own is over, and so counted. It disturbs no other client's.
 func (t *Tally) Settle(ctx context.Context, since int64) error {
 	if err := pace.Sleep(ctx, backlogWait); err != nil {
 		return err
