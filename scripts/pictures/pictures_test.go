@@ -25,7 +25,9 @@ func TestThePicturesAreDrawnFromTheirRecordings(t *testing.T) {
 }
 
 func TestAChartShowsEachFigureOrFails(t *testing.T) {
-	const output = `login, pushed key                    0.500 against     2.000 s      ratio   0.25   target: 0.6 or less
+	const output = `login, each side's default           0.500 against     2.000 s      ratio   0.25   target: 0.6 or less
+repeat, on a kept connection           0.100 against     1.000 s      ratio   0.10   target: 0.15 or less
+ansible: against aws_ssm              20.000 against    60.000 s      ratio   0.33   target: a third or less
 upload of 100 MB                      13.600 against     0.830 MB/s   ratio  16.39   target: 15 or more
 bond: upload of 100 MB                 1.000 against     1.000 MB/s   ratio   1.00   target: 1 or more
 bond: cat of 100 MB                    7.000 against     0.800 MB/s   ratio   8.75   target: 8 or more

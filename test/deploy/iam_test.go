@@ -20,13 +20,15 @@ type actions map[string]bool
 func TestUserPoliciesMatchTheCalls(t *testing.T) {
 	calls := needed(t, "./cmd/ssm-proxy")
 	delete(calls, "sts:AssumeRole") // a profile's role is how its user comes by these policies
+	calls["rds-db:connect"] = true  // the database checks it, when it is shown a token
 	sameActions(t, allowedByFiles(t, "user*.json"), calls)
 }
 
 func TestGatewayPoliciesMatchTheCalls(t *testing.T) {
 	policies := allowedByFiles(t, "gateway*.json", "user-run-command.json", "user-endpoint.json")
 	calls := needed(t, "./cmd/ssm-gatewayd")
-	// The gateway shares packages that know containers, databases and default users, but asks for none of them.
+	// The gateway shares packages that know containers, databases, clusters and default users, and asks for none.
+	delete(calls, "eks:DescribeCluster")
 	delete(calls, "ec2:DescribeImages")
 	delete(calls, "ssm:ListTagsForResource")
 	maps.DeleteFunc(calls, func(action string, _ bool) bool {

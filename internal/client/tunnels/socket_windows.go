@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"net"
+	"os"
 
 	"github.com/Microsoft/go-winio"
 	"golang.org/x/sys/windows"
@@ -20,6 +21,11 @@ func listenPrivately(statedir.Dir) (_ net.Listener, address string, _ error) {
 	address = `\\.\pipe\ssm-proxy-` + rand.Text()
 	onlyUser := &winio.PipeConfig{SecurityDescriptor: "D:P(A;;GA;;;" + user.User.Sid.String() + ")"}
 	listener, err := winio.ListenPipe(address, onlyUser)
+	// The library holds the name with an instance that it never serves. Windows lets nobody connect to that, but Wine
+	// gives it to the first client.
+	if unserved, err := os.OpenFile(address, os.O_RDWR, 0); err == nil {
+		_ = unserved.Close()
+	}
 	return listener, address, err
 }
 
