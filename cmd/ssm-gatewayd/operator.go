@@ -7,11 +7,14 @@ import (
 	"os/user"
 	"runtime/debug"
 
+	"go.uber.org/zap"
+
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/hostkeys"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/operate"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 )
@@ -50,6 +53,7 @@ func (o *operator) open() (*operate.Site, error) {
 	keys := hostkeys.Checking(own, func() *config.Config { return cfg })
 	records := signed.NewStore(objects, keys, cfg.StateDir)
 	site := &operate.Site{Config: cfg, Mistake: mistake, Records: records, By: whoAmI()}
+	site.Cloud = reach.NewCloud(cfg, zap.NewNop())
 	site.Note = func(ctx context.Context, notice history.Order) error {
 		notice.By = site.By
 		if _, err := history.Notices.Give(ctx, objects, notice); err != nil {

@@ -29,6 +29,9 @@ func Check(cfg *config.Config) (warnings []string, err error) {
 	if _, err := auth.ReadSecret(cfg.SSO); err != nil {
 		return nil, err
 	}
+	if _, err := cfg.Notify.Secret(); err != nil {
+		return nil, err
+	}
 	warnings, err = hostkeys.Check(cfg)
 	if err != nil {
 		return nil, err

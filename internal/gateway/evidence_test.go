@@ -31,7 +31,7 @@ import (
 // withRoles has ann's logins recorded, and makes the provider's team auditors.
 const withRoles = `
 rules: [{name: logins, users: [ann], targets: {tags: {Name: "web-*"}}, login: {as: [ec2-user], record: true}}]
-sso: {issuer: ` + issuer + `, client_id: gateway}
+sso: {issuer: ` + issuer + `, client_id: gateway, flow: device}
 auditors: ["Web Team"]
 `
 
@@ -216,7 +216,7 @@ func TestAMigrationThatIsShownAnEmptyStoreSignsNobodyIn(t *testing.T) {
 	bucket := storetest.NewRemote(t)
 	runOn(t, bucket, withSSO(""), func(t *testing.T, base *fixture) {
 		f, emptied := withProvider(base), storetest.NewRemote(t)
-		object := auth.Objects(cat, fingerprint(f.key))[0]
+		object := auth.Objects(cat, fingerprint(f.key), false)[0]
 		forged := policy.SignIn{
 			Provider: f.gateway.config.Load().SSO.Provider(), User: "ann", Since: time.Now(), Until: time.Now().Add(time.Hour),
 		}

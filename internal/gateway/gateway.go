@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/approval"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
@@ -24,6 +25,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/hostkeys"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/metrics"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/notify"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
@@ -120,17 +122,20 @@ func start(
 	}
 	g.listener = listener
 	g.access = access.NewManager(access.Services{
-		Config:  g.config.Load,
-		Cloud:   cloud,
-		Limits:  limits.New(g.config.Load),
-		Pins:    pins.New(g.records),
-		Archive: recording.NewArchive(g.records, func() config.Recordings { return g.config.Load().Recordings }),
-		SignIns: auth.NewFinder(g.records),
-		Audit:   auditFile,
-		Metrics: metrics.New(),
-		Logger:  logger,
+		Config:   g.config.Load,
+		Cloud:    cloud,
+		Limits:   limits.New(g.config.Load),
+		Pins:     pins.New(g.records),
+		Archive:  recording.NewArchive(g.records, func() config.Recordings { return g.config.Load().Recordings }),
+		SignIns:  auth.NewFinder(g.records),
+		Requests: approval.NewLedger(g.records),
+		Audit:    auditFile,
+		Metrics:  metrics.New(),
+		Logger:   logger,
 	})
 	g.access.Pins.OnPin = g.auditPin
+	g.access.Requests.OnChange = g.access.RequestsChanged
+	g.access.Notifier = notify.New(g.config.Load, g.reportPosts())
 	g.sshd.Access = g.access
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	g.watchReadiness()

@@ -13,6 +13,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/notify"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
@@ -72,6 +73,7 @@ func (g *Gateway) startJobs() {
 		return &job{logger: g.logger, what: what, failures: failures}
 	}
 	go g.access.WatchExpiries(g.ctx)
+	go g.access.VoidRequests(g.ctx, g.firstConfig, time.Now())
 	go every(g.ctx, memoryCheckInterval, g.returnMemory)
 	go newJob("refresh the copies of the pins", nil).run(g.ctx, pinRefreshInterval, g.access.Pins.Refresh)
 	g.writers.Go(func() { newJob("delete old recordings", nil).run(g.ctx, retentionInterval, g.expireRecordings) })
@@ -88,6 +90,9 @@ func (g *Gateway) startJobs() {
 	}
 	poll(newJob("read the operators' orders", storeErrors), g.takeOrders(history.Orders))
 	poll(newJob("read the operators' notices", storeErrors), g.takeOrders(history.Notices))
+	poll(newJob("read the requests for access", storeErrors), g.readRequests)
+	poll(newJob("archive closed requests", storeErrors), g.access.Requests.Archive)
+	g.writers.Go(func() { g.access.Notifier.Run(ctx) })
 	poll(newJob("publish the connections", storeErrors), g.publish)
 	poll(newJob("keep the history", storeErrors), func(context.Context) error { return g.access.History.Keep() })
 	poll(newJob("sign the audit log", writeErrors.WithLabelValues("audit")), func(context.Context) error {
@@ -95,6 +100,26 @@ func (g *Gateway) startJobs() {
 	})
 	upload := newJob("upload recordings", writeErrors.WithLabelValues("recording_upload"))
 	g.writers.Go(func() { g.access.Archive.Upload(ctx, upload.report) })
+}
+
+// readRequests costs a gateway nothing until it has a rule to ask for.
+func (g *Gateway) readRequests(ctx context.Context) error {
+	if !g.config.Load().TakesRequests() && len(g.access.Requests.Open()) == 0 {
+		return nil
+	}
+	return g.access.Requests.Refresh(ctx)
+}
+
+// reportPosts logs an outage of the webhook once, but each message that it costs.
+func (g *Gateway) reportPosts() func(error) {
+	posting := &job{logger: g.logger, what: "post to the webhook"}
+	return func(err error) {
+		if errors.As(err, new(notify.DroppedError)) {
+			g.access.NotNotified(err)
+		} else {
+			posting.report(err)
+		}
+	}
 }
 
 func (g *Gateway) publish(ctx context.Context) error {

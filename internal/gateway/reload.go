@@ -24,6 +24,7 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) {
 	}
 	current := g.config.Load()
 	if current.File.Digest != before.File.Digest {
+		go g.access.VoidRequests(g.ctx, current, time.Now())
 		g.noteConfig(current)
 	}
 	g.status.ReloadError = ""

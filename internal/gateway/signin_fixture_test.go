@@ -34,7 +34,7 @@ const teamRule = `
 
 // withSSO returns settings with a provider that has some more terms.
 func withSSO(terms string) string {
-	return baseRules + teamRule + "sso: {issuer: " + issuer + ", client_id: gateway, " + terms + "}\n"
+	return baseRules + teamRule + "sso: {issuer: " + issuer + ", client_id: gateway, flow: device, " + terms + "}\n"
 }
 
 // An ssoFixture has a provider, and a key that is nobody's yet.
@@ -173,7 +173,23 @@ func (f *ssoFixture) wantFailure(got result, message string) {
 // refusal returns the banners that came with a refused login.
 func (f *fixture) refusal(route string, keys ...ssh.Signer) (banners string) {
 	f.t.Helper()
-	_, _, _, err := ssh.NewClientConn(f.socket(), "server", &ssh.ClientConfig{
+	banners, err := f.authenticate(route, keys...)
+	if err == nil {
+		f.t.Error("the key was accepted")
+	}
+	return banners
+}
+
+// banners returns those that came with a login.
+func (f *fixture) banners(key ssh.Signer) string {
+	f.t.Helper()
+	banners, err := f.authenticate("root", key)
+	must(f.t, err)
+	return banners
+}
+
+func (f *fixture) authenticate(route string, keys ...ssh.Signer) (banners string, err error) {
+	_, _, _, err = ssh.NewClientConn(f.socket(), "server", &ssh.ClientConfig{
 		User:            route,
 		Auth:            []ssh.AuthMethod{ssh.PublicKeys(keys...)},
 		HostKeyCallback: ssh.FixedHostKey(f.gateway.sshd.HostKeys[0].PublicKey()),
@@ -182,10 +198,7 @@ func (f *fixture) refusal(route string, keys ...ssh.Signer) (banners string) {
 			return nil
 		},
 	})
-	if err == nil {
-		f.t.Error("the key was accepted")
-	}
-	return banners
+	return banners, err
 }
 
 func (f *ssoFixture) stored() []store.Entry {

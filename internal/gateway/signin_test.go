@@ -335,7 +335,7 @@ func TestAnOSUserMayBeCalledSignin(t *testing.T) {
 		equal(t, "pushed for", f.last(audit.Channel).OSUser, "signin")
 		equal(t, "banners", f.refusal("signin", newSigner()), "")
 
-		f.reload(settings + "sso: {issuer: " + issuer + ", client_id: gateway}")
+		f.reload(settings + "sso: {issuer: " + issuer + ", client_id: gateway, flow: device}")
 		wantWorks(t, f.connect("signin+web-1", f.ann))
 		contains(t, strings.Join(f.gateway.config.Load().Warnings(), "\n"), "starts a sign-in")
 	})

@@ -98,7 +98,8 @@ func TestGatewayWritesAnInventory(t *testing.T) {
 	rig.Same(t, lastTarget(r), r.Instances()[0].ID())
 
 	// Another gateway's api.dev is another machine, so its inventory has another digest.
-	swap := strings.NewReplacer("api.dev", "api.prod", "api.prod", "api.dev", `"ssm_inventory_`, `"ssm_inventory_0`)
+	swap := strings.NewReplacer("api.dev", "api.prod", "api.prod", "api.dev",
+		`"ssm_inventory_`, `"ssm_inventory_0`)
 	other := r.Write("other.json", swap.Replace(rig.ReadFile(t, file)))
 	merged := g.As("ops1", "ansible", "-i", file, "-i", other, "api.dev", "-m", "raw", "-a", "true").
 		With("LC_ALL=C.UTF-8", "ANSIBLE_SSH_ARGS=-F "+r.Path("gateway_config")).Run()

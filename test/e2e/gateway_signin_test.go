@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
@@ -34,7 +35,7 @@ func TestGatewaySignsKeysInAtARealProvider(t *testing.T) {
 	issuer, provider := r.StartProvider()
 	r.Write("secret", "secret of the test\n")
 	const format = `
-sso: {issuer: %q, client_id: confidential, client_secret_file: %q}
+sso: {issuer: %q, client_id: confidential, flow: device, client_secret_file: %q}
 users: {listed: {keys: [<listed>]}}`
 	config := fmt.Sprintf(format, issuer, r.Path("secret")) + signedInRules
 	g := r.NewGateway("gateway", config).Serve()
@@ -90,14 +91,43 @@ users: {listed: {keys: [<listed>]}}`
 	endsBadly(t, g.As("ann", "ssh", "-p", portOf(replica.Address), webLogin, "true"), "Permission denied")
 }
 
-func TestGatewaySignsInWithNoSecretAndNoUsers(t *testing.T) {
+func TestGatewaySignsInOnlyTheKeyAtTheBrowsersOwnMachine(t *testing.T) {
 	r := parallel(t, teamFleet)
 	issuer, _ := r.StartProvider()
 	g := r.NewGateway("gateway", fmt.Sprintf("sso: {issuer: %q, client_id: public}", issuer)+signedInRules).Serve()
 	r.Command("ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", r.Path("ann")).OK()
-	ssh := g.As("ann", "ssh", "signin@gateway").Start()
-	rig.EnterCode(t, &ssh.Out, "ann@ops.example.test")
-	succeeds(t, ssh)
+	r.Key("stranger")
+	// Each person's port stands for 8250 on their own machine.
+	begin := func(user string) (ssh *rig.Command, visit func(redirect string) string) {
+		port := portOf(closedPort(t))
+		ssh = g.As(user, "ssh", "-L", port+":signin:80", "signin@gateway").Start()
+		ssh.Out.Await(t, "ssh -L 8250:signin:80 signin@GATEWAY")
+		return ssh, func(redirect string) string { return r.Command("curl", "-sS", "http://127.0.0.1:"+port+redirect).OK() }
+	}
+	strangers, visitAtStrangers := begin("stranger")
+	anns, visitAtAnns := begin("ann")
+	relayed := rig.FollowLink(t, &strangers.Out, "ann@ops.example.test")
+	rig.Contains(t, visitAtAnns(relayed), "Nobody was signed in")
+	own := rig.FollowLink(t, &anns.Out, "ann@ops.example.test")
+	rig.Contains(t, visitAtStrangers(own), "Nobody was signed in")
+
+	// Her code is of no use with his state either.
+	code, state := regexp.MustCompile(`code=[^&]+`), regexp.MustCompile(`state=[^&]+`)
+	stolen := code.FindString(rig.FollowLink(t, &anns.Out, "ann@ops.example.test"))
+	rig.Contains(t, visitAtStrangers("/callback?"+stolen+"&"+state.FindString(relayed)), "You are not signed in")
+	endsBadly(t, strangers, "failed at the provider")
+	endsBadly(t, g.As("stranger", "ssh", webLogin, "true"), "Permission denied")
+
+	rig.Contains(t, visitAtAnns(own), "You are signed in as ann@ops.example.test")
+	succeeds(t, anns)
+	_, visitAgain := begin("ann")
+	rig.Contains(t, visitAgain(own), "Nobody was signed in")
+	rig.Same(t, len(g.Events(audit.SignIn)), 1)
+
+	// The client of an earlier set-up has only the device flow.
+	g.Reload(fmt.Sprintf("sso: {issuer: %q, client_id: device}", issuer) + signedInRules)
+	endsBadly(t, g.As("ann", "ssh", "signin@gateway"), "http://localhost:8250/callback", "sso.flow: device")
+	g.Reload(fmt.Sprintf("sso: {issuer: %q, client_id: public}", issuer) + signedInRules)
 	rig.Same(t, g.As("ann", "ssh", "-q", webLogin, "echo hello").OK(), "hello\n")
 }
 

@@ -49,6 +49,7 @@ func (c *Connection) auditLogin() {
 	if c.SignIn != nil {
 		event.Subject = c.SignIn.Subject
 		event.Expires = c.SignIn.Until
+		event.Claims = c.SignIn.Claims
 	}
 	c.write(event)
 }
@@ -107,7 +108,8 @@ func (c *Connection) CloseChannel(about Request, outcome Outcome) {
 
 // A denial is the error for a request that a rule or a limit refuses.
 type denial struct {
-	message string // for the client
+	message  string   // for the client
+	remedies []string // what the user could do about it
 
 	// These are for the audit log alone, and may be empty.
 	detail   string
@@ -120,6 +122,12 @@ func (d denial) Error() string { return "denied: " + d.message }
 func IsDenial(err error) bool {
 	_, denied := errors.AsType[denial](err)
 	return denied
+}
+
+// Remedies returns a line for each step that would get a user past a denial. Each ends in a command.
+func Remedies(err error) []string {
+	denied, _ := errors.AsType[denial](err)
+	return denied.remedies
 }
 
 var errTooManyDenials = errors.New("too many denials")

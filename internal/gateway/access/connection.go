@@ -61,12 +61,19 @@ type Connection struct {
 	mu         sync.Mutex // guards the rest
 	conditions map[*Condition]struct{}
 	ageLimit   *time.Timer
+	// approvals has the requests that the connection has used, and whether it has been warned of their end.
+	approvals     map[string]bool
+	approvalCheck *time.Timer
 }
 
 // Open begins a connection, with a fixed cost in memory. If a limit refuses it, Open returns the denial along with
 // the connection, so that the front end can tell the client. Either way, the caller must Close it.
 func (m *Manager) Open(ctx context.Context, id string, who Principal, cost int64) (*Connection, error) {
-	c := &Connection{Principal: who, ID: id, manager: m, began: time.Now(), conditions: map[*Condition]struct{}{}}
+	who.Approvals = func() []policy.Approval { return m.Requests.Approvals(who.User) }
+	c := &Connection{
+		Principal: who, ID: id, manager: m, began: time.Now(),
+		conditions: map[*Condition]struct{}{}, approvals: map[string]bool{},
+	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.Share = m.Limits.Budget.Open(who.User, c.End)
 	release, ok := m.Limits.TakeConnection(who.User)
@@ -94,7 +101,7 @@ func (m *Manager) Open(ctx context.Context, id string, who Principal, cost int64
 func (c *Connection) Close(login *Login) {
 	c.End(ErrClientLeft)
 	c.manager.remove(c)
-	c.recheck() // This stops the age limit's timer.
+	c.recheck() // This stops its timers.
 	c.auditClose(login)
 	if c.releaseSlot != nil {
 		c.manager.Metrics.Connections.Dec()

@@ -43,12 +43,20 @@ func (c *Connection) watchSignIn() {
 			return
 		}
 		warnings = slices.DeleteFunc(slices.Clone(warnings), func(ahead time.Duration) bool { return ahead >= left })
-		if tell := c.onNotice.Load(); tell != nil {
-			const format = "your sign-in has expired, and this connection ends in %.0f minutes. " +
-				"To keep it, run: ssh signin@GATEWAY"
-			(*tell)(fmt.Sprintf(format, left.Minutes()))
-		}
+		const format = "your sign-in has expired, and this connection ends in %.0f minutes. To keep it, run: %s"
+		c.tell(fmt.Sprintf(format, left.Minutes(), c.signInCommand()))
 	}
+}
+
+func (c *Connection) tell(message string) {
+	if tell := c.onNotice.Load(); tell != nil {
+		(*tell)(message)
+	}
+}
+
+func (c *Connection) signInCommand() string {
+	cfg := c.Config()
+	return cfg.SignInCommand(cfg.IsWorkload(c.User))
 }
 
 // renewalOf returns a later sign-in of the connection's key, if it is the same person's and has lost no group.

@@ -14,13 +14,16 @@ func (c *Connection) lookup(rules policy.Rules) reach.Lookup {
 	return reach.Lookup{Cloud: c.manager.Cloud, Config: c.Config(), Rules: rules}
 }
 
+// rulesOf returns the rules that could allow a request, for one identity or another.
+type rulesOf func(policy.Identity) policy.Rules
+
 // find resolves a name once, and returns the matches to try. The client gets the same refusal
 // whether the instance is missing or forbidden.
 func (c *Connection) find(
-	ctx context.Context, about Request, name string, rules policy.Rules, refusal string,
+	ctx context.Context, about Request, name string, wanted rulesOf, denied denial,
 ) ([]reach.Match, error) {
-	denied := denial{message: refusal}
-	if len(rules) == 0 {
+	rules, lacking := wanted(c.Identity), wanted(c.AsIfApproved()).Where(c.isConditional)
+	if len(rules)+len(lacking) == 0 {
 		denied.detail = "no rule grants that OS user or port"
 		return nil, c.denyWith(about, denied)
 	}
@@ -29,7 +32,7 @@ func (c *Connection) find(
 	}
 	matches, err := c.lookup(rules).Find(ctx, name)
 	if err == nil {
-		return matches, nil
+		return matches, c.checkApprovals(about, matches)
 	}
 	if unsearched, ok := errors.AsType[reach.UnsearchedError](err); ok {
 		summary := "cannot look the instance up in " + unsearched.Place
@@ -43,6 +46,7 @@ func (c *Connection) find(
 	}
 	if errors.Is(err, target.ErrNotFound) {
 		denied.detail = err.Error()
+		c.addRemedies(ctx, &denied, name, lacking)
 	} else {
 		denied.message += ": " + err.Error()
 	}
@@ -58,7 +62,7 @@ func (c *Connection) findAny(ctx context.Context, about Request, rules policy.Ru
 	if err != nil {
 		return nil, c.failLookup(about, "cannot find an instance to go through", err)
 	}
-	return matches, nil
+	return matches, c.checkApprovals(about, matches)
 }
 
 // An unreachableError is a failure after which another match may work.
@@ -101,6 +105,7 @@ func (c *Connection) awaitSessionRate(ctx context.Context, about Request) error 
 
 func (c *Connection) grant(allowed reach.Match, rule *policy.Rule) *reach.Grant {
 	m := c.manager
+	c.useApprovals(allowed.Rules.Requests())
 	caller := reach.Caller{User: c.User, ConnectionID: c.ID, Share: c.Share, Limits: m.Limits, Metrics: m.Metrics}
 	return m.Cloud.Grant(c.Config(), caller, allowed, rule)
 }

@@ -20,12 +20,15 @@ func (c *Connection) TakeListing(asked Channel) (release func(), err error) {
 	return release, nil
 }
 
-// List returns the instances that the user may reach, and warns of each scope that may have more.
+// List returns the instances that the user may reach or ask for, and warns of each scope that may have more. A sign-in
+// that has grown old hides none, or a playbook would pass over them.
 func (c *Connection) List(asked Channel, warn func(string)) (instances []listing.Instance, complete bool, err error) {
 	if err := c.OpenChannel(asked); err != nil {
 		return nil, false, err
 	}
-	lookup := c.lookup(c.Config().InstanceRules(c.Identity))
+	cfg := c.Config()
+	requestable := cfg.InstanceRules(c.AsIfApproved()).Where((*policy.Rule).NeedsApproval)
+	lookup := c.lookup(append(cfg.InstanceRules(c.AsIfRecent()), requestable...))
 	matches, failures := lookup.List(c.ctx)
 	incomplete := map[string]bool{}
 	for _, failure := range failures {
@@ -48,6 +51,9 @@ func (c *Connection) List(asked Channel, warn func(string)) (instances []listing
 func describeMatch(found reach.Match, identity policy.Identity, recorded policy.Rules) listing.Instance {
 	var instance listing.Instance
 	instance.Target = found.Instance.Target
+	instance.MayRequest = found.Rules.Where((*policy.Rule).NeedsApproval).Names()
+	instance.IsOnlyRequestable = len(instance.MayRequest) == len(found.Rules)
+	found.Rules = found.Rules.Where(func(r *policy.Rule) bool { return !r.NeedsApproval() })
 	for _, osUser := range found.Rules.OSUsers() {
 		isRecorded := found.Rules.LoginsAs(osUser).DemandRecording()
 		instance.Logins = append(instance.Logins, listing.Login{OSUser: osUser, Recorded: isRecorded})
@@ -85,7 +91,7 @@ const (
 // GuessInstance looks a name up that may only be the user's own, among the instances that they may log in to.
 func (c *Connection) GuessInstance(asked Channel, name string) (Guess, error) {
 	cfg := c.Config()
-	rules := cfg.LoginRules(c.Identity, "")
+	rules := cfg.LoginRules(c.AsIfApproved(), "")
 	if cfg.NamesPerson(c.Identity, name) || len(rules) == 0 {
 		return NoInstance, nil
 	}

@@ -66,7 +66,10 @@ func (t loginTarget) allowed(cfg *config.Config) bool {
 // another server. Any rule for the instance can demand a recording.
 func (t loginTarget) terms(cfg *config.Config) policy.Terms {
 	rules := t.rules(cfg)
-	terms := rules.Terms(t.identity)
+	lapsed := cfg.RecordedLogins(t.identity).Where(func(r *policy.Rule) bool {
+		return !r.IsRecent(t.identity) && !r.NeedsApproval()
+	})
+	terms := append(lapsed.LoginsAs(t.osUser).Near(t.instance, ""), rules...).Terms(t.identity)
 	terms.Forwards = rules.WithSSHPort(t.port).Terms(t.identity).Forwards
 	return terms
 }
@@ -95,7 +98,7 @@ func (l *Login) LocalForwarding(to Address) Condition {
 // CouldForward reports whether a rule allows some kinds of forwarding on any instance. If not, no login is needed
 // to refuse them.
 func (c *Connection) CouldForward(osUser string, kinds policy.Forwards) bool {
-	return c.Config().LoginRules(c.Identity, osUser).Terms(c.Identity).Include(kinds)
+	return c.Config().LoginRules(c.AsIfApproved(), osUser).Terms(c.Identity).Include(kinds)
 }
 
 // LogIn logs in to a route's instance, with a key of the gateway's own making. The caller must close the login's
@@ -112,7 +115,8 @@ func (c *Connection) LogIn(route policy.Route, version string, onBanner func(str
 	}
 	refusal := fmt.Sprintf("%s may not log in%s to %.100q, or it is not exactly one instance",
 		c.User, as, asked.name)
-	matches, err := c.find(ctx, asked, asked.name, cfg.LoginRules(c.Identity, route.OSUser), refusal)
+	rules := func(id policy.Identity) policy.Rules { return cfg.LoginRules(id, route.OSUser) }
+	matches, err := c.find(ctx, asked, asked.name, rules, denial{message: refusal})
 	if err != nil {
 		return nil, err
 	}

@@ -11,12 +11,14 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/approval"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/metrics"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/notify"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
@@ -25,16 +27,18 @@ import (
 // Services are the parts of the gateway that every connection uses.
 type Services struct {
 	// Config returns the configuration in force, which a reload may replace at any moment.
-	Config  func() *config.Config
-	Cloud   *reach.Cloud
-	Limits  *limits.Limits
-	Pins    *pins.Pins
-	Archive *recording.Archive
-	SignIns *auth.Finder
-	Audit   *audit.Log
-	History *history.Publisher
-	Metrics *metrics.Metrics
-	Logger  *zap.Logger
+	Config   func() *config.Config
+	Cloud    *reach.Cloud
+	Limits   *limits.Limits
+	Pins     *pins.Pins
+	Archive  *recording.Archive
+	SignIns  *auth.Finder
+	Requests *approval.Ledger
+	Notifier *notify.Notifier
+	Audit    *audit.Log
+	History  *history.Publisher
+	Metrics  *metrics.Metrics
+	Logger   *zap.Logger
 }
 
 // A Manager has the open connections of every front end, and ends those that are no longer allowed.

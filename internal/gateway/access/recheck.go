@@ -19,13 +19,22 @@ func (c *Connection) Require(allowed Condition) (release func()) {
 	defer c.mu.Unlock()
 	c.conditions[&allowed] = struct{}{}
 	if !allowed(c.Config()) {
-		c.End(errNoLongerAllowed)
+		c.End(c.whyNotAllowedLocked(c.Config()))
 	}
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.conditions, &allowed)
 	}
+}
+
+func (c *Connection) isAllowedLocked(cfg *config.Config) bool {
+	for allowed := range c.conditions {
+		if !(*allowed)(cfg) {
+			return false
+		}
+	}
+	return true
 }
 
 var errTooOld = errors.New("the connection has reached the gateway's max_connection_age")
@@ -35,10 +44,10 @@ func (c *Connection) recheck() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	cfg := c.Config()
-	for allowed := range c.conditions {
-		if !(*allowed)(cfg) {
-			c.End(errNoLongerAllowed)
-		}
+	// In this order, an approval that ends meanwhile is either watched or found to have ended.
+	c.watchApprovalsLocked(cfg)
+	if !c.isAllowedLocked(cfg) {
+		c.End(c.whyNotAllowedLocked(cfg))
 	}
 	if c.ageLimit != nil {
 		c.ageLimit.Stop()
@@ -48,8 +57,8 @@ func (c *Connection) recheck() {
 	}
 }
 
-// DenyIfExpired denies a request once the principal's proof has expired. Call it before anything new starts on
-// an open connection. What is running goes on.
+// DenyIfExpired denies a request once the principal's proof has expired, or an approval cannot be checked. Call it
+// before anything new starts on an open connection. What is running goes on.
 func (c *Connection) DenyIfExpired(about Request) error {
 	const consequence = " has expired, so nothing new may start on this connection"
 	now := time.Now()
@@ -59,5 +68,5 @@ func (c *Connection) DenyIfExpired(about Request) error {
 	if certificate := c.Certificate(); certificate != nil && uint64(now.Unix()) >= certificate.ValidBefore {
 		return c.Deny(about, "the certificate"+consequence)
 	}
-	return nil
+	return c.checkApprovals(about, nil)
 }

@@ -42,7 +42,7 @@ func describeGrant(event *audit.Event, grant *reach.Grant) {
 	if grant == nil {
 		return
 	}
-	event.Rules = grant.RuleNames
+	event.Rules, event.Request = grant.RuleNames, grant.Request
 	event.AWSAccount = grant.AWSAccount
 	event.Region = grant.Region
 	event.Instance = grant.To.ID
@@ -56,7 +56,7 @@ func instanceOf(grant *reach.Grant, mode, osUser, asked string) history.Instance
 	}
 	return history.Instance{
 		ID: grant.To.ID, Name: grant.To.Tags["Name"], AWSAccount: grant.AWSAccount, Region: grant.Region,
-		Mode: mode, OSUser: osUser, Account: grant.Account, Target: clip(asked),
+		Mode: mode, OSUser: osUser, Account: grant.Account, Target: clip(asked), Request: grant.Request,
 	}
 }
 
@@ -171,6 +171,9 @@ func (c *Connection) AdmitCommand(s Session) error {
 
 // OpenSession is OpenChannel, and also keeps the command in the history.
 func (c *Connection) OpenSession(s Session) error {
+	if s.HasTerminal {
+		c.warnAgain()
+	}
 	if s.Command != "" && s.Kind != "subsystem" {
 		c.record.Did(history.Action{Instance: s.reached(), Recording: s.recordingID, Command: safetext.UTF8(s.Command)})
 	}

@@ -90,12 +90,19 @@ func (c *Connection) OpenTunnel(channel Channel, to Address, osUser string) (*Tu
 		if rules = rules.Despite(c.Config().RecordedLogins(c.Identity), to.Port); len(rules) == 0 {
 			return nil, c.Deny(t, unrecordedWayIn)
 		}
+		isNotDenied, denied := c.MayGoBehind(t, to)
+		if denied != nil {
+			return nil, denied
+		}
 		matches, err = c.findAny(ctx, t, rules)
-		dial = func(via reach.Match) error { return c.dialRemoteHost(ctx, t, via) }
+		dial = func(via reach.Match) error { return c.dialRemoteHost(ctx, t, via, isNotDenied) }
 	} else {
 		refusal := fmt.Sprintf("%s may not tunnel to port %d of %.100q, or it is not exactly one instance",
 			c.User, to.Port, to.Host)
-		matches, err = c.find(ctx, t, to.Host, c.Config().PortRules(c.Identity, to.Port), refusal)
+		denied := denial{message: refusal}
+		denied.remedies = c.remedies(c.Config().RemoteHostRules(c.AsIfApproved(), to.Host, to.Port), "")
+		rules := func(id policy.Identity) policy.Rules { return c.Config().PortRules(id, to.Port) }
+		matches, err = c.find(ctx, t, to.Host, rules, denied)
 		dial = func(allowed reach.Match) error { return c.dialInstance(ctx, t, allowed, osUser) }
 	}
 	if err == nil {
@@ -146,8 +153,7 @@ func canPush(key ssh.PublicKey) bool {
 
 // tunnelRules returns the rules that allow a tunnel to a port of an instance.
 func (c *Connection) tunnelRules(cfg *config.Config, instance policy.Target, port int) policy.Rules {
-	recorded := cfg.RecordedLogins(c.Identity).Near(instance, c.manager.Cloud.OwnAccount())
-	return cfg.PortRules(c.Identity, port).For(instance).Despite(recorded, port)
+	return cfg.TunnelRules(c.Identity, instance, port, c.manager.Cloud.OwnAccount())
 }
 
 // mayTunnel returns the condition of a tunnel to an instance, and of its push if there is one.
@@ -162,11 +168,11 @@ func (c *Connection) mayTunnel(instance policy.Target, port int, pushedFor strin
 	}
 }
 
-func (c *Connection) dialRemoteHost(ctx context.Context, t *Tunnel, via reach.Match) (err error) {
+func (c *Connection) dialRemoteHost(ctx context.Context, t *Tunnel, via reach.Match, also Condition) (err error) {
 	to := ssm.Forwarding{Host: strings.ToLower(t.to.Host), Port: t.to.Port, ReplyWait: c.ReplyWait(), Single: true}
 	t.release = c.Require(func(cfg *config.Config) bool {
 		rules := cfg.RemoteHostRules(c.Identity, to.Host, to.Port).For(via.Instance)
-		return len(rules.Despite(cfg.RecordedLogins(c.Identity), to.Port)) > 0
+		return len(rules.Despite(cfg.RecordedLogins(c.Identity), to.Port)) > 0 && also(cfg)
 	})
 	t.remoteHost = to.Host
 	t.grant = c.grant(via, via.Rules[0])
@@ -176,6 +182,20 @@ func (c *Connection) dialRemoteHost(ctx context.Context, t *Tunnel, via reach.Ma
 		return c.failToReach(t, "cannot reach the instance", err)
 	}
 	return nil
+}
+
+// MayGoBehind denies a host that a deny may cover, and otherwise returns the condition that none does.
+func (c *Connection) MayGoBehind(about Request, to Address) (Condition, error) {
+	cfg, behind := c.Config(), policy.Behind{Host: to.Host, Port: to.Port}
+	if len(cfg.DeniesFor(c.Identity)) > 0 && !behind.IsLoopback() && behind.CanBeSearchedFor() {
+		behind = c.manager.Cloud.Identify(c.ctx, cfg, behind)
+	}
+	allowed := func(cfg *config.Config) bool { return to.Socket != "" || !cfg.DeniesBehind(c.Identity, behind) }
+	if !allowed(cfg) {
+		const format = "some instances are denied to %s, and %.100q is not known to be none of them"
+		return nil, c.Deny(about, fmt.Sprintf(format, c.User, to.Host))
+	}
+	return allowed, nil
 }
 
 // ReplyWait is how long a tunnel waits for more of the reply, once the client's input has ended.

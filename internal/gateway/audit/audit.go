@@ -21,6 +21,12 @@ const (
 	File    Kind = "file"    // sftp or scp has done something to a file, or tried to
 	Close   Kind = "close"   // a channel has ended, or with no channel, the connection
 
+	// These are a request for access, and the decisions about one.
+	Request Kind = "request"
+	Approve Kind = "approve"
+	Deny    Kind = "deny"
+	Revoke  Kind = "revoke"
+
 	Start      Kind = "start"      // the replica has started
 	Stop       Kind = "stop"       // it has stopped in good order
 	Checkpoint Kind = "checkpoint" // it vouches for the lines so far
@@ -58,9 +64,14 @@ type Event struct {
 	Route         string `json:"route,omitempty"`
 
 	// These are what a provider or a CA said of the user.
-	Subject string    `json:"subject,omitempty"`
-	Groups  []string  `json:"groups,omitempty"`
-	Expires time.Time `json:"expires,omitzero"`
+	Subject string            `json:"subject,omitempty"`
+	Groups  []string          `json:"groups,omitempty"`
+	Expires time.Time         `json:"expires,omitzero"`
+	Claims  map[string]string `json:"claims,omitempty"` // that name a job
+
+	// Request is the id of a request for access. If several approvals allow something, commas join theirs.
+	Request   string `json:"request,omitempty"`
+	Requester string `json:"requester,omitempty"`
 
 	Channel      int      `json:"channel,omitempty"`
 	Mode         string   `json:"mode,omitempty"`

@@ -70,6 +70,9 @@ func (f *Flow) verify(ctx context.Context, token *oauth2.Token) (claims, error) 
 	if stated.has("azp") && stated.text("azp") != f.settings.ClientID {
 		return nil, errors.New("the ID token is not valid: it was issued to another client")
 	}
+	if f.redirect != nil && verified.Nonce != f.redirect.nonce {
+		return nil, errors.New("the ID token is not valid: it is from another sign-in")
+	}
 	if !policy.IsName(stated.text("sub")) {
 		return nil, errors.New("the ID token is not valid: it has no subject")
 	}

@@ -45,9 +45,14 @@ type record struct {
 func objectOfKey(key ssh.PublicKey) string { return KeysPrefix + fileName(key.Marshal()) }
 
 // Objects returns where the store has the sign-in of a user's key, which is given by its fingerprint.
-func Objects(user, fingerprint string) []string {
+// A job's reserves no name.
+func Objects(user, fingerprint string, isJob bool) []string {
 	digest, _ := base64.RawStdEncoding.DecodeString(strings.TrimPrefix(fingerprint, "SHA256:"))
-	return []string{KeysPrefix + hex.EncodeToString(digest) + ".json", objectOfName(user)}
+	objects := []string{KeysPrefix + hex.EncodeToString(digest) + ".json"}
+	if isJob {
+		return objects
+	}
+	return append(objects, objectOfName(user))
 }
 
 func objectOfName(user string) string { return NamesPrefix + fileName([]byte(user)) }
@@ -70,7 +75,8 @@ func SaveSignIn(
 ) error {
 	announce = sync.OnceValue(announce)
 	isAnothers := func(held policy.SignIn) bool {
-		return held.Subject != signIn.Subject && signIn.Since.Before(cfg.SignInEnds(held))
+		isSame := held.Workload == signIn.Workload && (held.Subject == signIn.Subject || held.Workload != "")
+		return !isSame && signIn.Since.Before(cfg.SignInEnds(held))
 	}
 	// Both objects are read before either is written, so that a refusal stores nothing.
 	return store.Retry(func() error {
@@ -79,6 +85,9 @@ func SaveSignIn(
 			taken    Refusal
 			revision store.Revision
 		}{{name: objectOfName(signIn.User), taken: errNameTaken}, {name: objectOfKey(key), taken: errKeyTaken}}
+		if signIn.Workload != "" {
+			objects = objects[1:] // Its jobs share the name.
+		}
 		for i := len(objects) - 1; i >= 0; i-- {
 			held, revision, err := loadSigned(ctx, records, objects[i].name)
 			// A record that is not to be believed reserves nothing.
@@ -197,9 +206,11 @@ func VoidWhere(ctx context.Context, objects store.Store, matches func(policy.Sig
 // keepExpired outlasts a weekend, so that on Monday a person is still told why their key fails.
 const keepExpired = 72 * time.Hour
 
-// Sweep deletes the sign-ins that expired a while ago.
+// Sweep deletes the sign-ins and the marks of tokens that expired a while ago.
 func Sweep(ctx context.Context, objects store.Store) error {
-	return VoidWhere(ctx, objects, func(signIn policy.SignIn) bool { return time.Since(signIn.Until) > keepExpired })
+	return errors.Join(sweepTokens(ctx, objects), VoidWhere(ctx, objects, func(signIn policy.SignIn) bool {
+		return time.Since(signIn.Until) > keepExpired || signIn.Workload != "" && time.Since(signIn.Until) > keepJobs
+	}))
 }
 
 // parallelReads lets thousands of records in S3 be read within seconds.

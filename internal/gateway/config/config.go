@@ -39,6 +39,8 @@ type Config struct {
 	// PublicAddress is how clients reach the gateway, for the files that it writes for them.
 	PublicAddress value.Address `yaml:"public_address"`
 
+	Notify *Notify `yaml:"notify"`
+
 	policy.Policy `yaml:",inline"`
 
 	// File is what all this was read from.

@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,8 +17,16 @@ import (
 // Describe says what a user may do, and how, with a line for each grant.
 func (c *Config) Describe(id policy.Identity) []string {
 	var lines []string
-	for _, rule := range c.RulesFor(id) {
+	for _, rule := range append(c.RulesFor(id.AsIfRecent()), c.Requestable(id)...) {
 		lines = append(lines, describeRule(rule, id)...)
+	}
+	if len(lines) > 0 {
+		for _, deny := range c.DeniesFor(id) {
+			lines = append(lines, "not do that where the deny "+deny.Name+" applies")
+		}
+	}
+	if c.IsApprover(id) {
+		lines = append(lines, "approve others' requests: ssh GATEWAY requests")
 	}
 	if c.MayAudit(id) {
 		lines = append(lines, "see every connection, command and recording: ssh GATEWAY history --help")
@@ -25,6 +35,42 @@ func (c *Config) Describe(id policy.Identity) []string {
 		lines = append(lines, "end anyone's connections: ssh GATEWAY disconnect USER")
 	}
 	return lines
+}
+
+// Grants says what a rule grants, with no commands.
+func Grants(r *policy.Rule) []string {
+	plain := *r
+	plain.Approval = nil
+	lines := describeRule(&plain, policy.Identity{})
+	for i, line := range lines {
+		lines[i] = commandInLine.ReplaceAllString(line, "$1")
+	}
+	return lines
+}
+
+var commandInLine = regexp.MustCompile(`: ssh [^#]*?( #|$)`)
+
+// SSHTo returns what leads ssh to the gateway, under a user name that may be empty.
+func (c *Config) SSHTo(user string) string {
+	if user != "" {
+		user += "@"
+	}
+	if port := c.PublicAddress.Port; port != 0 && port != target.SSHPort {
+		user = fmt.Sprintf("-p %d %s", port, user)
+	}
+	return user + cmp.Or(c.PublicAddress.Host, "GATEWAY")
+}
+
+// SignInCommand returns the command that signs a key in: a person's, or else a job's.
+func (c *Config) SignInCommand(isJob bool) string {
+	switch to := c.SSHTo(policy.SignInRoute); {
+	case isJob || c.SSO == nil:
+		return "ssh " + to + " token <FILE"
+	case c.SSO.Flow == policy.Device:
+		return "ssh " + to
+	default:
+		return fmt.Sprintf("ssh -L %d:%s %s", c.SSO.RedirectPort, policy.RedirectTarget, to)
+	}
 }
 
 // describeRule says what a rule grants, within the limits of any certificate, with a line for each grant.
@@ -55,6 +101,16 @@ func annotate(r *policy.Rule, line string, notes ...string) string {
 	}
 	if !r.Expires.At.IsZero() {
 		notes = append(notes, "until "+r.Expires.String())
+	}
+	if r.SignedInWithin > 0 {
+		notes = append(notes, fmt.Sprintf("within %s of a sign-in", r.SignedInWithin))
+	}
+	if r.Request != "" {
+		notes = append(notes, "by request "+r.Request)
+	}
+	if r.NeedsApproval() {
+		line = "ask to " + line
+		notes = append(notes, fmt.Sprintf("first: ssh GATEWAY request %s --for %s --reason TEXT", r.Name, r.Approval.Max))
 	}
 	if len(notes) == 0 {
 		return line
@@ -128,14 +184,18 @@ func describeTargets(t policy.Targets) string {
 	if t.IDs != nil {
 		text = strings.Join(t.IDs, " or ")
 	}
-	var tags []string
-	for _, key := range slices.Sorted(maps.Keys(t.Tags)) {
-		tags = append(tags, key+"="+t.Tags[key])
-	}
-	if len(tags) > 0 {
-		text += " tagged " + strings.Join(tags, " and ")
+	if len(t.Tags) > 0 {
+		text += " tagged " + describePairs(t.Tags)
 	}
 	return text
+}
+
+func describePairs(values map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, key+"="+values[key])
+	}
+	return strings.Join(pairs, " and ")
 }
 
 // transportNotes says nothing of a plain session.

@@ -137,8 +137,8 @@ func storeEntries(content []byte) (kept []byte) {
 	return kept
 }
 
-// secretKeys are those whose values are not kept in the store.
-var secretKeys = []string{"external_id"}
+// standIns are kept in the store in the place of the keys' values, which are secrets. The file stays valid with them.
+var standIns = map[string]string{"external_id": "redacted", "webhook": "https://redacted.invalid"}
 
 // WithoutSecrets returns the file as YAML with no secret, and with no comment, which could hold one.
 func (f File) WithoutSecrets() (string, error) {
@@ -154,8 +154,10 @@ func (f File) WithoutSecrets() (string, error) {
 func redact(node *yaml.Node) {
 	node.HeadComment, node.LineComment, node.FootComment = "", "", ""
 	for i, child := range node.Content {
-		if node.Kind == yaml.MappingNode && i%2 == 1 && slices.Contains(secretKeys, resolved(node.Content[i-1]).Value) {
-			resolved(child).SetString("redacted")
+		if node.Kind == yaml.MappingNode && i%2 == 1 && resolved(child).Kind == yaml.ScalarNode {
+			if standIn := standIns[resolved(node.Content[i-1]).Value]; standIn != "" {
+				resolved(child).SetString(standIn)
+			}
 		}
 		redact(child)
 	}

@@ -27,6 +27,9 @@ func Parse(content []byte) (*Config, error) {
 		return nil, err
 	}
 	config.Index()
+	if err := config.runTests(place{root}.key("tests")); err != nil {
+		return nil, err
+	}
 	config.File = newFile(content)
 	return &config, nil
 }

@@ -26,7 +26,7 @@ func (c *Config) validateRules(list place) error {
 		if err != nil {
 			return err
 		}
-		if err := cmp.Or(validateTransport(rule, at), c.placeRule(rule, at)); err != nil {
+		if err := cmp.Or(validateTransport(rule, at), c.validateConditions(rule, at), c.placeRule(rule, at)); err != nil {
 			return err
 		}
 	}
@@ -46,7 +46,6 @@ func validateSubjects(r *policy.Rule, at place, isName func(string) bool) error 
 }
 
 func validateTargets(r *policy.Rule, at place) error {
-	targets := at.key("targets")
 	switch {
 	case r.Region != "" && !target.IsRegion(r.Region):
 		return at.key("region").errorf("%q is not a region", r.Region)
@@ -54,14 +53,20 @@ func validateTargets(r *policy.Rule, at place) error {
 		return at.key("role").errorf("%q is not a role's ARN", r.Role)
 	case r.ExternalID != "" && r.Role == "":
 		return at.key("external_id").errorf("external_id needs a role")
-	case r.Targets.IDs != nil && len(r.Targets.IDs) == 0:
-		return targets.key("ids").errorf("ids is empty")
-	case r.Targets.Tags != nil && len(r.Targets.Tags) == 0:
-		return targets.key("tags").errorf("tags is empty")
-	case r.Targets.IDs == nil && r.Targets.Tags == nil:
-		return targets.errorf(`rule %s has empty targets; for every named instance write {tags: {Name: "*"}}`, r.Name)
 	}
-	return checkEach(r.Targets.IDs, target.IsID, "an instance id", targets.key("ids"))
+	return validateSelection(r.Targets, "rule "+r.Name, at.key("targets"))
+}
+
+func validateSelection(t policy.Targets, owner string, at place) error {
+	switch {
+	case t.IDs != nil && len(t.IDs) == 0:
+		return at.key("ids").errorf("ids is empty")
+	case t.Tags != nil && len(t.Tags) == 0:
+		return at.key("tags").errorf("tags is empty")
+	case t.IDs == nil && t.Tags == nil:
+		return at.errorf(`%s has empty targets; for every named instance write {tags: {Name: "*"}}`, owner)
+	}
+	return checkEach(t.IDs, target.IsID, "an instance id", at.key("ids"))
 }
 
 func validateGrants(r *policy.Rule, at place) error {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,7 +35,7 @@ func (c *Config) Summary() []string {
 			continue
 		}
 		// Only where every user is listed, and has been shown, is there no more to say.
-		if !byUser || c.HasOutsideNames() {
+		if !byUser || c.HasOutsideNames() || len(c.Workloads) > 0 {
 			lines = append(lines, withSubject("anyone in rule "+rule.Name, describeRule(rule, policy.Identity{}))...)
 			lines = append(lines, describeSubjects(rule))
 		}
@@ -50,14 +51,15 @@ func withSubject(subject string, grants []string) []string {
 }
 
 func describeSubjects(r *policy.Rule) string {
-	subjects := slices.Clone(r.Users)
-	for _, group := range r.Groups {
-		subjects = append(subjects, "the group "+group)
+	return "rule " + r.Name + " is for " + listSubjects(r.Users, r.Groups)
+}
+
+func listSubjects(users, groups []string) string {
+	var names []string
+	for _, named := range subjectsOf(users, groups) {
+		names = append(names, named.String())
 	}
-	if len(subjects) == 0 {
-		return "rule " + r.Name + " is for nobody"
-	}
-	return "rule " + r.Name + " is for " + strings.Join(subjects, ", ")
+	return cmp.Or(strings.Join(names, ", "), "nobody")
 }
 
 func (c *Config) describeSettings() []string {
@@ -69,6 +71,22 @@ func (c *Config) describeSettings() []string {
 	if c.SSO != nil {
 		add("people sign in at %s for %s, as their %s, with groups from %s",
 			c.SSO.Issuer, time.Duration(c.SSO.ValidFor), c.SSO.UserClaim, c.SSO.GroupsClaim)
+	}
+	if c.SSO != nil && c.SSO.Flow == policy.Redirect {
+		add("the provider must have the redirect URI %s for the client %s", c.SSO.RedirectURI(), c.SSO.ClientID)
+	}
+	for _, w := range c.Workloads {
+		add("jobs of %s with %s sign in as %s for %s, in %s",
+			w.Issuer, describePairs(w.Claims), w.Name, w.ValidFor, cmp.Or(strings.Join(w.Groups, ", "), "no group"))
+	}
+	for _, deny := range c.Deny {
+		add("deny %s keeps %s from %s", deny.Name, listSubjects(deny.Users, deny.Groups), describeTargets(deny.Targets))
+	}
+	for _, rule := range c.AllRules().Where((*policy.Rule).NeedsApproval) {
+		add("rule %s needs the approval of %d of %s", rule.Name, rule.Approval.Count, listSubjects(nil, rule.Approval.By))
+	}
+	if len(c.Tests) > 0 {
+		add("all tests pass: %d", len(c.Tests))
 	}
 	for _, ca := range c.UserCAs {
 		if ca.GroupsFromPrincipals {

@@ -26,11 +26,15 @@ var mayBeEmpty = [][]string{
 	{"rules"},
 	{"rules", "*", "users"},
 	{"rules", "*", "groups"},
+	{"rules", "*", "approval", "by"},
+	{"workloads"},
+	{"workloads", "*", "groups"},
 }
 
 // pathKeys have the places that name a file or a folder.
 var pathKeys = [][]string{
 	{"state_dir"}, {"audit_log"}, {"host_key"}, {"host_key", "*"}, {"host_certificate"}, {"sso", "client_secret_file"},
+	{"notify", "secret_file"},
 }
 
 func isAmong(places [][]string, path []string) bool {

@@ -30,7 +30,9 @@ func (c *Config) validate(at place) error {
 	if err := c.validateAccounts(at.key("accounts")); err != nil {
 		return err
 	}
-	return c.validateRules(at.key("rules"))
+	return cmp.Or(
+		c.validateWorkloads(at.key("workloads")), c.validateRules(at.key("rules")), c.validateDenies(at.key("deny")),
+	)
 }
 
 func validAddress(address string) bool {
@@ -67,6 +69,7 @@ func (c *Config) validateSettings(at place) error {
 		c.Limits.validate(at.key("limits")),
 		c.Recordings.validate(at.key("recordings")),
 		validateSSO(c.SSO, at.key("sso")),
+		c.Notify.validate(at.key("notify")),
 		refuseWeak(c.UserCAKeys(), at.key("user_cas")),
 		refuseWeak(c.HostCAs, at.key("host_cas")),
 		refuseWeak(c.PreviousHostKeys, at.key("previous_host_keys")),
@@ -170,16 +173,21 @@ func validateSSO(s *policy.SSO, at place) error {
 		s.ValidFor = value.Duration(defaultValidFor)
 	}
 	if !at.has("max_pending") {
-		s.MaxPending = 128
+		s.MaxPending = DefaultSignIns.MaxPending
 	}
 	if !at.has("max_pending_per_source") {
-		s.MaxPendingPerSource = 16
+		s.MaxPendingPerSource = DefaultSignIns.MaxPendingPerSource
 	}
 
-	issuer, err := url.Parse(s.Issuer)
+	s.Flow, s.RedirectPort = cmp.Or(s.Flow, policy.Redirect), cmp.Or(s.RedirectPort, defaultRedirectPort)
+
 	switch {
-	case err != nil || !policy.IsSecure(issuer) || issuer.User != nil || issuer.RawQuery != "" || issuer.Fragment != "":
-		return at.key("issuer").errorf("issuer needs a URL such as https://login.example.com; http is for loopback only")
+	case !isIssuer(s.Issuer):
+		return at.key("issuer").errorf(needsIssuer)
+	case s.Flow != policy.Redirect && s.Flow != policy.Device:
+		return at.key("flow").errorf("flow is redirect or device")
+	case s.Flow == policy.Device && at.has("redirect_port"):
+		return at.key("redirect_port").errorf("the device flow has no redirect")
 	case s.ClientID == "":
 		return at.key("client_id").errorf("sso needs a client_id")
 	case s.Scopes != nil && !slices.Contains(s.Scopes, "openid"):
@@ -196,3 +204,15 @@ func validateSSO(s *policy.SSO, at place) error {
 
 // defaultValidFor covers a working day with one sign-in.
 const defaultValidFor = 12 * time.Hour
+
+const defaultRedirectPort = 8250
+
+// DefaultSignIns has the caps on sign-ins that are under way. They hold for jobs where there is no sso.
+var DefaultSignIns = policy.SSO{MaxPending: 128, MaxPendingPerSource: 16}
+
+const needsIssuer = "issuer needs a URL such as https://login.example.com; http is for loopback only"
+
+func isIssuer(text string) bool {
+	issuer, err := url.Parse(text)
+	return err == nil && policy.IsSecure(issuer) && issuer.User == nil && issuer.RawQuery == "" && issuer.Fragment == ""
+}

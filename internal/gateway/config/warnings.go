@@ -2,7 +2,9 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
@@ -59,7 +61,23 @@ func (c *Config) unknownSubjects() []string {
 			hasMembers[group] = true
 		}
 	}
+	for _, workload := range c.Workloads {
+		for _, group := range workload.Groups {
+			hasMembers[group] = true
+		}
+	}
 	var warnings []string
+	check := func(owner string, users, groups []string) {
+		for _, named := range subjectsOf(users, groups) {
+			switch {
+			case c.HasOutsideNames():
+			case named.isGroup && !hasMembers[named.name]:
+				warnings = append(warnings, fmt.Sprintf("%s names %s, which has no members", owner, named))
+			case !named.isGroup && !c.IsUser(named.name) && !c.IsWorkload(named.name):
+				warnings = append(warnings, fmt.Sprintf("%s names %s, who is not in users", owner, named))
+			}
+		}
+	}
 	for _, rule := range c.Rules {
 		if rule.Expires.Passed(time.Now()) {
 			warnings = append(warnings, fmt.Sprintf("rule %s expired at %s", rule.Name, rule.Expires))
@@ -67,19 +85,18 @@ func (c *Config) unknownSubjects() []string {
 		if len(rule.Users)+len(rule.Groups) == 0 {
 			warnings = append(warnings, fmt.Sprintf("rule %s applies to nobody", rule.Name))
 		}
-		if c.HasOutsideNames() {
-			continue
+		if check("rule "+rule.Name, rule.Users, rule.Groups); rule.Approval != nil {
+			check("the approval of rule "+rule.Name, nil, rule.Approval.By)
 		}
-		for _, user := range rule.Users {
-			if !c.IsUser(user) {
-				warnings = append(warnings, fmt.Sprintf("rule %s names %s, who is not in users", rule.Name, user))
-			}
-		}
-		for _, group := range rule.Groups {
-			if !hasMembers[group] {
-				warnings = append(warnings, fmt.Sprintf("rule %s names the group %s, which has no members", rule.Name, group))
-			}
-		}
+	}
+	inAnyCase := map[string]bool{}
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(c.Users)), maps.Keys(hasMembers)) {
+		inAnyCase[strings.ToLower(name)] = true
+	}
+	for _, deny := range c.Deny {
+		isKnown := func(name string) bool { return inAnyCase[strings.ToLower(name)] }
+		check("deny "+deny.Name,
+			slices.DeleteFunc(slices.Clone(deny.Users), isKnown), slices.DeleteFunc(slices.Clone(deny.Groups), isKnown))
 	}
 	return warnings
 }
@@ -104,7 +121,7 @@ func (c *Config) storeWarnings() []string {
 // signInClashes warns of a tunnel's account that can no longer be named as the gateway's user.
 func (c *Config) signInClashes() (warnings []string) {
 	for _, rule := range c.AllRules() {
-		if c.SSO != nil && rule.Tunnel != nil && slices.Contains(rule.Tunnel.PushKeyFor, policy.SignInRoute) {
+		if c.SignsIn() && rule.Tunnel != nil && slices.Contains(rule.Tunnel.PushKeyFor, policy.SignInRoute) {
 			const clash = " pushes keys for signin, but with sso a jump through signin@GATEWAY starts a sign-in"
 			warnings = append(warnings, "rule "+rule.Name+clash)
 		}

@@ -56,6 +56,7 @@ type Instance struct {
 
 	Account string `json:"account,omitempty"` // its name in the configuration
 	Target  string `json:"target,omitempty"`  // as the user wrote it
+	Request string `json:"request,omitempty"` // as in the audit log
 	// These are where a tunnel or a local forward led. Host is empty for a port of the instance itself.
 	Host   string `json:"host,omitempty"`
 	Port   int    `json:"port,omitempty"`

@@ -1,11 +1,12 @@
 package limits
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 )
 
 // TakeHandshake counts a handshake against the limit for all sources.
@@ -25,7 +26,8 @@ func (l *Limits) AwaitHandshake(ctx context.Context, source string) (release fun
 }
 
 // TakeSignIn counts a sign-in that is under way.
-func (l *Limits) TakeSignIn(source string, sso *policy.SSO) (release func(), ok bool) {
+func (l *Limits) TakeSignIn(source string) (release func(), ok bool) {
+	sso := cmp.Or(l.config().SSO, &config.DefaultSignIns)
 	releaseSource, ok := l.signIns.take(source, sso.MaxPendingPerSource)
 	if !ok {
 		return nil, false

@@ -29,6 +29,7 @@ type Limits struct {
 	denialsByUser    userRates
 	fileEventsByUser userRates
 	listingsByUser   userRates
+	signInsByUser    userRates
 	sessionsByUser   userRates
 	sessions         *fairqueue.Queue
 	quotas           pace.Pacers[quotaKey]
@@ -93,6 +94,17 @@ func (l *Limits) TakeListing(user string) (release func(), ok bool) {
 		return nil, false
 	}
 	return l.openListings.take(user, maxOpenListings)
+}
+
+// These bound the sign-ins that one workload's jobs can store.
+const (
+	jobSignInsPerSecond = 1
+	jobSignInBurst      = 500
+)
+
+// AllowJob counts a job's sign-in, and reports whether its workload is still within the rate.
+func (l *Limits) AllowJob(workload string) bool {
+	return l.signInsByUser.of(workload, jobSignInsPerSecond, jobSignInBurst).Allow()
 }
 
 // These keep denials from filling the audit log's disk.

@@ -19,6 +19,10 @@ type Instance struct {
 	Ports  []int
 	// Jumps are the tunnels that lead to sshd.
 	Jumps []Jump
+
+	// MayRequest has the rules that the user may ask for there.
+	MayRequest        []string
+	IsOnlyRequestable bool
 }
 
 // A Login is an OS user as which the gateway logs in for the user.
@@ -53,8 +57,20 @@ func Sort(instances []Instance) {
 	})
 }
 
-// Table has a heading, and a line for each instance.
+// Table has a heading, and a line for each instance. Those that the user may ask for follow, apart.
 func Table(instances []Instance) string {
+	table := reachable(slices.DeleteFunc(slices.Clone(instances), func(i Instance) bool { return i.IsOnlyRequestable }))
+	requestable := slices.DeleteFunc(slices.Clone(instances), func(i Instance) bool { return i.MayRequest == nil })
+	if len(requestable) == 0 {
+		return table
+	}
+	rules := func(i Instance) string { return strings.Join(i.MayRequest, ",") }
+	return table + "\nYou may ask for these, with: ssh GATEWAY request RULE --for 1h --reason TEXT\n" +
+		inventory.Table(requestable, append(inventory.Columns[Instance]("ID", "NAME", "STATE", "ACCOUNT", "REGION"),
+			inventory.Column[Instance]{Heading: "RULE", Cell: rules}))
+}
+
+func reachable(instances []Instance) string {
 	return inventory.Table(instances, append(
 		inventory.Columns[Instance]("ID", "NAME", "STATE", "AGENT", "ACCOUNT", "REGION", "ADDRESS"),
 		inventory.Column[Instance]{Heading: "LOGIN", Cell: func(i Instance) string { return strings.Join(i.osUsers(), ",") }},
@@ -77,10 +93,11 @@ func JSON(instances []Instance) (string, error) {
 		AccountName string   `json:"account_name"`
 		LoginAs     []string `json:"login_as"`
 		Ports       []int    `json:"ports"`
+		MayRequest  []string `json:"may_request,omitempty"`
 	}
 	records := []record{}
 	for _, i := range instances {
-		records = append(records, record{i.Record(), i.AccountName, i.osUsers(), append([]int{}, i.Ports...)})
+		records = append(records, record{i.Record(), i.AccountName, i.osUsers(), append([]int{}, i.Ports...), i.MayRequest})
 	}
 	return safetext.JSON(records)
 }

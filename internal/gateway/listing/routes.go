@@ -21,6 +21,8 @@ type Client struct {
 	Suffix string
 	// OSUser, if it is set, keeps only the instances that can be reached as that user.
 	OSUser string
+	// SignIn has the options that sign a key in, if people do that.
+	SignIn []string
 }
 
 // A host is an instance that ssh can reach, by a login if there is one and otherwise by a jump.
@@ -117,6 +119,10 @@ func (c Client) SSHConfig(instances []Instance) string {
 	// A jump has an alias too, so that the user's own settings for *.SUFFIX apply to it.
 	via := "_jump." + c.Suffix
 	entries := []inventory.Entry{{Alias: via, Options: address(c.Host, c.Port)}}
+	if c.SignIn != nil {
+		options := append(address(c.Host, c.Port), c.SignIn...)
+		entries = append(entries, inventory.Entry{Alias: "_signin." + c.Suffix, Options: options})
+	}
 	for _, h := range c.hosts(instances) {
 		entries = append(entries, inventory.Entry{Alias: h.name + "." + c.Suffix, Options: c.options(h, via)})
 	}

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/approval"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
@@ -35,6 +36,7 @@ import (
 var prefixes = []string{
 	pins.ForgottenPrefix, pins.Prefix, auth.Prefix, history.ReplicasPrefix, history.Prefix, history.ConfigsPrefix,
 	history.ChangesPrefix, signed.CheckpointsPrefix, recording.SealsPrefix, recording.Prefix,
+	auth.NewKeysPrefix, auth.TokensPrefix, approval.Prefix,
 }
 
 // rewritten are the prefixes of objects that only one replica writes, again and again. Any that the store has is an
@@ -242,6 +244,8 @@ func (m migration) create(ctx context.Context, key string, content []byte) error
 		return err
 	case bytes.Equal(stored, content):
 		return nil
+	case key == approval.OpenKey:
+		return errDifferent // Either may have a revocation that the other lacks.
 	case !existed || strings.HasPrefix(key, recording.Prefix) || strings.HasPrefix(key, history.Prefix):
 		// These are written once, so a difference is not a newer version.
 		return errDifferent

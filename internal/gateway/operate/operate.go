@@ -13,6 +13,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
@@ -24,6 +25,7 @@ type Site struct {
 	Config  *config.Config
 	Mistake error
 	Records *signed.Store
+	Cloud   *reach.Cloud
 
 	// By is who runs the command.
 	By string
@@ -54,7 +56,7 @@ func Commands(open func() (*Site, error), output Output) []*cobra.Command {
 func (s shell) commands() []*cobra.Command {
 	return []*cobra.Command{
 		s.status(), s.connections(), s.signIns(), s.disconnect(),
-		s.history(), s.search(), s.recording(), s.changes(), s.verify(),
+		s.history(), s.search(), s.recording(), s.changes(), s.verify(), s.whoCan(), s.why(),
 	}
 }
 
@@ -68,9 +70,15 @@ func NeedsOperator(word string) bool { return word == "disconnect" }
 
 // Run runs a command over ssh, and returns its exit status.
 func Run(ctx context.Context, site *Site, words []string, output Output) int {
+	open := func() (*Site, error) { return site, nil }
+	return Execute(ctx, words, output, shell{output, open, "ssh GATEWAY"}.commands()...)
+}
+
+// Execute is Run for any commands.
+func Execute(ctx context.Context, words []string, output Output, commands ...*cobra.Command) int {
 	root := &cobra.Command{Use: "GATEWAY", SilenceErrors: true, SilenceUsage: true}
 	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "ssh GATEWAY"}
-	root.AddCommand(shell{output, func() (*Site, error) { return site, nil }, "ssh GATEWAY"}.commands()...)
+	root.AddCommand(commands...)
 	root.SetArgs(words)
 	root.SetOut(output.Out)
 	root.SetErr(output.Err)

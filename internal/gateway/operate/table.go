@@ -98,6 +98,9 @@ func reached(s history.Summary) string {
 		case instance.Port != 0:
 			text += fmt.Sprint(" to port ", instance.Port)
 		}
+		if instance.Request != "" {
+			text += " under request " + instance.Request
+		}
 		if !seen[text] {
 			seen[text] = true
 			all = append(all, text)

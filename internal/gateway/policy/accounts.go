@@ -53,12 +53,19 @@ func (p *Policy) InAccount(name string, scopes []target.Scope) []target.Scope {
 }
 
 // AllScopes returns each scope of the rules and of the accounts once.
-func (p *Policy) AllScopes() []target.Scope {
+func (p *Policy) AllScopes() []target.Scope { return p.Everywhere().Scopes() }
+
+// Everywhere returns a rule that grants nothing, and covers every instance in those scopes.
+func (p *Policy) Everywhere() *Rule {
 	var named Rule
 	for _, name := range slices.Sorted(maps.Keys(p.Accounts)) {
 		named.Places = append(named.Places, p.Accounts[name].Scopes(p.Region)...)
 	}
-	return append(p.AllRules(), &named).Scopes()
+	var all Rule
+	for _, scope := range append(p.AllRules(), &named).Scopes() {
+		all.Places = append(all.Places, scopeOf(scope))
+	}
+	return &all
 }
 
 // Scopes returns the accounts and regions of the rule's instances.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -20,6 +21,29 @@ type Identity struct {
 	Key    ssh.PublicKey // nil if a sign-in is the only proof
 	At     time.Time     // when a certificate's or a sign-in's validity was judged
 	SignIn *SignIn       // nil unless a provider vouched for the user
+	// Approvals returns the user's, as they are at each call. It may be nil.
+	Approvals func() []Approval
+
+	asIfRecent, asIfApproved bool
+}
+
+// AsIfRecent returns the identity as it would be just after a sign-in. Nothing may be granted to that.
+func (id Identity) AsIfRecent() Identity {
+	id.asIfRecent = true
+	return id
+}
+
+// AsIfApproved is AsIfRecent that also has every rule that the user may ask for.
+func (id Identity) AsIfApproved() Identity {
+	id.asIfRecent, id.asIfApproved = true, true
+	return id
+}
+
+func (id Identity) approvals() []Approval {
+	if id.Approvals == nil {
+		return nil
+	}
+	return id.Approvals()
 }
 
 // Certificate returns the identity's certificate, or nil.
@@ -62,14 +86,17 @@ func (p *Policy) Identify(key ssh.PublicKey, now time.Time) (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	if err := p.checkUser(user, now); err != nil {
+	if err := p.checkPerson(user, now); err != nil {
 		return Identity{}, err
 	}
 	return Identity{User: user, Groups: groups, Key: key, At: now}, nil
 }
 
-// checkUser says why the file bars a name, however it was proved.
-func (p *Policy) checkUser(user string, now time.Time) error {
+// checkPerson says why the file bars a name, however it was proved, except by a job's token.
+func (p *Policy) checkPerson(user string, now time.Time) error {
+	if p.IsWorkload(user) {
+		return fmt.Errorf("the name %s is a workload's", user)
+	}
 	if p.Users[user].Expires.Passed(now) {
 		return fmt.Errorf("the user %s has expired", user)
 	}
@@ -90,8 +117,16 @@ func (p *Policy) Upholds(proven Identity, now time.Time) bool {
 // GroupsOf returns all of someone's groups.
 func (p *Policy) GroupsOf(id Identity) []string {
 	groups := slices.Concat(id.Groups, p.Users[id.User].Groups)
+	if workload := p.workloads[id.User]; workload != nil {
+		groups = append(groups, workload.Groups...)
+	}
 	slices.Sort(groups)
 	return slices.Compact(groups)
+}
+
+// NamedGroupsOf returns those of someone's groups that can decide anything.
+func (p *Policy) NamedGroupsOf(id Identity) []string {
+	return slices.DeleteFunc(p.GroupsOf(id), func(group string) bool { return !p.groups[strings.ToLower(group)] })
 }
 
 func (p *Policy) userOf(key ssh.PublicKey, now time.Time) (user string, groups []string, _ error) {
@@ -153,7 +188,26 @@ func (p *Policy) StillAdmits(user string, now time.Time) bool {
 	}
 	isVouchedFor := p.SSO != nil && entry.MaySignIn() ||
 		slices.ContainsFunc(p.UserCAs, func(ca value.UserCA) bool { return isListed || ca.GroupsFromPrincipals })
-	return len(entry.Keys) > 0 || isVouchedFor && (isListed || len(p.RulesFor(Identity{User: user})) > 0)
+	hasRule := len(p.RulesFor(Identity{User: user}.AsIfApproved())) > 0
+	return len(entry.Keys) > 0 || p.IsWorkload(user) || isVouchedFor && (isListed || hasRule)
+}
+
+// HasOwnProof reports whether the file alone lets a user in: by a key, by a workload's token, or by a certificate.
+func (p *Policy) HasOwnProof(user string) bool {
+	entry, isListed := p.Users[user]
+	hasKey := slices.ContainsFunc(entry.Keys, func(key value.Key) bool { return !p.Revokes(key.PublicKey) })
+	return p.IsWorkload(user) || !entry.Expires.Passed(p.Now()) && (hasKey || isListed && len(p.UserCAs) > 0)
+}
+
+// CanSignIn reports whether a provider could sign a key in for a user.
+func (p *Policy) CanSignIn(user string) bool {
+	return p.IsWorkload(user) || p.SSO != nil && p.Users[user].MaySignIn()
+}
+
+// MayBeVouchedFor reports whether a provider or a CA could bring a user in, with groups of its own choosing.
+func (p *Policy) MayBeVouchedFor(user string) bool {
+	byCA := slices.ContainsFunc(p.UserCAs, func(ca value.UserCA) bool { return ca.GroupsFromPrincipals })
+	return p.checkPerson(user, p.Now()) == nil && (byCA || p.CanSignIn(user))
 }
 
 // CheckHost checks that key is a host CA's certificate for one of an instance's names.

@@ -47,11 +47,31 @@ func (p *Policy) indexSpellings() {
 	for i := range p.Rules {
 		names = append(names, p.Rules[i].Users...)
 	}
+	for _, workload := range p.Workloads {
+		names = append(names, workload.Name)
+	}
 	slices.Sort(names)
 	p.spellings = map[string][]string{}
 	for _, name := range slices.Compact(names) {
 		lower := strings.ToLower(name)
 		p.spellings[lower] = append(p.spellings[lower], name)
+	}
+}
+
+func (p *Policy) indexGroups() {
+	p.groups = map[string]bool{}
+	add := func(groups []string) {
+		for _, group := range groups {
+			p.groups[strings.ToLower(group)] = true
+		}
+	}
+	for _, rule := range p.AllRules() {
+		if add(rule.Groups); rule.Approval != nil {
+			add(rule.Approval.By)
+		}
+	}
+	for _, deny := range p.Deny {
+		add(deny.Groups)
 	}
 }
 

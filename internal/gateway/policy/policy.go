@@ -16,6 +16,8 @@ import (
 type Policy struct {
 	Users    map[string]User    `yaml:"users"`
 	Rules    []Rule             `yaml:"rules"`
+	Deny     []Deny             `yaml:"deny"`
+	Tests    []Test             `yaml:"tests"`
 	Accounts map[string]Account `yaml:"accounts"`
 	Region   string             `yaml:"region"`
 
@@ -24,6 +26,7 @@ type Policy struct {
 	Auditors  []string `yaml:"auditors"`
 
 	SSO            *SSO           `yaml:"sso"`
+	Workloads      []Workload     `yaml:"workloads"`
 	UserCAs        []value.UserCA `yaml:"user_cas"`
 	HostCAs        []value.Key    `yaml:"host_cas"`
 	RevokedKeys    []value.Key    `yaml:"revoked_keys"`
@@ -32,11 +35,41 @@ type Policy struct {
 	owners       map[string]string   // the user of each key, by its wire form
 	spellings    map[string][]string // the names in users and in rules, by their lower case
 	accountNames map[Scope]string
+	approvers    map[string]*Approvers // by rule
+	workloads    map[string]*Workload
+	groups       map[string]bool // that the rules and denies name, in lower case
+
+	asOf time.Time // zero for the present
+}
+
+// AsOf returns the policy with its clock stopped at a moment.
+func (p *Policy) AsOf(moment time.Time) *Policy {
+	stopped := *p
+	stopped.asOf = moment
+	return &stopped
+}
+
+// Now returns the time by which the policy decides.
+func (p *Policy) Now() time.Time {
+	if p.asOf.IsZero() {
+		return time.Now()
+	}
+	return p.asOf
 }
 
 // Index builds the tables that the decisions use. Call it once, when the fields are valid.
 func (p *Policy) Index() {
 	p.indexSpellings()
+	p.indexGroups()
+	p.approvers, p.workloads = map[string]*Approvers{}, map[string]*Workload{}
+	for _, rule := range p.AllRules() {
+		if rule.Approval != nil {
+			p.approvers[rule.Name] = rule.Approval
+		}
+	}
+	for i := range p.Workloads {
+		p.workloads[p.Workloads[i].Name] = &p.Workloads[i]
+	}
 	p.owners = map[string]string{}
 	for name, user := range p.Users {
 		for _, key := range user.Keys {
@@ -74,6 +107,11 @@ type Rule struct {
 	Tunnel  *Tunnel      `yaml:"tunnel"`
 	Expires value.Expiry `yaml:"expires"`
 
+	// Approval, if it is set, makes the rule grant only what has been asked for and approved.
+	Approval *Approvers `yaml:"approval"`
+	// SignedInWithin is how old a sign-in may be when its connection begins. 0 asks for none.
+	SignedInWithin value.Duration `yaml:"signed_in_within"`
+
 	// Unrecorded lets the tunnel reach an sshd at which another rule has the same person recorded.
 	Unrecorded bool `yaml:"unrecorded"`
 
@@ -86,6 +124,11 @@ type Rule struct {
 	Accounts []string `yaml:"accounts"`
 	// Places are the accounts and regions that the fields above add up to.
 	Places []Scope `yaml:"-"`
+
+	// The rest is set only in the copies that RulesFor makes. Request is the one whose approval has granted the rule.
+	Request     string `yaml:"-"`
+	alsoTargets []Targets
+	denies      Denies
 }
 
 // Scope is an account and region. Its zero value is the gateway's own.
@@ -119,10 +162,10 @@ type Login struct {
 
 // Forwards are the kinds of forwarding inside a login.
 type Forwards struct {
-	Agent  bool `yaml:"agent_forwarding"`
-	X11    bool `yaml:"x11_forwarding"`
-	Local  bool `yaml:"local_forwarding"`
-	Remote bool `yaml:"remote_forwarding"`
+	Agent  bool `yaml:"agent_forwarding" json:"agent_forwarding,omitempty"`
+	X11    bool `yaml:"x11_forwarding" json:"x11_forwarding,omitempty"`
+	Local  bool `yaml:"local_forwarding" json:"local_forwarding,omitempty"`
+	Remote bool `yaml:"remote_forwarding" json:"remote_forwarding,omitempty"`
 }
 
 // Tunnel grants TCP connections.

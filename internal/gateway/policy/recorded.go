@@ -7,9 +7,12 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
 )
 
-// RecordedLogins returns the rules that have someone's logins recorded.
+// RecordedLogins returns the rules that have someone's logins recorded. To let a sign-in grow old sheds none, and
+// neither does asking only for a tunnel.
 func (p *Policy) RecordedLogins(id Identity) Rules {
-	return p.RulesFor(id).Where(func(r *Rule) bool { return r.Login != nil && r.Login.Record })
+	return append(p.RulesFor(id.AsIfRecent()), p.Requestable(id)...).Where(func(r *Rule) bool {
+		return r.Login != nil && r.Login.Record
+	})
 }
 
 // Near keeps the rules that may cover an instance, through whichever role it was seen. ownAccount is the gateway's,
@@ -18,7 +21,7 @@ func (rules Rules) Near(instance Target, ownAccount string) Rules {
 	mayBeSame := func(a, b string) bool { return a == b || a == "" || b == "" }
 	account := cmp.Or(instance.Account, AccountNumber(instance.Scope), ownAccount)
 	return rules.Where(func(r *Rule) bool {
-		return r.Targets.Cover(instance.Target) && slices.ContainsFunc(r.Places, func(place Scope) bool {
+		return r.selects(instance.Target) && slices.ContainsFunc(r.Places, func(place Scope) bool {
 			return mayBeSame(place.Region, instance.Scope.Region) && mayBeSame(cmp.Or(place.AWSAccount(), ownAccount), account)
 		})
 	})

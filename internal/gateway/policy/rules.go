@@ -22,22 +22,49 @@ type Target struct {
 // Rules are some of one user's rules.
 type Rules []*Rule
 
-// RulesFor returns the rules that apply to someone. It reads the clock, so
-// that no caller gets an expired rule.
-func (p *Policy) RulesFor(id Identity) Rules {
-	now := time.Now()
-	groups := p.GroupsOf(id)
-	var rules Rules
+// RulesFor returns the rules that apply to someone, each narrowed by their approval and by their denies. It reads the
+// clock, so that no caller gets an expired rule.
+func (p *Policy) RulesFor(id Identity) (rules Rules) {
+	now, groups, denies, approvals := p.Now(), p.GroupsOf(id), p.DeniesFor(id), id.approvals()
 	for i := range p.Rules {
-		rule := &p.Rules[i]
-		if rule.Expires.Passed(now) {
-			continue
-		}
-		if slices.Contains(rule.Users, id.User) || overlap(rule.Groups, groups) {
+		switch rule := &p.Rules[i]; {
+		case rule.Expires.Passed(now), !rule.Names(id.User, groups), !rule.IsRecent(id):
+		case rule.Approval == nil, id.asIfApproved:
 			rules = append(rules, rule)
+		default:
+			for _, approval := range approvals {
+				if approval.Rule != rule.Name {
+					continue
+				}
+				if approved := rule.approvedBy(approval, id, now); approved != nil {
+					rules = append(rules, approved)
+				}
+			}
+		}
+	}
+	if denies != nil {
+		for i, rule := range rules {
+			rules[i] = new(*rule)
+			rules[i].denies = denies
 		}
 	}
 	return rules
+}
+
+// Names reports whether the rule is for a user with some groups.
+func (r *Rule) Names(user string, groups []string) bool {
+	return slices.Contains(r.Users, user) || overlap(r.Groups, groups)
+}
+
+// IsRecent reports whether an identity was proved as soon after a sign-in as the rule demands.
+func (r *Rule) IsRecent(id Identity) bool {
+	return r.SignedInWithin == 0 || id.asIfRecent ||
+		id.SignIn != nil && id.At.Sub(id.SignIn.Since) <= time.Duration(r.SignedInWithin)
+}
+
+func (r *Rule) selects(instance target.Target) bool {
+	return r.Targets.Cover(instance) &&
+		!slices.ContainsFunc(r.alsoTargets, func(also Targets) bool { return !also.Cover(instance) })
 }
 
 // AllRules returns every rule, whomever it is for.
@@ -78,6 +105,11 @@ func (p *Policy) PortRules(id Identity, port int) Rules {
 	return p.tunnelRules(id).Where(func(r *Rule) bool { return slices.Contains(r.Tunnel.Ports, value.Port(port)) })
 }
 
+// TunnelRules allow a tunnel to a port of one instance. ownAccount is as for [Rules.Near].
+func (p *Policy) TunnelRules(id Identity, instance Target, port int, ownAccount string) Rules {
+	return p.PortRules(id, port).For(instance).Despite(p.RecordedLogins(id).Near(instance, ownAccount), port)
+}
+
 // RemoteHostRules let the user tunnel to a host behind some instance.
 func (p *Policy) RemoteHostRules(id Identity, host string, port int) Rules {
 	return p.tunnelRules(id).Where(func(r *Rule) bool {
@@ -103,7 +135,7 @@ func (rules Rules) Scopes() (scopes []target.Scope) {
 func (rules Rules) For(instance Target) Rules {
 	return rules.Where(func(r *Rule) bool {
 		_, inScope := r.ScopeFor(instance)
-		return inScope && r.Targets.Cover(instance.Target)
+		return inScope && r.selects(instance.Target) && r.denies.Covering(instance.Target) == nil
 	})
 }
 
@@ -125,7 +157,17 @@ func (rules Rules) Names() (names []string) {
 	for _, rule := range rules {
 		names = append(names, rule.Name)
 	}
-	return names
+	return slices.Compact(names) // Each approval has its own copy of a rule.
+}
+
+// Requests returns those whose approvals have granted the rules.
+func (rules Rules) Requests() (requests []string) {
+	for _, rule := range rules {
+		if rule.Request != "" {
+			requests = append(requests, rule.Request)
+		}
+	}
+	return requests
 }
 
 // OSUsers returns, in order, the OS users that the rules allow a login as.
@@ -255,7 +297,7 @@ func (rules Rules) PushedAt(port int) (osUsers []string, isSSH bool) {
 func (p *Policy) NamesPerson(id Identity, name string) bool {
 	mailbox, _, _ := strings.Cut(id.User, "@")
 	names := []string{"", "root", id.User, mailbox}
-	rules := p.RulesFor(id)
+	rules := p.RulesFor(id.AsIfApproved())
 	for _, rule := range rules {
 		if rule.Tunnel != nil {
 			names = append(names, rule.Tunnel.PushKeyFor...)

@@ -25,9 +25,33 @@ type SSO struct {
 	GroupsClaim      string         `yaml:"groups_claim"`
 	ValidFor         value.Duration `yaml:"valid_for"`
 
+	Flow         Flow       `yaml:"flow"`
+	RedirectPort value.Port `yaml:"redirect_port"`
+
 	MaxPending          value.Number `yaml:"max_pending"`
 	MaxPendingPerSource value.Number `yaml:"max_pending_per_source"`
 }
+
+// A Flow is the way in which a provider's answer reaches the gateway.
+type Flow string
+
+// The flows.
+const (
+	// Redirect goes by the user's own loopback and their ssh, so a link that is sent to someone else is of no use.
+	Redirect Flow = "redirect"
+	Device   Flow = "device"
+)
+
+// RedirectTarget is where ssh -L leads the redirect.
+const RedirectTarget = SignInRoute + ":80"
+
+// RedirectURI is what the provider must have registered.
+func (s *SSO) RedirectURI() string {
+	return fmt.Sprintf("http://localhost:%d/callback", s.RedirectPort)
+}
+
+// SignsIn reports whether people or jobs can sign keys in.
+func (p *Policy) SignsIn() bool { return p.SSO != nil || len(p.Workloads) > 0 }
 
 // IsSecure reports whether a URL uses TLS, or else stays on this machine.
 func IsSecure(address *url.URL) bool {
@@ -61,18 +85,29 @@ type SignIn struct {
 	Groups  []string  `json:"groups,omitempty"`
 	Since   time.Time `json:"since"`
 	Until   time.Time `json:"until"`
+
+	// Workload is set for a job, whose Claims are those that name it.
+	Workload string            `json:"workload,omitempty"`
+	Claims   map[string]string `json:"claims,omitempty"`
 }
 
 // ErrSignInExpired reports a key that must be signed in again.
 var ErrSignInExpired = errors.New("the key's sign-in has expired")
 
 // SignInEnds returns when a sign-in stops counting. A shorter valid_for applies to earlier sign-ins too.
-// The time is zero for a sign-in at a provider that is no longer the configured one.
+// The time is zero for a sign-in at a provider that is no longer the configured one, and for a job
+// that its workload no longer has.
 func (p *Policy) SignInEnds(signIn SignIn) time.Time {
-	if p.SSO == nil || p.SSO.Provider() != signIn.Provider {
+	var validFor value.Duration
+	switch job := p.workloads[signIn.Workload]; {
+	case job != nil && job.Provider() == signIn.Provider && job.Check(signIn.Claims) == nil:
+		validFor = job.ValidFor
+	case signIn.Workload == "" && p.SSO != nil && p.SSO.Provider() == signIn.Provider:
+		validFor = p.SSO.ValidFor
+	default:
 		return time.Time{}
 	}
-	limit := signIn.Since.Add(time.Duration(p.SSO.ValidFor))
+	limit := signIn.Since.Add(time.Duration(validFor))
 	if limit.Before(signIn.Until) {
 		return limit
 	}
@@ -106,7 +141,7 @@ func (p *Policy) IdentifySignedIn(key ssh.PublicKey, signIn SignIn, now time.Tim
 	if !now.Before(p.SignInEnds(signIn)) {
 		return Identity{}, ErrSignInExpired
 	}
-	if err := p.checkUser(signIn.User, now); err != nil {
+	if err := p.checkPerson(signIn.User, now); err != nil && signIn.Workload == "" {
 		return Identity{}, err
 	}
 	if !p.Users[signIn.User].MaySignIn() {
@@ -118,8 +153,10 @@ func (p *Policy) IdentifySignedIn(key ssh.PublicKey, signIn SignIn, now time.Tim
 // MaySignIn reports whether the provider can vouch for an entry's name.
 func (u User) MaySignIn() bool { return u.SSO || !u.ListsKeys }
 
-// MayDoAnything reports whether any rule applies to someone, or they may see the records.
-func (p *Policy) MayDoAnything(id Identity) bool { return len(p.RulesFor(id)) > 0 || p.MayAudit(id) }
+// MayDoAnything reports whether any rule could apply to someone, or they may approve, or see the records.
+func (p *Policy) MayDoAnything(id Identity) bool {
+	return len(p.RulesFor(id.AsIfApproved())) > 0 || p.MayAudit(id) || p.IsApprover(id)
+}
 
 // MayOperate reports whether someone may end connections.
 func (p *Policy) MayOperate(id Identity) bool { return overlap(p.Operators, p.GroupsOf(id)) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
@@ -32,6 +33,7 @@ type Caller struct {
 type Grant struct {
 	To         target.Target
 	RuleNames  []string
+	Request    string // the ids of the approvals that allow it
 	AWSAccount string
 	Account    string // as the configuration names it
 	Region     string
@@ -43,8 +45,11 @@ type Grant struct {
 	services Services
 }
 
-// maxUserInReason keeps a session's reason within the 256 characters that AWS allows.
-const maxUserInReason = 128
+// These keep a session's reason within the 256 characters that AWS allows.
+const (
+	maxUserInReason     = 128
+	maxRequestsInReason = 5
+)
 
 // Grant returns the way to a matched instance, in the scope of one of its rules.
 func (c *Cloud) Grant(cfg *config.Config, caller Caller, allowed Match, rule *policy.Rule) *Grant {
@@ -55,7 +60,12 @@ func (c *Cloud) Grant(cfg *config.Config, caller Caller, allowed Match, rule *po
 	region, _ := c.region(to.Scope)
 	user := policy.Label(caller.User, maxUserInReason)
 	reason := fmt.Sprintf("ssm-gatewayd user=%s connection=%s", user, caller.ConnectionID)
+	requests := allowed.Rules.Requests()
+	if len(requests) > 0 {
+		reason += " request=" + strings.Join(requests[:min(len(requests), maxRequestsInReason)], ",")
+	}
 	return &Grant{
+		Request:    strings.Join(requests, ","),
 		To:         to,
 		RuleNames:  allowed.Rules.Names(),
 		AWSAccount: cmp.Or(to.Account, scope.AWSAccount()),

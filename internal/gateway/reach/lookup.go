@@ -28,6 +28,9 @@ type Lookup struct {
 	Cloud  *Cloud
 	Config *config.Config
 	Rules  policy.Rules
+
+	// countsStopped makes a stopped namesake ambiguous too.
+	countsStopped bool
 }
 
 // A reading is one way to understand a name.
@@ -142,7 +145,7 @@ func (l Lookup) choose(ctx context.Context, covered []Match, failures []resolve.
 		accounts[accountOf(found.Instance)] = true
 	}
 	// Stopping a machine in dev must not send its name to prod.
-	if anyOne || len(accounts) == 1 {
+	if anyOne || len(accounts) == 1 && !l.countsStopped {
 		targets = target.PreferRunning(targets)
 	}
 	if len(targets) > 1 && !anyOne {

@@ -86,7 +86,8 @@ func (s *Server) serve(ctx context.Context, h *handshake) {
 	forwarder := &forwarder{client: c, login: login}
 	login.onChannel = forwarder.acceptFromInstance
 	sessions := &sessions{client: c, login: login, forwarder: forwarder}
-	handlers := &connection{client: c, forwarder: forwarder, sessions: sessions, menu: &menu{c, sessions, s.Records}}
+	handlers := &connection{client: c, forwarder: forwarder, sessions: sessions}
+	handlers.menu = &menu{c, sessions, s.Records, s.Access.Cloud}
 	c.access.OnNotice(sessions.notices.warn)
 	context.AfterFunc(c.access.Context(), func() { sessions.notices.hangUp(c.conn, c.access.Cause()) })
 	if refusal != nil {

@@ -131,6 +131,7 @@ func (m *menu) render(
 	address := m.ownAddress(session, wanted.address)
 	client := listing.Client{Host: address.Host, Port: address.Port, Suffix: wanted.suffix, OSUser: wanted.osUser}
 	if wanted.command == "ssh-config" {
+		client.SignIn = signInOptions(m.access.Config().SSO)
 		return client.SSHConfig(instances), nil
 	}
 	ansible := client.Inventory(instances)
@@ -141,6 +142,19 @@ func (m *menu) render(
 		return safetext.JSON(ansible.Script())
 	}
 	return safetext.JSON(ansible.File())
+}
+
+// signInOptions fail if another program has the redirect's port, since that would get the redirect.
+func signInOptions(sso *policy.SSO) []string {
+	if sso == nil {
+		return nil
+	}
+	options := []string{"User " + policy.SignInRoute, "ControlPath none"}
+	if sso.Flow == policy.Device {
+		return options
+	}
+	return append(options, fmt.Sprint("LocalForward ", sso.RedirectPort, " ", policy.RedirectTarget),
+		"ExitOnForwardFailure yes")
 }
 
 // ownAddress is how the client reaches the gateway, which SSH does not tell a server. An address with

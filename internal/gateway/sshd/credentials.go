@@ -17,6 +17,9 @@ func (s *Server) LoadCredentials(cfg *config.Config) error {
 	if _, err := auth.ReadSecret(cfg.SSO); err != nil {
 		return err
 	}
+	if _, err := cfg.Notify.Secret(); err != nil {
+		return err
+	}
 	certificate, err := hostkeys.ReadCertificate(cfg.HostCertificate, s.HostKeys)
 	if err != nil {
 		return err

@@ -98,8 +98,12 @@ func (f *forwarder) openLocal(opening ssh.NewChannel, channel access.Channel) er
 	if !allowed(f.access.Config()) {
 		return f.access.Deny(asked, refusal)
 	}
-	release := f.access.Require(allowed)
-	defer release()
+	isNotDenied, err := f.access.MayGoBehind(asked, to)
+	if err != nil {
+		return err
+	}
+	defer f.access.Require(allowed)()
+	defer f.access.Require(isNotDenied)()
 	if err := f.access.OpenChannel(asked); err != nil {
 		return err
 	}

@@ -93,6 +93,7 @@ func (s *Server) serverConfig(failure *authFailure) *ssh.ServerConfig {
 			ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521,
 			ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256,
 		},
+		PreAuthConnCallback:       func(conn ssh.ServerPreAuthConn) { keys.conn = conn },
 		BannerCallback:            keys.greet,
 		PublicKeyCallback:         keys.offered,
 		VerifiedPublicKeyCallback: keys.signed,

@@ -23,12 +23,13 @@ type signInKey struct{}
 // A keyChecker judges the keys of one handshake, and belongs to its goroutine.
 type keyChecker struct {
 	server *Server
+	conn   ssh.ServerPreAuthConn
 	// storeFailed spares the client a timeout for each key on the way to a listed one.
 	storeFailed bool
 }
 
 func wantsSignIn(cfg *config.Config, meta ssh.ConnMetadata) bool {
-	return cfg.SSO != nil && meta.User() == policy.SignInRoute
+	return cfg.SignsIn() && meta.User() == policy.SignInRoute
 }
 
 // greet sends a banner before any key is offered, since a user who has none would see only "Permission denied".
@@ -51,7 +52,7 @@ func (k *keyChecker) offered(meta ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Per
 		return &ssh.Permissions{ExtraData: map[any]any{signInKey{}: key}}, nil
 	}
 	identity, err := cfg.Identify(key, time.Now())
-	if errors.Is(err, policy.ErrUnknownKey) && cfg.SSO != nil {
+	if errors.Is(err, policy.ErrUnknownKey) && cfg.SignsIn() {
 		identity, err = k.findSignedIn(cfg, key)
 	}
 	if err != nil {
@@ -69,11 +70,28 @@ func (k *keyChecker) offered(meta ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Per
 func (k *keyChecker) signed(
 	meta ssh.ConnMetadata, key ssh.PublicKey, permissions *ssh.Permissions, _ string,
 ) (*ssh.Permissions, error) {
-	identity, _ := permissions.ExtraData[identityKey{}].(policy.Identity)
-	if identity.SignIn == nil {
-		return permissions, nil
+	identity, isUser := permissions.ExtraData[identityKey{}].(policy.Identity)
+	var err error
+	if identity.SignIn != nil {
+		permissions, err = k.offered(meta, key)
 	}
-	return k.offered(meta, key)
+	if err == nil && isUser {
+		k.tellOfNewKeys(identity)
+	}
+	return permissions, err
+}
+
+// tellOfNewKeys shows a person the other keys that have been signed in as them, since a device code can be phished.
+func (k *keyChecker) tellOfNewKeys(id policy.Identity) {
+	cfg := k.server.Access.Config()
+	if cfg.SSO == nil || cfg.SSO.Flow != policy.Device || !cfg.Users[id.User].MaySignIn() || k.storeFailed {
+		return
+	}
+	for _, added := range auth.TakeNewKeys(k.server.Records, id) {
+		const format = "ssm-gatewayd: a new key, %s, was signed in as you at %s, from %s. " +
+			"If that was not you, ask an operator to disconnect you.\r\n"
+		_ = k.conn.SendAuthBanner(fmt.Sprintf(format, added.Key, formatEnd(added.Since), added.Source))
+	}
 }
 
 func (k *keyChecker) findSignedIn(cfg *config.Config, key ssh.PublicKey) (policy.Identity, error) {
@@ -94,16 +112,16 @@ func (k *keyChecker) findSignedIn(cfg *config.Config, key ssh.PublicKey) (policy
 		switch {
 		case errors.Is(err, auth.ErrNotMigrated):
 			return policy.Identity{}, tell(err, "your key's sign-in is from before the gateway signed its records, "+
-				"and has not been migrated; sign in again with: ssh signin@GATEWAY")
+				"and has not been migrated; sign in again with: "+cfg.SignInCommand(false))
 		case signed.IsFault(err):
 			return policy.Identity{}, tell(err, "your key's sign-in does not have the gateway's signature; "+
-				"sign in again with: ssh signin@GATEWAY")
+				"sign in again with: "+cfg.SignInCommand(false))
 		}
 		return policy.Identity{}, tell(err, "sign-ins cannot be checked just now; only listed keys work")
 	}
 	identity, err := cfg.IdentifySignedIn(key, signIn, now)
 	if errors.Is(err, policy.ErrSignInExpired) {
-		return identity, tell(err, "your key's sign-in has expired; renew it with: ssh signin@GATEWAY")
+		return identity, tell(err, "your key's sign-in has expired; renew it with: "+cfg.SignInCommand(signIn.Workload != ""))
 	}
 	return identity, err
 }

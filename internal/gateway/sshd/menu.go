@@ -12,6 +12,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/operate"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 	"github.com/ssm-proxy/ssm-proxy/internal/picker"
@@ -23,6 +24,7 @@ type menu struct {
 	*client
 	sessions *sessions
 	records  *signed.Store
+	cloud    *reach.Cloud
 }
 
 // open runs a session to its end.
@@ -57,7 +59,11 @@ func (m *menu) serve(session *sshconn.PendingSession, asked access.Channel) erro
 		asked.Kind = words[0]
 		return m.operate(session, asked)
 	}
-	mayLogIn := len(m.access.Config().LoginRules(m.access.Identity, "")) > 0
+	if len(words) > 0 && slices.Contains(requestCommands, words[0]) {
+		asked.Kind = words[0]
+		return m.runRequestCommand(session, asked)
+	}
+	mayLogIn := len(m.access.Config().LoginRules(m.access.AsIfRecent(), "")) > 0
 	if mayLogIn && session.HasTerminal() && session.Kind() == "shell" {
 		return m.offerMenu(session, asked)
 	}

@@ -26,8 +26,22 @@ func (m *menu) operate(session *sshconn.PendingSession, channel access.Channel) 
 	if !allowed(m.access.Config()) {
 		return m.access.Deny(channel, fmt.Sprintf("%s is for the groups in %s", channel.Kind, role))
 	}
+	defer m.access.Require(allowed)()
 	words, ok := safetext.SplitWords(session.Command())
-	if !ok || len(session.Command()) > maxOwnCommand {
+	return m.runOwn(session, channel, ok, func(ctx context.Context, asked access.OwnCommand, output operate.Output) int {
+		site := &operate.Site{Config: m.access.Config(), Records: m.records, Cloud: m.cloud, By: identity.User, Remote: true}
+		site.Note = func(_ context.Context, reading history.Order) error { return m.access.AuditReading(asked, reading) }
+		return operate.Run(ctx, site, words, output)
+	})
+}
+
+// runOwn audits and runs one of the gateway's own commands, which ends if the client leaves or interrupts it. It
+// returns an error only if it has not finished the session.
+func (m *menu) runOwn(
+	session *sshconn.PendingSession, channel access.Channel, isWellQuoted bool,
+	run func(context.Context, access.OwnCommand, operate.Output) (status int),
+) error {
+	if !isWellQuoted || len(session.Command()) > maxOwnCommand {
 		return m.access.Deny(channel, "the command is too long, or has a quote that is not closed")
 	}
 	release, err := m.access.TakeListing(channel)
@@ -35,7 +49,6 @@ func (m *menu) operate(session *sshconn.PendingSession, channel access.Channel) 
 		return err
 	}
 	defer release()
-	defer m.access.Require(allowed)()
 	asked := access.OwnCommand{Channel: channel, Command: session.Command()}
 	if err := m.access.OpenChannel(asked); err != nil {
 		return err
@@ -50,14 +63,10 @@ func (m *menu) operate(session *sshconn.PendingSession, channel access.Channel) 
 	}()
 	go sshconn.Discard(session.Channel.Stderr())
 	go cancelAtInterrupt(session, cancel)
-	cfg := m.access.Config()
-	site := &operate.Site{Config: cfg, Records: m.records, By: identity.User, Remote: true}
-	site.Note = func(_ context.Context, reading history.Order) error { return m.access.AuditReading(asked, reading) }
-	status := operate.Run(ctx, site, words, operate.Output{
+	session.Exit(uint32(run(ctx, asked, operate.Output{
 		Out: session.Writer(session.Channel), Err: session.Writer(session.Channel.Stderr()),
 		OutIsTerminal: session.HasTerminal(), ErrIsTerminal: session.HasTerminal(),
-	})
-	session.Exit(uint32(status))
+	})))
 	return nil
 }
 

@@ -57,6 +57,9 @@ func printLines(session *sshconn.PendingSession, lines []string, status uint32) 
 
 func (c *client) explain(err error) []string {
 	lines := []string{"ssm-gatewayd: " + err.Error() + "."}
+	if remedies := access.Remedies(err); remedies != nil {
+		return append(lines, remedies...)
+	}
 	if access.IsDenial(err) {
 		lines = append(lines, c.listGrants()...)
 	}

@@ -36,7 +36,9 @@ type signInConn struct {
 	releaseHandshake func()
 
 	// person is set once the provider's token is verified.
-	person policy.SignIn
+	person   policy.SignIn
+	callback *callback
+	hasSlot  bool
 }
 
 const (
@@ -49,7 +51,8 @@ func (c *signInConn) serve(ctx context.Context, channels <-chan ssh.NewChannel, 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go ssh.DiscardRequests(requests)
-	screen, ok := openSignInScreen(channels, func() { cancel(errInterrupted) })
+	c.callback = newCallback(ctx)
+	screen, ok := openSignInScreen(channels, c.callback.accept, func() { cancel(errInterrupted) })
 	if !ok {
 		return
 	}
@@ -58,7 +61,9 @@ func (c *signInConn) serve(ctx context.Context, channels <-chan ssh.NewChannel, 
 		err = auth.Refusal(context.Cause(ctx).Error())
 	}
 	_ = c.socket.SetDeadline(time.Now().Add(failedLoginGrace))
-	screen.finish(c.report(err))
+	err = c.report(err)
+	c.callback.finish(c.person.User, err)
+	screen.finish(err)
 	// To close first could cost the client the last lines.
 	_ = c.conn.Wait()
 }
@@ -66,13 +71,20 @@ func (c *signInConn) serve(ctx context.Context, channels <-chan ssh.NewChannel, 
 func (c *signInConn) signIn(ctx context.Context, screen signInScreen) error {
 	s := c.server
 	settings := s.Access.Config().SSO
-	if settings == nil {
-		return auth.Refusal("this gateway no longer has a provider")
+	var token string
+	if screen.isForJob() {
+		var err error
+		if token, err = screen.readToken(); err != nil {
+			return err
+		}
+	} else if settings == nil {
+		return auth.Refusal("this gateway has no provider for people; a job runs: " + s.Access.Config().SignInCommand(true))
 	}
-	release, ok := s.Access.Limits.TakeSignIn(sourceOf(c.conn.RemoteAddr()), settings)
+	release, ok := s.Access.Limits.TakeSignIn(sourceOf(c.conn.RemoteAddr()))
 	if !ok {
 		return errTooManySignIns
 	}
+	c.hasSlot = true
 	// A failed attempt keeps its slot for a while even after the client has left, which bounds the calls to the provider.
 	freeAt := time.Now().Add(minSignInTime)
 	defer func() {
@@ -87,19 +99,47 @@ func (c *signInConn) signIn(ctx context.Context, screen signInScreen) error {
 	s.Access.Metrics.PendingSignIns.Inc()
 	defer s.Access.Metrics.PendingSignIns.Dec()
 
-	flow, err := auth.Begin(ctx, settings, s.ProviderTransport)
+	if screen.isForJob() {
+		return c.signInJob(ctx, screen, token)
+	}
+	return c.signInPerson(ctx, screen, settings)
+}
+
+func (c *signInConn) signInPerson(ctx context.Context, screen signInScreen, settings *policy.SSO) error {
+	flow, err := auth.Begin(ctx, settings, c.server.ProviderTransport)
 	if err != nil {
 		return err
 	}
+	c.callback.flow.Store(flow)
 	c.mentionEarlierSignIn(screen)
 	screen.say("To sign in the key " + ssh.FingerprintSHA256(c.key) + ", open")
 	screen.say("    " + flow.Address)
-	screen.say("and enter the code " + flow.Code)
-	screen.say("Never enter a code that someone else sends you: it would sign their key in as you.")
-	c.person, err = flow.Wait(ctx)
+	if settings.Flow == policy.Device {
+		screen.say("and enter the code " + flow.Code)
+		screen.say("Never enter a code that someone else sends you: it would sign their key in as you.")
+	} else {
+		// ssh tells a server of -L only when it is used.
+		screen.say("The answer comes back through ssh's -L. If you gave none, press Ctrl-C and run:")
+		screen.say("    " + c.server.Access.Config().SignInCommand(false))
+		screen.say("If the provider shows an error, " + auth.WhatToRegister(settings) + ".")
+	}
+	if c.person, err = flow.Wait(ctx); err != nil {
+		return err
+	}
+	return c.save(ctx, screen)
+}
+
+func (c *signInConn) signInJob(ctx context.Context, screen signInScreen, token string) error {
+	s := c.server
+	job, err := auth.VerifyJob(ctx, &s.Access.Config().Policy, token, s.ProviderTransport)
+	c.person.Subject, c.person.Claims = job.Subject, job.Claims
+	if err == nil {
+		err = job.Spend(ctx, s.Records.Shared, s.Access.Limits.AllowJob)
+	}
 	if err != nil {
 		return err
 	}
+	c.person = job.SignIn
 	return c.save(ctx, screen)
 }
 
@@ -125,14 +165,17 @@ func (c *signInConn) save(ctx context.Context, screen signInScreen) error {
 		return auth.Refusal("no rule lets " + identity.User + " reach anything, so the key is not signed in")
 	}
 	ends := config.SignInEnds(c.person)
-	writeAudit := func() error {
-		event := c.event(audit.SignIn)
-		event.Expires = ends
-		return s.Access.WriteAudit(event)
-	}
 	ctx, cancel := context.WithTimeout(ctx, saveSignInTimeout)
 	defer cancel()
-	if err := auth.SaveSignIn(ctx, s.Records, config, c.key, c.person, writeAudit); err != nil {
+	announce := func() error {
+		event := c.event(audit.SignIn)
+		event.Expires = ends
+		if err := s.Access.WriteAudit(event); err != nil || screen.isForJob() || config.SSO.Flow != policy.Device {
+			return err
+		}
+		return auth.NoteNewKey(ctx, s.Records, identity, sourceOf(c.conn.RemoteAddr()))
+	}
+	if err := auth.SaveSignIn(ctx, s.Records, config, c.key, c.person, announce); err != nil {
 		return fmt.Errorf("cannot store the sign-in: %w", err)
 	}
 	s.Access.SignIns.Forget()
@@ -156,6 +199,7 @@ func (c *signInConn) event(kind audit.Kind) audit.Event {
 		User:       c.person.User,
 		Subject:    c.person.Subject,
 		Groups:     c.person.Groups,
+		Claims:     c.person.Claims,
 	}
 }
 
@@ -170,9 +214,12 @@ func (c *signInConn) report(err error) error {
 	if refusal, ok := errors.AsType[auth.Refusal](err); ok {
 		results.WithLabelValues("refused").Inc()
 		// Other refusals are bounded by the slots for sign-ins.
-		if refusal != errTooManySignIns || s.Access.Limits.AllowAnonymousDenial() {
+		if c.hasSlot || s.Access.Limits.AllowAnonymousDenial() {
 			event := c.event(audit.Denial)
 			event.Reason = refusal.Error()
+			if mismatch, ok := errors.AsType[auth.Mismatch](err); ok {
+				event.Reason += ": " + mismatch.Detail
+			}
 			_ = s.Access.WriteAudit(event)
 		}
 		return refusal

@@ -5,26 +5,31 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 )
 
 // A signInScreen is the one session that a signInConn may have.
 type signInScreen struct{ *sshconn.PendingSession }
 
-// openSignInScreen waits for a shell or a command, and refuses all else. It calls interrupt when the client
-// leaves or presses Ctrl-C.
-func openSignInScreen(channels <-chan ssh.NewChannel, interrupt func()) (_ signInScreen, ok bool) {
+// openSignInScreen waits for a shell or a command, and gives any other channel to other, which must not block. It
+// calls interrupt when the client leaves or presses Ctrl-C.
+func openSignInScreen(
+	channels <-chan ssh.NewChannel, other func(ssh.NewChannel), interrupt func(),
+) (_ signInScreen, ok bool) {
 	sessions := make(chan ssh.NewChannel, 1)
 	go func() {
 		defer close(sessions)
 		taken := false
 		for opening := range channels {
 			if taken || opening.ChannelType() != "session" {
-				_ = opening.Reject(ssh.Prohibited, "ssm-gatewayd: the user name signin is only for signing in")
+				other(opening)
 				continue
 			}
 			taken = true
@@ -45,17 +50,41 @@ func openSignInScreen(channels <-chan ssh.NewChannel, interrupt func()) (_ signI
 		return signInScreen{}, false
 	}
 	session.Begin()
-	go watchForCtrlC(session.Channel, interrupt)
+	screen := signInScreen{session}
+	if !screen.isForJob() {
+		go watchForCtrlC(session.Channel, interrupt)
+	}
 	go sshconn.Discard(session.Channel.Stderr())
 	go func() {
 		session.AwaitClose()
 		interrupt()
 	}()
-	if session.Kind() == "exec" {
+	if session.Kind() == "exec" && !screen.isForJob() {
 		// A RemoteCommand that is set for every host must not keep someone from signing in.
 		session.Warn("this is a sign-in, so the command will not be run.")
 	}
-	return signInScreen{session}, true
+	return screen, true
+}
+
+func (s signInScreen) isForJob() bool {
+	command, _, _ := strings.Cut(strings.TrimSpace(s.Command()), " ")
+	return command == "token"
+}
+
+// maxToken is several times any CI service's.
+const maxToken = 16 << 10
+
+// readToken is bounded in time by the handshake's deadline.
+func (s signInScreen) readToken() (string, error) {
+	const usage = auth.Refusal("token takes one token, of up to 16 KiB, on its input, and no argument")
+	if strings.TrimSpace(s.Command()) != "token" {
+		return "", usage
+	}
+	content, err := bounded.ReadAll(s.Channel, "the token", maxToken)
+	if token := strings.TrimSpace(string(content)); err == nil && token != "" {
+		return token, nil
+	}
+	return "", usage
 }
 
 func (s signInScreen) say(line string) { _ = s.Print(line + "\n") }

@@ -128,6 +128,8 @@ func (c *check) checkEvent(ctx context.Context, event audit.Event, n named) {
 		if event.Expires.After(c.began) {
 			n.signIns[event.Connection] = event
 		}
+	case audit.Request, audit.Approve, audit.Deny, audit.Revoke:
+		c.expectRequest(event)
 	case audit.Failure, audit.Denial:
 		delete(n.signIns, event.Connection) // It was not stored after all.
 	case audit.Disconnect:
@@ -167,7 +169,7 @@ func (c *check) checkNamed(ctx context.Context, n named) {
 	for _, signIn := range listed {
 		if signIn.Since.Before(n.voided[signIn.User].Add(-history.ClockSkew)) && signIn.Until.After(c.began) {
 			problem := "was voided when " + signIn.User + " was disconnected: it was put back"
-			c.fault(signed.Fault{Name: auth.Objects(signIn.User, signIn.Key)[0], Problem: problem})
+			c.fault(signed.Fault{Name: auth.Objects(signIn.User, signIn.Key, true)[0], Problem: problem})
 		}
 	}
 	if len(n.signIns) == 0 {
@@ -183,7 +185,7 @@ func (c *check) checkNamed(ctx context.Context, n named) {
 	}
 	for _, connection := range slices.Sorted(maps.Keys(n.signIns)) {
 		event := n.signIns[connection]
-		for _, key := range auth.Objects(event.User, event.Key) {
+		for _, key := range auth.Objects(event.User, event.Key, event.Claims != nil) {
 			if n.disconnected[event.User].Before(event.Time) {
 				c.expect(ctx, event.Time, func(ctx context.Context) error {
 					return c.exists(ctx, key, lineOf(event)+" has that sign-in of "+event.User)

@@ -58,6 +58,7 @@ func (c *check) checkPins(ctx context.Context) { c.checkSmall(ctx, pins.Prefix, 
 func (c *check) checkSignIns(ctx context.Context) {
 	c.checkSmall(ctx, auth.KeysPrefix, &c.report.SignIns)
 	c.checkSmall(ctx, auth.NamesPrefix, new(int))
+	c.checkSmall(ctx, auth.NewKeysPrefix, new(int))
 }
 
 func (c *check) checkConfigurations(ctx context.Context) {

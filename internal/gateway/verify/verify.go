@@ -44,6 +44,7 @@ type Report struct {
 
 	Pins           int   `json:"pins"`
 	SignIns        int   `json:"sign_ins"`
+	Requests       int   `json:"requests"`
 	Batches        int   `json:"history_batches"`
 	Recordings     int   `json:"recordings"`
 	Configurations int   `json:"configurations"`
@@ -70,6 +71,7 @@ type check struct {
 	seed        maphash.Seed
 	connections map[uint64]bool // whether each is unsigned
 	coverage    history.Coverage
+	requests    map[string]requestState
 
 	mu         sync.Mutex // guards the rest
 	report     Report
@@ -98,6 +100,7 @@ func Run(ctx context.Context, records *signed.Store, options Options) (Report, e
 	c.fault(err)
 	c.checkPins(ctx)
 	c.checkSignIns(ctx)
+	c.checkRequests(ctx)
 	c.checkConfigurations(ctx)
 	c.checkRecordings(ctx)
 	c.checkHistory(ctx)

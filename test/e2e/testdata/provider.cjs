@@ -1,17 +1,18 @@
-// Runs npm's oidc-provider on loopback with the device flow and its own login pages, and prints the issuer.
+// Runs npm's oidc-provider on loopback with both flows and its own login pages, and prints the issuer.
 // Anyone may log in as any address. The words "unverified" and "ops" in the address decide its claims.
 const { createServer } = require('node:http');
 const { Provider } = require('oidc-provider');
 
 const client = {
-  grant_types: ['urn:ietf:params:oauth:grant-type:device_code'],
-  response_types: [],
-  redirect_uris: [],
+  grant_types: ['authorization_code', 'urn:ietf:params:oauth:grant-type:device_code'],
+  response_types: ['code'],
+  redirect_uris: ['http://localhost:8250/callback'],
 };
 
 const configuration = {
   clients: [
     { ...client, client_id: 'public', token_endpoint_auth_method: 'none' },
+    { client_id: 'device', token_endpoint_auth_method: 'none', grant_types: client.grant_types.slice(1), response_types: [] },
     { ...client, client_id: 'confidential', client_secret: 'secret of the test' },
   ],
   features: { deviceFlow: { enabled: true } },

@@ -74,6 +74,11 @@ func (d *Duration) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
+// String leaves out the units that are zero at the end.
+func (d Duration) String() string { return zeroUnits.ReplaceAllString(time.Duration(d).String(), "$1") }
+
+var zeroUnits = regexp.MustCompile(`([hm])(0m)?0s$`)
+
 // Bytes is an amount such as 512MiB.
 type Bytes int64
 
