@@ -69,6 +69,35 @@ rules:
 	})
 }
 
+func TestWhoCouldHasWhatBeganWithinTheDay(t *testing.T) {
+	const rules = `
+  cy: {groups: [leads]}
+auditors: [leads]
+rules:
+  - {name: tunnel, users: [ann], targets: {ids: [` + webID + `]}, tunnel: {ports: [22]}}
+  - {name: watched, users: [ann], targets: {ids: [` + webID + `]}, login: {as: [me], record: true},
+     expires: 2000-01-01T01:00:00Z}
+`
+	run(t, rules, func(t *testing.T, f *fixture) {
+		time.Sleep(2 * time.Hour)
+		f.reload(strings.Replace(rules, "tunnel, users: [ann]", "tunnel, users: [bob]", 1))
+		time.Sleep(time.Minute)
+		for at, want := range map[string]string{
+			"2000-01-01T00:30:00Z": "ann watched", "2000-01-01T01:30:00Z": "ann tunnel", "2000-01-01T02:00:00Z": "bob tunnel",
+			"2000-01-01": "ann tunnel, ann watched, bob tunnel",
+		} {
+			var rows []operate.Grantee
+			must(t, json.Unmarshal([]byte(f.ok(f.certify("cy"), "who-can web-1 --json --at "+at)), &rows))
+			var got []string
+			for _, row := range rows {
+				got = append(got, row.Name+" "+row.Rule)
+			}
+			slices.Sort(got)
+			equal(t, at, strings.Join(got, ", "), want)
+		}
+	})
+}
+
 // randomPolicy has up to five rules and two denies, over the users u0 to u2 and the groups g0 and g1.
 func randomPolicy(random *rand.Rand) (text string, requestable []string) {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
