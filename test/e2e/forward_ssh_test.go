@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -24,17 +23,7 @@ func behindSSHD(names ...string) sandbox.Options {
 // forwardingBySSH starts `forward --via ssh`, and returns the address of each -L.
 func forwardingBySSH(r *rig.Rig, specs ...string) (*rig.Command, []string) {
 	r.T.Helper()
-	arguments := []string{"forward", "--via=ssh", "bastion"}
-	for _, spec := range specs {
-		arguments = append(arguments, "-L", spec)
-	}
-	command := r.Proxy(arguments...).Start()
-	var addresses []string
-	rig.Await(r.T, "the listeners", func() bool {
-		addresses = regexp.MustCompile(`127\.0\.0\.1:\d+\b`).FindAllString(command.Out.String(), -1)
-		return len(addresses) == len(specs)
-	})
-	return command, addresses
+	return startForward(r, []string{"forward", "--via=ssh", "bastion"}, specs)
 }
 
 func TestOneLoginCarriesEveryDestinationWithHalfCloses(t *testing.T) {

@@ -25,7 +25,11 @@ import (
 // forwarding starts `forward`, and returns the address of each -L.
 func forwarding(r *rig.Rig, target string, specs ...string) (*rig.Command, []string) {
 	r.T.Helper()
-	arguments := []string{"forward", target}
+	return startForward(r, []string{"forward", target}, specs)
+}
+
+func startForward(r *rig.Rig, arguments, specs []string) (*rig.Command, []string) {
+	r.T.Helper()
 	for _, spec := range specs {
 		arguments = append(arguments, "-L", spec)
 	}

@@ -115,7 +115,7 @@ func mustBuild(t testing.TB, build func() (string, error)) string {
 func BuildRelease(t testing.TB, commit, packages string) (bin string) {
 	git := tools.Need(t, "git")
 	if exec.Command(git, "-C", RepoPath("."), "cat-file", "-e", commit+"^{commit}").Run() != nil {
-		t.Skip("the git history does not reach", commit)
+		tools.Lack(t, "the git history does not reach "+commit)
 	}
 	source := t.TempDir()
 	const script = `"$0" -C "$1" archive "$2" cmd internal proxy sshkeys wsstream | tar -x &&

@@ -22,8 +22,9 @@ type rulesOf func(policy.Identity) policy.Rules
 func (c *Connection) find(
 	ctx context.Context, about Request, name string, wanted rulesOf, denied denial,
 ) ([]reach.Match, error) {
-	rules, lacking := wanted(c.Identity), wanted(c.AsIfApproved()).Where(c.isConditional)
-	if len(rules)+len(lacking) == 0 {
+	rules := wanted(c.Identity)
+	lacking := func() policy.Rules { return wanted(c.AsIfApproved()).Where(c.isConditional) }
+	if len(rules) == 0 && len(lacking()) == 0 {
 		denied.detail = "no rule grants that OS user or port"
 		return nil, c.denyWith(about, denied)
 	}
@@ -46,7 +47,7 @@ func (c *Connection) find(
 	}
 	if errors.Is(err, target.ErrNotFound) {
 		denied.detail = err.Error()
-		c.addRemedies(ctx, &denied, name, lacking)
+		c.addRemedies(ctx, &denied, name, lacking())
 	} else {
 		denied.message += ": " + err.Error()
 	}

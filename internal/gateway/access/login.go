@@ -66,10 +66,10 @@ func (t loginTarget) allowed(cfg *config.Config) bool {
 // another server. Any rule for the instance can demand a recording.
 func (t loginTarget) terms(cfg *config.Config) policy.Terms {
 	rules := t.rules(cfg)
-	lapsed := cfg.RecordedLogins(t.identity).Where(func(r *policy.Rule) bool {
-		return !r.IsRecent(t.identity) && !r.NeedsApproval()
+	lapsed := cfg.LoginRules(t.identity.AsIfRecent(), t.osUser).Where(func(r *policy.Rule) bool {
+		return r.Login.Record && !r.IsRecent(t.identity)
 	})
-	terms := append(lapsed.LoginsAs(t.osUser).Near(t.instance, ""), rules...).Terms(t.identity)
+	terms := append(lapsed.Near(t.instance, ""), rules...).Terms(t.identity)
 	terms.Forwards = rules.WithSSHPort(t.port).Terms(t.identity).Forwards
 	return terms
 }

@@ -38,7 +38,7 @@ func (s shell) changes() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return errors.Join(err, printJSON(s.Out, changes))
+				return errors.Join(err, PrintJSON(s.Out, changes))
 			}
 			return errors.Join(err, printChanges(s.Out, changes))
 		})

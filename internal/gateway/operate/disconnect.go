@@ -96,7 +96,7 @@ func (s shell) runDisconnect(ctx context.Context, site *Site, user string) (*dis
 
 func (d *disconnection) print(out io.Writer, asJSON bool, site *Site) error {
 	if asJSON {
-		return printJSON(out, d)
+		return PrintJSON(out, d)
 	}
 	text := fmt.Sprintf("Ended %s of %s on %s, and voided %s.\n", countOf(d.Connections, "connection"),
 		safetext.Printable(d.User), countOf(d.Replicas, "replica"), countOf(d.SignIns, "sign-in"))

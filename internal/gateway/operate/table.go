@@ -23,7 +23,7 @@ type column[T any] struct {
 // printRows prints a table, or else the rows themselves as JSON.
 func printRows[T any](out io.Writer, items []T, asJSON bool, columns []column[T]) error {
 	if asJSON {
-		return printJSON(out, append([]T{}, items...))
+		return PrintJSON(out, append([]T{}, items...))
 	}
 	rows := make([][]string, 1+len(items))
 	for _, c := range columns {
@@ -36,7 +36,8 @@ func printRows[T any](out io.Writer, items []T, asJSON bool, columns []column[T]
 	return err
 }
 
-func printJSON[T any](out io.Writer, value T) error {
+// PrintJSON prints a command's result for scripts.
+func PrintJSON[T any](out io.Writer, value T) error {
 	text, err := safetext.JSON(value)
 	if err == nil {
 		_, err = io.WriteString(out, text)

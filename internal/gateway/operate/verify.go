@@ -44,7 +44,7 @@ func (s shell) verify() *cobra.Command {
 				err = fmt.Errorf("the records do not verify: %s", countOf(len(report.Faults), "fault"))
 			}
 			if asJSON {
-				return errors.Join(printJSON(s.Out, report), err)
+				return errors.Join(PrintJSON(s.Out, report), err)
 			}
 			return errors.Join(printReport(s.Out, report), err)
 		})

@@ -62,7 +62,7 @@ func (s shell) why() *cobra.Command {
 				e.Decision = bySignIn
 			}
 			if asJSON {
-				return printJSON(s.Out, e)
+				return PrintJSON(s.Out, e)
 			}
 			text := fmt.Sprintf("%s: %s at %s\n", e.Decision, safetext.Printable(e.User), e.Instance)
 			for _, reason := range e.Reasons {

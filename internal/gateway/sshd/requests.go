@@ -131,7 +131,7 @@ func (r requester) requests() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return errors.Join(err, r.printJSON(all))
+			return errors.Join(err, operate.PrintJSON(r.Out, all))
 		}
 		texts := []string{}
 		for _, summary := range all {
@@ -148,17 +148,9 @@ func (r requester) requests() *cobra.Command {
 
 func (r requester) show(request approval.Request, asJSON bool) error {
 	if asJSON {
-		return r.printJSON(request.Summary())
+		return operate.PrintJSON(r.Out, request.Summary())
 	}
 	_, err := io.WriteString(r.Out, r.describe(request.Summary()))
-	return err
-}
-
-func (r requester) printJSON(value any) error {
-	text, err := safetext.JSON(value)
-	if err == nil {
-		_, err = io.WriteString(r.Out, text)
-	}
 	return err
 }
 
