@@ -47,7 +47,7 @@ func TestDoctorFindsEachFault(t *testing.T) {
 			r.Write("ssm-proxy/id.pub", rig.ReadFile(r.T, ownKey(r, "other", "ed25519")+".pub"))
 		}, check: "ssh configuration", fix: "Delete that .pub"},
 		"dead proxy": {
-			options: sandbox.Options{TLS: true, Host: awsHost}, spoil: setenv("HTTPS_PROXY", closedPort(t)),
+			options: sandbox.Options{TLS: true, Host: awsHost}, spoil: setenv("HTTPS_PROXY", refusingPort(t)),
 			check: "endpoint ssm ", fix: "HTTPS_PROXY",
 		},
 		"stalled hello": {options: sandbox.Options{TLS: true, Host: awsHost}, spoil: func(r *rig.Rig) {

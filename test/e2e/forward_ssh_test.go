@@ -38,7 +38,7 @@ func TestOneLoginCarriesEveryDestinationWithHalfCloses(t *testing.T) {
 		text, _ := io.ReadAll(conn)
 		heard <- string(text)
 	})
-	refusing := portOf(closedPort(t))
+	refusing := portOf(refusingPort(t))
 	command, addresses := forwardingBySSH(r, "0:db.internal:"+portOf(counter), "0:"+portOf(closesFirst), "0:"+refusing)
 
 	atOnce(20, func(i int) {
@@ -91,7 +91,7 @@ func TestOverSSHACommandsLastWriteIsDeliveredOrAFailure(t *testing.T) {
 	}
 	wantStatus(t, send(sink, 5<<20), 0)
 	rig.Await(t, "all of the upload", func() bool { return received.Load() == 5<<20 })
-	for _, result := range []rig.Result{send(closedPort(t), 10), send(listen(t, func(net.Conn) {}), 20<<20)} {
+	for _, result := range []rig.Result{send(refusingPort(t), 10), send(listen(t, func(net.Conn) {}), 20<<20)} {
 		wantStatus(t, result, 1)
 		rig.Contains(t, result.Stderr, "one of its connections failed")
 	}

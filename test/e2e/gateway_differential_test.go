@@ -166,7 +166,7 @@ func TestGatewayIsLikeSSHDForOpenSSH(t *testing.T) {
 		_, _ = io.WriteString(w, "served")
 	}))
 	defer server.Close()
-	closed := portOf(closedPort(t))
+	closed := portOf(refusingPort(t))
 	for i := range ways {
 		ways[i].settings = append(ways[i].settings, "SERVER="+server.Listener.Addr().String(), "CLOSED="+closed)
 	}

@@ -104,7 +104,20 @@ func roundTrip(t *testing.T, conn net.Conn, text string) {
 	rig.Same(t, string(got), text)
 }
 
-// closedPort returns a loopback address on which nothing listens.
+// refusingPort returns a loopback address that refuses connections until the test ends. It is the near end of a
+// connection, so that no other test's server can be given it.
+func refusingPort(t testing.TB) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
+	holder, err := dialer.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	t.Cleanup(func() { _ = holder.Close() })
+	return holder.LocalAddr().String()
+}
+
+// closedPort returns a loopback address on which nothing listens yet.
 func closedPort(t testing.TB) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -123,7 +123,7 @@ func TestFailuresAreSeenWhenSSHDiscardsStderr(t *testing.T) {
 	}
 	rig.Contains(t, intoAFile(""), "255\n", "ssm-proxy: cannot connect to "+r.Instance.ID())
 	r.Instance.SetConnected(true)
-	rig.Contains(t, intoAFile("-p "+portOf(closedPort(t))), "255\n", "ssm-proxy: ", "refused")
+	rig.Contains(t, intoAFile("-p "+portOf(refusingPort(t))), "255\n", "ssm-proxy: ", "refused")
 }
 
 func TestACredentialHelperIsSeenWhenSSHDiscardsStderr(t *testing.T) {

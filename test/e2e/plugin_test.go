@@ -32,7 +32,7 @@ func callPlugin(r *rig.Rig, plugin, document string, parameters ...string) *rig.
 	}
 	reply, _ := json.Marshal(started)
 	request, _ := json.Marshal(input)
-	return r.Command(plugin, string(reply), r.Region(), "StartSession", "", string(request), "http://"+closedPort(r.T))
+	return r.Command(plugin, string(reply), r.Region(), "StartSession", "", string(request), "http://"+refusingPort(r.T))
 }
 
 func TestPluginArguments(t *testing.T) {
