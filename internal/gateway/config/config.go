@@ -39,7 +39,8 @@ type Config struct {
 	// PublicAddress is how clients reach the gateway, for the files that it writes for them.
 	PublicAddress value.Address `yaml:"public_address"`
 
-	Notify *Notify `yaml:"notify"`
+	Notify  *Notify  `yaml:"notify"`
+	Console *Console `yaml:"console"`
 
 	policy.Policy `yaml:",inline"`
 

@@ -34,6 +34,9 @@ func (c *Config) Describe(id policy.Identity) []string {
 	if c.MayOperate(id) {
 		lines = append(lines, "end anyone's connections: ssh GATEWAY disconnect USER")
 	}
+	if len(lines) > 0 && c.Console != nil && !c.IsWorkload(id.User) {
+		lines = append(lines, "use the web console: ssh GATEWAY console")
+	}
 	return lines
 }
 
@@ -132,6 +135,9 @@ func describeLogin(r *policy.Rule, id policy.Identity) string {
 	}
 	if kinds := forwardingKinds(policy.Rules{r}.Terms(id).Forwards); len(kinds) > 0 {
 		notes = append(notes, "with "+strings.Join(kinds, " and ")+" forwarding")
+	}
+	if r.Login.Browser {
+		notes = append(notes, "also in the console")
 	}
 	notes = append(notes, transportNotes(r)...)
 	osUsers := r.Login.As

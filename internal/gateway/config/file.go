@@ -35,7 +35,7 @@ func newFile(content []byte) File {
 }
 
 // ownKeys may differ between replicas that run the same configuration, as two on one machine must.
-var ownKeys = []string{"listen", "admin_listen", "state_dir", "audit_log"}
+var ownKeys = []string{"listen", "admin_listen", "console.listen", "state_dir", "audit_log"}
 
 // Shared returns a digest of what the file means, without the keys that are each replica's own. It is empty for
 // a file that is not YAML.
@@ -46,6 +46,12 @@ func (f File) Shared() string {
 	}
 	digest := sha256.New()
 	entries := entriesOf(root)
+	if console := entries["console"]; console != nil {
+		delete(entries, "console")
+		for name, node := range entriesOf(resolved(console)) {
+			entries["console."+name] = node
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		if !slices.Contains(ownKeys, name) {
 			_, _ = fmt.Fprintf(digest, "%q", name)

@@ -70,6 +70,7 @@ func (c *Config) validateSettings(at place) error {
 		c.Recordings.validate(at.key("recordings")),
 		validateSSO(c.SSO, at.key("sso")),
 		c.Notify.validate(at.key("notify")),
+		c.validateConsole(at.key("console")),
 		refuseWeak(c.UserCAKeys(), at.key("user_cas")),
 		refuseWeak(c.HostCAs, at.key("host_cas")),
 		refuseWeak(c.PreviousHostKeys, at.key("previous_host_keys")),

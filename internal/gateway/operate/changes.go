@@ -99,7 +99,7 @@ func changesOf(ctx context.Context, site *Site, filter history.Filter) ([]change
 // isOwn leaves out audit_log, which may also differ between replicas, since an auditor must see it change.
 func isOwn(fact string) bool {
 	key, _, _ := strings.Cut(fact, ":")
-	return slices.Contains([]string{"listen", "admin_listen", "state_dir"}, key)
+	return slices.Contains([]string{"listen", "admin_listen", "console.listen", "state_dir"}, key)
 }
 
 // without returns the items of a list that another, sorted one lacks.

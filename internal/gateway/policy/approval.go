@@ -40,6 +40,7 @@ type Extent struct {
 	As          []string `json:"as,omitempty"`
 	Record      bool     `json:"record,omitempty"`
 	RecordInput bool     `json:"record_input,omitempty"`
+	Browser     bool     `json:"browser,omitempty"`
 	Forwards
 
 	Ports       []value.Port `json:"ports,omitempty"`
@@ -58,7 +59,7 @@ func (r *Rule) Extent() Extent {
 		extent.Places = append(extent.Places, scope.place())
 	}
 	if login := r.Login; login != nil {
-		extent.As, extent.Forwards = login.As, login.Forwards
+		extent.As, extent.Browser, extent.Forwards = login.As, login.Browser, login.Forwards
 		extent.Record, extent.RecordInput = login.Record, login.RecordInput
 	}
 	if tunnel := r.Tunnel; tunnel != nil {
@@ -127,6 +128,7 @@ func (l *Login) within(then Extent) *Login {
 	}
 	return &Login{
 		As: common(l.As, then.As, itself), Record: l.Record || then.Record, RecordInput: l.RecordInput || then.RecordInput,
+		Browser: l.Browser && then.Browser,
 		Forwards: Forwards{
 			Agent: l.Agent && then.Agent, X11: l.X11 && then.X11, Local: l.Local && then.Local, Remote: l.Remote && then.Remote,
 		},

@@ -157,6 +157,7 @@ type Login struct {
 	As          []string `yaml:"as"`
 	Record      bool     `yaml:"record"`
 	RecordInput bool     `yaml:"record_input"`
+	Browser     bool     `yaml:"browser"` // also from the console's terminal
 	Forwards    `yaml:",inline"`
 }
 

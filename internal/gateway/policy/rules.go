@@ -144,6 +144,11 @@ func (rules Rules) WithSSHPort(port int) Rules {
 	return rules.Where(func(r *Rule) bool { return r.SSHPort == value.Port(port) })
 }
 
+// InBrowser keeps the rules that allow a login from the console's terminal.
+func (rules Rules) InBrowser() Rules {
+	return rules.Where(func(r *Rule) bool { return r.Login != nil && r.Login.Browser })
+}
+
 // ForLogin picks the rule that gives a login its port and scope. Rules have no order, so
 // where they disagree, the choice must not depend on their places in the file.
 func (rules Rules) ForLogin() *Rule {
