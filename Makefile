@@ -12,10 +12,18 @@ TEST_TOOLS := $(DEMO_TOOLS) scp ssh-agent ssh-add libnss_wrapper.so git git-rece
 	haproxy asciinema tofu kustomize systemd-analyze nfpm sshd-recent ssh-recent dropbear dropbearkey setfacl getfacl \
 	gotestsum logrotate bsdtar terraform-provider-aws moto_server wine psql postgres initdb kubectl
 
-.PHONY: certificates build install tools demo test-build test test-openssh test-quick fuzz lint bench test-aws dist pictures
+.PHONY: certificates web build install tools demo demo-console test-build test test-openssh test-quick fuzz lint bench \
+	test-aws dist pictures
+
+# The gateway embeds the web console's libraries, which come from npm. WEB=no builds without them.
+WEB := yes
+# It runs on this machine, whichever the build is for.
+WEB_ASSETS = $(RELEASE) GOOS=$$(go env GOHOSTOS) GOARCH=$$(go env GOHOSTARCH) go run ./scripts/webassets -web='$(WEB)'
+web: certificates
+	@$(WEB_ASSETS)
 
 BUILD = $(RELEASE) go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
-build: certificates
+build: web
 	$(BUILD)
 
 # A minimal Debian trusts no authority, so Go could download no module there.
@@ -31,16 +39,23 @@ install: build
 
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
-dist:
+dist: web
 	$(RELEASE) scripts/dist.sh '$(DIST)' '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)
 
-tools: certificates
+tools: web
 	@scripts/install-tools.sh --optional $(TEST_TOOLS)
 
 demo: certificates
 	@scripts/install-tools.sh $(DEMO_TOOLS)
+	@$(WEB_ASSETS)
 	$(BUILD)
 	@$(RELEASE) go run ./test/sandbox/cmd/sandbox -rtt 30ms -- test/demo/demo.sh
+
+demo-console: certificates
+	@scripts/install-tools.sh $(DEMO_TOOLS)
+	@$(WEB_ASSETS)
+	$(BUILD)
+	@$(RELEASE) go run ./test/sandbox/cmd/sandbox -fleet -- test/demo/console.sh
 
 # The race detector needs a C compiler.
 RACE = $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race)

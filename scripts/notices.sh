@@ -45,3 +45,9 @@ echo "$folders" | while IFS='|' read -r module version root below; do
 		cat "$root$below/$name"
 	done
 done
+
+# The gateway embeds the web console's libraries, if they were fetched. The last line there is only a checksum.
+web=$(dirname "$0")/../internal/gateway/web/static/npm/NOTICES.txt
+if [ -e "$web" ] && go list "$@" | grep -q '/cmd/ssm-gatewayd$'; then
+	sed '$d' "$web"
+fi

@@ -4,6 +4,10 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
+# The web console's libraries come from npm. WEB=no builds without them.
+ARG WEB=yes
+ARG npm_config_registry
+RUN CGO_ENABLED=0 go run -trimpath ./scripts/webassets -web=$WEB
 ARG TARGETARCH
 ARG VERSION
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath \
