@@ -7,6 +7,8 @@ resources:
   - deployment.yaml
   - disruptionbudget.yaml
   - service.yaml
+# For the web console, uncomment this, and `console` in gateway.yaml.
+# components: [console]
 images:
   - name: ssm-gatewayd
     newName: registry.example.com/ssm-gatewayd

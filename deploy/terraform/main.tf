@@ -19,6 +19,10 @@ locals {
   uid        = 65532 # the image's user
   ssh_port   = 2222
   admin_port = 9090
+  task_ports = merge(
+    { ssh = local.ssh_port, admin = local.admin_port },
+    { for _ in local.consoles : "console" => local.console_port },
+  )
 
   secrets = concat(
     [{ name = "HOST_KEY", valueFrom = var.host_key_secret_arn }],
@@ -140,7 +144,10 @@ resource "aws_ecs_task_definition" "this" {
       # A restart in place keeps the volumes, so recordings that a crash left there are uploaded.
       restartPolicy = { enabled = true, ignoredExitCodes = [0], restartAttemptPeriod = 60 }
       stopTimeout   = local.stop_seconds
-      portMappings  = [{ containerPort = local.ssh_port }, { containerPort = local.admin_port }]
+      portMappings = concat(
+        [{ containerPort = local.ssh_port }, { containerPort = local.admin_port }],
+        [for _ in local.consoles : { containerPort = local.console_port }],
+      )
       mountPoints = [
         { sourceVolume = "config", containerPath = "/etc/ssm-gatewayd", readOnly = true },
         { sourceVolume = "state", containerPath = "/var/lib/ssm-gatewayd" },
@@ -180,9 +187,19 @@ resource "aws_ecs_service" "this" {
     container_port   = local.ssh_port
   }
 
+  dynamic "load_balancer" {
+    for_each = aws_lb_target_group.console
+    content {
+      target_group_arn = load_balancer.value.arn
+      container_name   = "gateway"
+      container_port   = local.console_port
+    }
+  }
+
   # Tasks need these to start, though nothing above refers to them.
   depends_on = [
     aws_lb_listener.ssh,
+    aws_lb_listener.console,
     aws_efs_mount_target.state,
     aws_efs_file_system_policy.state,
     aws_iam_role_policy.task,

@@ -60,7 +60,7 @@ resource "aws_vpc_security_group_ingress_rule" "load_balancer_from_clients" {
 }
 
 resource "aws_vpc_security_group_egress_rule" "load_balancer_to_task" {
-  for_each                     = { ssh = local.ssh_port, admin = local.admin_port }
+  for_each                     = local.task_ports
   security_group_id            = aws_security_group.load_balancer.id
   referenced_security_group_id = aws_security_group.task.id
   ip_protocol                  = "tcp"
@@ -71,7 +71,7 @@ resource "aws_vpc_security_group_egress_rule" "load_balancer_to_task" {
 # The gateway trusts the balancer's whole subnets. This is what keeps other hosts
 # in them from forging a client's address.
 resource "aws_vpc_security_group_ingress_rule" "task_from_load_balancer" {
-  for_each                     = { ssh = local.ssh_port, admin = local.admin_port }
+  for_each                     = local.task_ports
   security_group_id            = aws_security_group.task.id
   referenced_security_group_id = aws_security_group.load_balancer.id
   ip_protocol                  = "tcp"

@@ -3,6 +3,16 @@ output "dns_name" {
   value       = aws_lb.this.dns_name
 }
 
+output "console" {
+  description = "The console's URL, the redirect URI for a provider, and the target of a DNS alias for it; or null."
+  value = one([for console in local.consoles : {
+    url          = console.url
+    redirect_uri = "${trimsuffix(lower(console.url), ":443")}/callback"
+    dns_name     = aws_lb.this.dns_name
+    zone_id      = aws_lb.this.zone_id
+  }])
+}
+
 output "task_role_arn" {
   description = "The role that other accounts' roles must trust."
   value       = aws_iam_role.task.arn

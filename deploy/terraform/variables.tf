@@ -56,6 +56,29 @@ variable "client_cidrs" {
   type        = list(string)
 }
 
+variable "console" {
+  description = "Turns the web console on: its URL, an ACM certificate for that host, and the IPv4 blocks it admits."
+  type        = object({ url = string, certificate_arn = string, client_cidrs = list(string) })
+  default     = null
+
+  validation {
+    condition     = var.console == null || can(regex("^https://[\\w-]+(\\.[\\w-]+)+(:[1-9]\\d*)?$", var.console.url))
+    error_message = "console.url must be https://HOST or https://HOST:PORT, with nothing after it."
+  }
+  validation {
+    condition     = try([for port in regex(":(\\d+)$", var.console.url) : port != "22" && port <= 65535][0], true)
+    error_message = "The port in console.url must be at most 65535, and not 22, which SSH has."
+  }
+  validation {
+    condition     = var.console == null || can(regex("^arn:[^:]+:acm:.+:certificate/.", var.console.certificate_arn))
+    error_message = "console.certificate_arn must be the ARN of an ACM certificate."
+  }
+  validation {
+    condition     = var.console == null || can([for block in var.console.client_cidrs : cidrnetmask(block)][0])
+    error_message = "console.client_cidrs must be one or more IPv4 blocks, such as 10.0.0.0/8."
+  }
+}
+
 variable "internal" {
   description = "False gives the load balancer public addresses."
   type        = bool

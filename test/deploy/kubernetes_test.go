@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -38,19 +40,62 @@ func (n node) with(t *testing.T, key, want string) node {
 
 func (n node) String() string { return fmt.Sprint(n.value) }
 
-func TestKubernetes(t *testing.T) {
+// kustomize returns the list of a folder's manifests.
+func kustomize(t *testing.T, dir string) node {
+	t.Helper()
 	var manifests []any
-	decoder := yaml.NewDecoder(strings.NewReader(output(t, tool(t, "kustomize", "build", "deploy/kubernetes"))))
+	decoder := yaml.NewDecoder(strings.NewReader(output(t, tool(t, "kustomize", "build", dir))))
 	for {
 		var manifest any
 		err := decoder.Decode(&manifest)
 		if errors.Is(err, io.EOF) {
-			break
+			return node{manifests}
 		}
 		must(t, err)
 		manifests = append(manifests, manifest)
 	}
-	kind := func(name string) node { return node{manifests}.with(t, "kind", name) }
+}
+
+func TestKubernetes(t *testing.T) {
+	manifests := kustomize(t, "deploy/kubernetes")
+	checkManifests(t, manifests)
+	check(t, manifests.with(t, "kind", "ConfigMap").at("data", "gateway.yaml").String(), "/etc/ssm-gatewayd")
+	for _, kind := range []string{"Deployment", "Service"} {
+		same(t, "a console in the "+kind, strings.Contains(manifests.with(t, "kind", kind).String(), "console"), false)
+	}
+}
+
+func TestKubernetesConsole(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(filepath.Join(root, "deploy/kubernetes"))))
+	for name, key := range map[string]string{"kustomization.yaml": "components", "gateway.yaml": "console"} {
+		text := read(t, "deploy/kubernetes/"+name)
+		commented := find(t, text, `^(# `+key+`:.*\n(?:#  .*\n)*)`)
+		write(t, dir, name, strings.Replace(text, commented, strings.ReplaceAll(commented, "# ", ""), 1))
+	}
+	manifests := kustomize(t, dir)
+	checkManifests(t, manifests)
+
+	text := manifests.with(t, "kind", "ConfigMap").at("data", "gateway.yaml").String()
+	console := parse(t, text).Console
+	pod := manifests.with(t, "kind", "Deployment").at("spec", "template", "spec")
+	container := pod.at("containers").with(t, "name", "gateway")
+	exposed := manifests.with(t, "kind", "Service").at("spec", "ports").with(t, "port", "443")
+	port := container.at("ports").with(t, "name", exposed.at("targetPort").String()).at("containerPort")
+	same(t, "port", port.String(), portOf(console.Listen))
+	same(t, "a URL for port 443", console.URL, "https://gateway.example.com")
+
+	secretDir := path.Dir(console.TLSCertificate)
+	mount := container.at("volumeMounts").with(t, "mountPath", secretDir)
+	same(t, "a subPath, which renewals do not reach", mount.at("subPath").value, nil)
+	same(t, "secret", pod.at("volumes").with(t, "name", mount.at("name").String()).at("secret", "secretName").String(),
+		find(t, read(t, "docs/gateway-operations.md"), `create secret tls (\S+)`))
+	find(t, check(t, text, "/etc/ssm-gatewayd", secretDir), `(use the web console)`)
+}
+
+// checkManifests holds what is true with the console and without.
+func checkManifests(t *testing.T, manifests node) {
+	kind := func(name string) node { return manifests.with(t, "kind", name) }
 	name := func(of string) string { return kind(of).at("metadata", "name").String() }
 	is := func(what string, got node, want string) {
 		t.Helper()

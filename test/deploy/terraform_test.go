@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/test/iam"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
@@ -40,12 +41,12 @@ func TestTerraformValidatesAndPlans(t *testing.T) {
 		cmd.Dir = filepath.Join(dir, "deploy", "terraform")
 		said = output(t, cmd)
 	}
-	find(t, said, `(2 passed, 0 failed)`)
+	find(t, said, `(11 passed, 0 failed)`)
 }
 
 // evaluate runs the part of the module that needs no provider, with the manual's
-// example of access and with fixed values for what AWS would tell it.
-func evaluate(t *testing.T, expression string) string {
+// example of access and with fixed values for what AWS would tell it. Each of variables is a line NAME = VALUE.
+func evaluate(t *testing.T, expression string, variables ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for _, name := range []string{
@@ -64,7 +65,7 @@ func evaluate(t *testing.T, expression string) string {
 	write(t, dir, "terraform/terraform.tfvars", `
 os_users            = ["deploy"]
 assumable_role_arns = ["arn:aws-us-gov:iam::444455556666:role/ssm-gateway"]
-`+find(t, read(t, "docs/gateway-operations.md"), `(?s)(access += <<-EOT.*?EOT\n)`))
+`+find(t, read(t, "docs/gateway-operations.md"), `(?s)(access += <<-EOT.*?EOT\n)`)+strings.Join(variables, "\n"))
 
 	// Base64 spares undoing the console's quoting.
 	cmd := tool(t, "tofu", "console", "-no-color")
@@ -75,7 +76,10 @@ assumable_role_arns = ["arn:aws-us-gov:iam::444455556666:role/ssm-gateway"]
 }
 
 func TestTerraformConfiguration(t *testing.T) {
-	config := parse(t, evaluate(t, "local.config"))
+	text := evaluate(t, "local.config")
+	check(t, text, "/etc/ssm-gatewayd")
+	config := parse(t, text)
+	same(t, "console", config.Console, nil)
 	same(t, "rules", len(config.Rules), 1)
 	same(t, "trusted proxies", fmt.Sprint(config.TrustedProxies), "[10.0.0.0/24 10.0.1.0/24]")
 	drainFits(t, config, evaluate(t, "local.stop_seconds"))
@@ -89,6 +93,13 @@ func TestTerraformConfiguration(t *testing.T) {
 	files := find(t, main, `"config", containerPath = "(.+?)", readOnly`)
 	same(t, "configuration", path.Join(files, find(t, main, `"\$CONFIG" >/config/(.+)`)), defaultConfigPath(t))
 	same(t, "host key", path.Join(files, find(t, main, `"\$HOST_KEY" >/config/(.+)`)), config.HostKey[0])
+}
+
+func TestTerraformConsole(t *testing.T) {
+	example := find(t, read(t, "docs/gateway-operations.md"), `(?s)^(console = \{.*?^\}\n)`)
+	text := evaluate(t, "local.config", example)
+	find(t, check(t, text, "/etc/ssm-gatewayd"), `(use the web console)`)
+	same(t, "console", *parse(t, text).Console, config.Console{Listen: "0.0.0.0:8080", URL: "https://gateway.example.com"})
 }
 
 func TestTerraformTaskPolicy(t *testing.T) {

@@ -56,6 +56,23 @@ run "new" {
     condition     = length(aws_efs_file_system.state) == 0 && output.file_system_id == null
     error_message = "A new gateway needs no file system."
   }
+  assert {
+    condition = alltrue([
+      output.console == null,
+      length(aws_lb_listener.console) + length(aws_lb_target_group.console) == 0,
+      length(aws_vpc_security_group_ingress_rule.load_balancer_from_browsers) == 0,
+      keys(aws_vpc_security_group_ingress_rule.task_from_load_balancer) == ["admin", "ssh"],
+      length(aws_ecs_service.this.load_balancer) == 1,
+    ])
+    error_message = "Part of the console is there, though nobody asked for it."
+  }
+  assert {
+    condition = alltrue([
+      endswith(local.config, "\ndrain_timeout: 90s\n"),
+      jsondecode(aws_ecs_task_definition.this.container_definitions)[1].portMappings[*].containerPort == [2222, 9090],
+    ])
+    error_message = "A gateway with no console would have its tasks replaced."
+  }
 }
 
 run "upgrade_with_sign_in" {
@@ -74,4 +91,174 @@ run "upgrade_with_sign_in" {
     condition     = strcontains(aws_iam_role_policy.execution.policy, "secret:client")
     error_message = "The task cannot read the client's secret."
   }
+}
+
+run "console" {
+  command = plan
+
+  variables {
+    console = {
+      url             = "https://gateway.example.com"
+      certificate_arn = "arn:aws:acm:eu-west-1:777788889999:certificate/1"
+      client_cidrs    = ["10.1.0.0/16"]
+    }
+  }
+
+  assert {
+    condition = alltrue([
+      aws_lb_listener.console[0].protocol == "TLS",
+      aws_lb_listener.console[0].port == 443,
+      aws_lb_listener.console[0].certificate_arn == var.console.certificate_arn,
+    ])
+    error_message = "The balancer does not end TLS where the URL says."
+  }
+  assert {
+    condition     = aws_lb_target_group.console[0].proxy_protocol_v2
+    error_message = "A client could forge its address."
+  }
+  assert {
+    condition     = aws_lb_target_group.console[0].health_check[0].port == "9090"
+    error_message = "Health checks belong on the admin port."
+  }
+  assert {
+    condition = alltrue([
+      yamldecode(local.config).console.listen == "0.0.0.0:8080",
+      jsondecode(aws_ecs_task_definition.this.container_definitions)[1].portMappings[2].containerPort == 8080,
+      toset(aws_ecs_service.this.load_balancer[*].container_port) == toset([2222, 8080]),
+      aws_vpc_security_group_egress_rule.load_balancer_to_task["console"].to_port == 8080,
+      aws_vpc_security_group_ingress_rule.task_from_load_balancer["console"].to_port == 8080,
+    ])
+    error_message = "The balancer cannot reach the console."
+  }
+  assert {
+    condition = alltrue([
+      keys(aws_vpc_security_group_ingress_rule.load_balancer_from_browsers) == ["10.1.0.0/16"],
+      keys(aws_vpc_security_group_ingress_rule.load_balancer_from_clients) == ["10.0.0.0/8"],
+    ])
+    error_message = "The console and SSH do not each admit their own networks."
+  }
+  assert {
+    condition     = output.console.redirect_uri == "https://gateway.example.com/callback"
+    error_message = "The provider would be given the wrong redirect URI."
+  }
+}
+
+run "console_on_another_port" {
+  command = plan
+
+  variables {
+    console = {
+      url             = "https://gateway.example.com:8443"
+      certificate_arn = "arn:aws:acm:eu-west-1:777788889999:certificate/1"
+      client_cidrs    = ["10.1.0.0/16"]
+    }
+  }
+
+  assert {
+    condition = alltrue([
+      aws_lb_listener.console[0].port == 8443,
+      aws_vpc_security_group_ingress_rule.load_balancer_from_browsers["10.1.0.0/16"].from_port == 8443,
+      aws_vpc_security_group_ingress_rule.load_balancer_from_browsers["10.1.0.0/16"].to_port == 8443,
+      output.console.redirect_uri == "https://gateway.example.com:8443/callback",
+    ])
+    error_message = "The port in the URL is not the one that is opened."
+  }
+}
+
+run "console_without_tls" {
+  command = plan
+
+  variables {
+    console = {
+      url             = "http://gateway.example.com"
+      certificate_arn = "arn:aws:acm:eu-west-1:777788889999:certificate/1"
+      client_cidrs    = ["10.1.0.0/16"]
+    }
+  }
+
+  expect_failures = [var.console]
+}
+
+run "console_with_a_path" {
+  command = plan
+
+  variables {
+    console = {
+      url             = "https://gateway.example.com/console"
+      certificate_arn = "arn:aws:acm:eu-west-1:777788889999:certificate/1"
+      client_cidrs    = ["10.1.0.0/16"]
+    }
+  }
+
+  expect_failures = [var.console]
+}
+
+run "console_on_the_ssh_port" {
+  command = plan
+
+  variables {
+    console = {
+      url             = "https://gateway.example.com:22"
+      certificate_arn = "arn:aws:acm:eu-west-1:777788889999:certificate/1"
+      client_cidrs    = ["10.1.0.0/16"]
+    }
+  }
+
+  expect_failures = [var.console]
+}
+
+run "console_on_no_port" {
+  command = plan
+
+  variables {
+    console = {
+      url             = "https://gateway.example.com:65536"
+      certificate_arn = "arn:aws:acm:eu-west-1:777788889999:certificate/1"
+      client_cidrs    = ["10.1.0.0/16"]
+    }
+  }
+
+  expect_failures = [var.console]
+}
+
+run "console_with_no_certificate" {
+  command = plan
+
+  variables {
+    console = {
+      url             = "https://gateway.example.com"
+      certificate_arn = "arn:aws:secretsmanager:eu-west-1:777788889999:secret:tls"
+      client_cidrs    = ["10.1.0.0/16"]
+    }
+  }
+
+  expect_failures = [var.console]
+}
+
+run "console_for_nobody" {
+  command = plan
+
+  variables {
+    console = {
+      url             = "https://gateway.example.com"
+      certificate_arn = "arn:aws:acm:eu-west-1:777788889999:certificate/1"
+      client_cidrs    = []
+    }
+  }
+
+  expect_failures = [var.console]
+}
+
+run "console_for_ipv6" {
+  command = plan
+
+  variables {
+    console = {
+      url             = "https://gateway.example.com"
+      certificate_arn = "arn:aws:acm:eu-west-1:777788889999:certificate/1"
+      client_cidrs    = ["10.1.0.0/16", "2001:db8::/32"]
+    }
+  }
+
+  expect_failures = [var.console]
 }
