@@ -10,10 +10,10 @@ TEST_TOOLS := $(DEMO_TOOLS) scp ssh-agent ssh-add libnss_wrapper.so git git-rece
 	node-oidc-provider dbclient dropbearconvert plink puttygen python-paramiko ansible-playbook-debian \
 	ansible ansible-playbook ansible-inventory ansible-python pwsh curl redis-server redis-cli redis-benchmark packer \
 	haproxy asciinema tofu kustomize systemd-analyze nfpm sshd-recent ssh-recent dropbear dropbearkey setfacl getfacl \
-	gotestsum logrotate bsdtar terraform-provider-aws moto_server wine psql postgres initdb kubectl
+	gotestsum logrotate bsdtar terraform-provider-aws moto_server wine psql postgres initdb kubectl chromium
 
-.PHONY: certificates web build install tools demo demo-console test-build test test-openssh test-quick fuzz lint bench \
-	test-aws dist pictures
+.PHONY: certificates web build install tools demo demo-console test-build test test-openssh test-quick fuzz lint \
+	lint-web bench test-aws dist pictures
 
 # The gateway embeds the web console's libraries, which come from npm. WEB=no builds without them.
 WEB := yes
@@ -89,13 +89,20 @@ DARWIN = GOOS=darwin GOARCH=arm64
 # it first saw them. So a checkout, even one that was copied or moved, must not use the results of another.
 LINT_CACHE = $(CURDIR)/.tools/lint-cache$(CURDIR)
 LINT = $(RELEASE) GOLANGCI_LINT_CACHE="$(LINT_CACHE)" PATH="$(CURDIR)/.tools/bin:$$PATH" golangci-lint run
-lint:
+lint: lint-web
 	@scripts/install-tools.sh golangci-lint
 	$(RELEASE) go vet -tags aws ./...
 	$(LINT)
 	GOOS=windows $(LINT) --tests=false --disable unused $(WINDOWS_PACKAGES)
 	! $(DARWIN) go list -deps $(DARWIN_PACKAGES) | grep aws-sdk-go-v2/service/
 	$(DARWIN) $(LINT) --tests=false --enable govet $(DARWIN_PACKAGES)
+
+WEB_SCRIPTS = $(wildcard internal/gateway/web/static/*.js)
+lint-web: certificates
+	@scripts/install-tools.sh biome tsc
+	@$(WEB_ASSETS) -types
+	.tools/bin/biome lint --config-path scripts/web/lint.json --error-on-warnings scripts/web/globals.d.ts $(WEB_SCRIPTS)
+	.tools/bin/tsc -p scripts/web
 
 BENCH ?= .
 bench: tools

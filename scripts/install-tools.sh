@@ -14,7 +14,7 @@ debian=$tools/debian
 PATH=$PATH:/usr/sbin:/usr/lib/openssh:/usr/libexec/openssh:/usr/libexec:/usr/lib/ssh
 
 # source_of TOOL prints "debian PACKAGE", "python MODULE", "mitogen PACKAGE", "wine PACKAGE", "conda SPEC",
-# "npm FOLDER", "go PACKAGE@VERSION", or "system TOOL" for one that this script cannot supply.
+# "chromium PACKAGE", "npm FOLDER", "go PACKAGE@VERSION", or "system TOOL" for one that this script cannot supply.
 source_of() {
 	case $1 in
 	ssh | scp | sftp | ssh-keygen | ssh-agent | ssh-add) echo debian openssh-client ;;
@@ -35,9 +35,12 @@ source_of() {
 	plink | puttygen) echo debian putty-tools ;;
 	python-paramiko) echo python paramiko ;;
 	wine | wineserver | bcryptprimitives.dll) echo wine wine64 ;;
+	chromium) echo chromium chromium ;;
 	aws) echo conda awscli=2 ;;
 	session-manager-plugin) echo conda aws-session-manager-plugin ;;
 	golangci-lint) echo conda golangci-lint=2.12 ;;
+	biome) echo conda biome=2.4 ;;
+	tsc) echo conda typescript=5.9+nodejs=24 ;;
 	ansible | ansible-playbook | ansible-inventory | ansible-python) echo conda ansible-core ;;
 	ansible-playbook-debian) echo mitogen ansible-mitogen ;;
 	ansible-playbook-aws) echo conda ansible+boto3 ;;
@@ -62,7 +65,7 @@ how() {
 	case $1:$origin in
 	go:*) advice="install Go, and put it on PATH" ;;
 	packer:*) advice="put a Packer with the Amazon builder built in on PATH; Debian 12 has one, and Debian 13 none" ;;
-	*:debian*) advice="install $package (as Debian calls it), or let apt reach Debian's packages" ;;
+	*:debian* | chromium:*) advice="install $package (as Debian calls it), or let apt reach Debian's packages" ;;
 	*:python*) advice="needs apt, and a way to Debian's python3-$package" ;;
 	*:mitogen*) advice="needs apt, and a way to Debian's $package" ;;
 	*:wine*) advice="needs x86_64, apt, and a way to Debian's $package" ;;
@@ -188,8 +191,8 @@ run_python() {
 # write_wrapper TOOL COMMAND writes a script that runs the command with the unpacked libraries.
 write_wrapper() {
 	arch=$(uname -m)-linux-gnu
-	# systemd keeps its libraries in a folder of its own.
-	libraries=$debian/usr/lib/$arch:$debian/lib/$arch:$debian/usr/lib/$arch/systemd
+	# systemd and PulseAudio keep their libraries in folders of their own.
+	libraries=$debian/usr/lib/$arch:$debian/lib/$arch:$debian/usr/lib/$arch/systemd:$debian/usr/lib/$arch/pulseaudio
 	rm -f "$tools/bin/$1"
 	shell=/bin/sh
 	# Every Debian has bash, and its sh has no exec -a.
@@ -249,6 +252,30 @@ from_wine() {
 	write_wrapper wine "FONTCONFIG_FILE=$(quote "$debian/fonts.conf") $run $(quote "$debian/usr/lib/wine/wine64")"
 }
 
+# from_chromium TOOL PACKAGE takes the system's browser, or else unpacks one with a font.
+from_chromium() {
+	if file=$(command -v "$1"); then
+		ln -sf "$file" "$tools/bin/$1"
+		return
+	fi
+	# A folder of its own keeps a desktop's libraries from the other tools.
+	debian=$tools/chromium
+	unpack "$2" chromium-common fonts-dejavu-core
+	# Without a font it draws no text, and the package's configuration names only the system's folders.
+	cat >"$debian/fonts.conf" <<-EOF
+		<fontconfig>
+		<dir prefix="relative">usr/share/fonts</dir>
+		<dir>/usr/share/fonts</dir>
+		<cachedir prefix="xdg">fontconfig</cachedir>
+		<alias><family>monospace</family><prefer><family>DejaVu Sans Mono</family></prefer></alias>
+		<alias><family>serif</family><prefer><family>DejaVu Serif</family></prefer></alias>
+		<match><edit name="family" mode="append_last"><string>DejaVu Sans</string></edit></match>
+		</fontconfig>
+	EOF
+	# Debian's launcher looks for the program only where it would be installed.
+	write_wrapper "$1" "FONTCONFIG_FILE=$(quote "$debian/fonts.conf") exec $(quote "$debian/usr/lib/chromium/chromium")"
+}
+
 # These never come from PATH, where aws may be version 1 and
 # session-manager-plugin may be a link to ssm-proxy itself.
 from_conda() {
@@ -274,6 +301,13 @@ from_conda() {
 		echo "install-tools: installing $2" >&2
 		# shellcheck disable=SC2046 # A + parts the packages of one environment.
 		"$conda" create -q -y -p "$prefix" --override-channels -c conda-forge $(echo "$2" | tr + ' ') >/dev/null
+	fi
+	# bin/tsc works only in an activated environment.
+	if [ "$1" = tsc ]; then
+		file=$prefix/lib/node_modules/typescript/bin/tsc
+		printf '#!/bin/sh\nexec %s %s "$@"\n' "$(quote "$prefix/bin/node")" "$(quote "$file")" >"$tools/bin/$1"
+		chmod +x "$tools/bin/$1"
+		return
 	fi
 	# bin/pwsh is a launcher that finds the program by $0, so a link to it cannot run.
 	[ "$1" != pwsh ] || file=$prefix/powershell/pwsh
