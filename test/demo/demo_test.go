@@ -57,7 +57,8 @@ func (s system) run(words ...string) (output string, status int) {
 	command.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		return strings.HasPrefix(setting, "SSM_PROXY_TEST_")
 	})
-	command.Env = append(command.Env, "PATH="+s.bin, "CI=", "MAKEFLAGS=", "MAKELEVEL=", "GOPROXY=off")
+	command.Env = append(command.Env, "PATH="+s.bin, "CI=", "MAKEFLAGS=", "MAKELEVEL=", "GOPROXY=off",
+		"npm_config_registry=off")
 	text, _ := command.CombinedOutput() // The status tells.
 	return string(text), command.ProcessState.ExitCode()
 }
@@ -97,6 +98,7 @@ login "$SSM_PROXY_IDENTITY"
 
 func TestTheDemoNeedsNeitherAptNorNSSWrapperAndLeavesTheRealHomeAlone(t *testing.T) {
 	s := newSystem(t, "make", "go", "ssh", "sftp", "ssh-keygen", "sftp-server")
+	tools.NeedWebLibraries(t) // They come along with internal, so the build needs no registry.
 	s.copy("go.mod", "go.sum", "cmd", "examples", "internal", "proxy", "sshkeys", "test", "wsstream")
 	home := t.TempDir()
 	user := s.installSSHD(home)
@@ -122,6 +124,29 @@ func TestTheDemoNeedsNeitherAptNorNSSWrapperAndLeavesTheRealHomeAlone(t *testing
 	left, err := filepath.Glob(home + "/[^.]*")
 	must(t, err)
 	rig.Same(t, strings.Join(left, " "), "")
+}
+
+func TestABuildThatCannotFetchTheWebLibrariesStopsAndNamesTheWayRound(t *testing.T) {
+	s := newSystem(t, "make", "go", "ssh", "sftp", "ssh-keygen", "sshd", "sftp-server")
+	s.copy("go.mod")
+	// An empty program stands in for the real ones, which would take long to build.
+	must(t, os.MkdirAll(s.checkout+"/cmd/empty", 0o700))
+	rig.WriteFile(t, s.checkout+"/cmd/empty/main.go", "package main\n\nfunc main() {}\n")
+	for _, target := range []string{"build", "install", "demo", "demo-console", "dist", "tools"} {
+		output, status := s.run("make", target, "PREFIX="+t.TempDir())
+		rig.Same(t, status, 2)
+		rig.Contains(t, output, "webassets: @xterm/xterm ", "make build WEB=no")
+		rig.Same(t, rig.Exists(s.checkout+"/bin"), false)
+	}
+
+	// The fetcher must run here, whatever the build is for.
+	output, _ := s.run("GOARCH=riscv64", "make", "web")
+	rig.Contains(t, output, "webassets: @xterm/xterm ")
+
+	output, status := s.run("make", "build", "WEB=no")
+	if status != 0 || !rig.Exists(s.checkout+"/bin/empty") {
+		t.Errorf("make build WEB=no exited with %d:\n%s", status, output)
+	}
 }
 
 func TestTheDemoNamesAllThatIsMissingBeforeItBuilds(t *testing.T) {

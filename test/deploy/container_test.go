@@ -28,6 +28,16 @@ func TestDockerfileAgreesWithTheRepository(t *testing.T) {
 	if script := find(t, text, `(\S+) \./cmd/ssm-gatewayd >/image/\S+NOTICES`); !slices.Contains(ignore, "!"+script) {
 		t.Errorf(".dockerignore keeps %s from the build", script)
 	}
+	fetcher := find(t, text, `^RUN .*go run .*\./(\S+) -web=\$WEB$`)
+	for _, needed := range []string{fetcher, find(t, read(t, fetcher+"/main.go"), `lockFile += "(.+)"`)} {
+		if !slices.Contains(ignore, "!"+needed) {
+			t.Errorf(".dockerignore keeps %s from the build", needed)
+		}
+	}
+	same(t, "default of WEB", find(t, text, `^ARG WEB=(.*)`), "yes")
+	if strings.Index(text, fetcher) > min(strings.Index(text, "go build"), strings.Index(text, "notices.sh")) {
+		t.Error("the web console's libraries come too late for the gateway or its notices")
+	}
 	for _, file := range append(files, "go.mod", "go.sum") {
 		if top, _, _ := strings.Cut(file, "/"); !slices.Contains(ignore, "!"+top) {
 			t.Errorf(".dockerignore keeps %s from the build", file)

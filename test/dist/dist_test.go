@@ -22,7 +22,7 @@ func run(t *testing.T, dir, program string, arguments ...string) string {
 	var stderr strings.Builder
 	command := exec.Command(tools.Need(t, program), arguments...)
 	command.Dir, command.Stderr = dir, &stderr
-	command.Env = append(command.Environ(), "GOPROXY=off", "MAKEFLAGS=", "DESTDIR=",
+	command.Env = append(command.Environ(), "GOPROXY=off", "npm_config_registry=off", "MAKEFLAGS=", "DESTDIR=",
 		"PATH="+os.Getenv("PATH")+":"+tools.Dir())
 	output, err := command.Output()
 	if err != nil {
@@ -74,6 +74,8 @@ func TestInstallFromAClone(t *testing.T) {
 	r := rig.New(t, sandbox.Options{})
 	clone, prefix := t.TempDir(), t.TempDir()
 	run(t, clone, "git", "clone", "file://"+rig.RepoPath("."), ".")
+	// With these in place, the build needs no registry.
+	must(t, os.CopyFS(filepath.Join(clone, tools.WebLibraries), os.DirFS(tools.NeedWebLibraries(t))))
 	run(t, clone, "make", "install", "PREFIX="+prefix)
 	checkInstalled(r, prefix, describe(t, clone))
 }
@@ -83,6 +85,7 @@ func TestDist(t *testing.T) {
 	needClone(t)
 	tools.Need(t, "nfpm")
 	tools.Need(t, "dpkg-deb")
+	tools.NeedWebLibraries(t)
 	rig.BinDir(t) // fetches the modules, since run is offline
 	repository, dist := rig.RepoPath("."), t.TempDir()
 	rig.WriteFile(t, dist+"/ssm-proxy_0.0.0_all.deb", "an earlier build")

@@ -3,6 +3,7 @@ package dist
 import (
 	"debug/buildinfo"
 	"go/version"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +16,13 @@ func checkNotices(t *testing.T, dir string, programs ...string) {
 	notices := rig.ReadFile(t, dir+"/THIRD-PARTY-NOTICES.txt")
 	rig.Contains(t, notices, rig.ReadFile(t, run(t, ".", "go", "env", "GOROOT")+"/LICENSE"), "Apache License")
 	rig.Lacks(t, notices, "go.uber.org/goleak", "github.com/ssm-proxy/")
+	web := []string{"= @xterm/xterm ", "= @xterm/addon-fit ", "= asciinema-player ", "= solid-js ",
+		"The xterm.js authors", "Marcin Kulik", "Ryan Carniato"}
+	if slices.ContainsFunc(programs, func(program string) bool { return strings.HasSuffix(program, "/ssm-gatewayd") }) {
+		rig.Contains(t, notices, web...)
+	} else {
+		rig.Lacks(t, notices, web...)
+	}
 	for _, program := range programs {
 		info, err := buildinfo.ReadFile(program)
 		must(t, err)
