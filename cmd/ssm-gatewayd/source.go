@@ -32,6 +32,12 @@ func (s *source) readRenewable() ([]byte, error) {
 		secret, _ := bounded.ReadFile(s.current.SSO.ClientSecretFile, keys.MaxFileSize)
 		content = append(content, secret...)
 	}
+	if console := s.current.Console; console != nil {
+		for _, path := range []string{console.TLSCertificate, console.TLSKey} {
+			pem, _ := bounded.ReadFile(path, keys.MaxFileSize)
+			content = append(content, pem...)
+		}
+	}
 	return content, nil
 }
 

@@ -3,12 +3,15 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -17,6 +20,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/hostkeys"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/web"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
 )
 
@@ -32,9 +36,15 @@ func Check(cfg *config.Config) (warnings []string, err error) {
 	if _, err := cfg.Notify.Secret(); err != nil {
 		return nil, err
 	}
-	warnings, err = hostkeys.Check(cfg)
+	certificate, err := web.ReadCertificate(cfg.Console)
 	if err != nil {
 		return nil, err
+	}
+	if warnings, err = hostkeys.Check(cfg); err != nil {
+		return nil, err
+	}
+	if certificate != nil {
+		warnings = append(warnings, doubtsAbout(certificate.Leaf, cfg.Console.URL)...)
 	}
 	warn := func(key string, err error) {
 		if err != nil {
@@ -49,7 +59,22 @@ func Check(cfg *config.Config) (warnings []string, err error) {
 	if cfg.AdminListen != "" {
 		warn("admin_listen", checkListen(cfg.AdminListen))
 	}
+	if cfg.Console != nil {
+		warn("console.listen", checkListen(cfg.Console.Listen))
+	}
 	return warnings, nil
+}
+
+// doubtsAbout says why browsers would refuse the console's certificate, unless a proxy stands between.
+func doubtsAbout(certificate *x509.Certificate, origin string) (warnings []string) {
+	address, _ := url.Parse(origin)
+	if err := certificate.VerifyHostname(address.Hostname()); err != nil {
+		warnings = append(warnings, "tls_certificate is not for the console's url: "+err.Error())
+	}
+	if time.Now().After(certificate.NotAfter) {
+		warnings = append(warnings, "tls_certificate has expired")
+	}
+	return warnings
 }
 
 func checkPaths(cfg *config.Config) error {

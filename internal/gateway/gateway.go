@@ -32,6 +32,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshd"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/web"
 )
 
 // Gateway is a running server.
@@ -39,6 +40,7 @@ type Gateway struct {
 	logger  *zap.Logger
 	access  *access.Manager
 	sshd    *sshd.Server
+	console *web.Server // nil if there is none
 	records *signed.Store
 	health  health
 
@@ -50,9 +52,9 @@ type Gateway struct {
 	hasBegun atomic.Bool // the store has an origin, or never will
 	stored   audit.Head  // the last checkpoint that was sent to the store
 
-	listener     net.Listener
-	admin        *http.Server // nil if there is none
-	adminAddress string
+	listener                     net.Listener
+	admin                        *http.Server // nil if there is none
+	adminAddress, consoleAddress string
 
 	// stop cancels ctx, which ends every connection. served is closed once the last has ended.
 	ctx    context.Context
@@ -140,21 +142,25 @@ func start(
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	g.watchReadiness()
 	if err = g.startAdmin(cfg.AdminListen, listen); err == nil {
+		err = g.openConsole(cfg.Console, listen)
+	}
+	if err == nil {
 		err = g.openRecords(origin)
 	}
 	if err != nil {
 		g.stop(err)
 		g.closeAdmin()
-		return nil, errors.Join(err, listener.Close(), auditFile.Close())
+		return nil, errors.Join(err, g.stopListening(), auditFile.Close())
 	}
 	g.startJobs()
 	go func() {
 		defer close(g.served)
-		g.sshd.Serve(g.ctx, listener)
+		g.serve()
 	}()
 	logger.Info("listening",
 		zap.Stringer("ssh", listener.Addr()),
 		zap.String("admin", g.adminAddress),
+		zap.String("console", g.consoleAddress),
 		zap.String("replica", g.access.History.Name()),
 		zap.String("host_key", ssh.FingerprintSHA256(hostKeys[0].PublicKey())))
 	return g, nil
@@ -176,7 +182,7 @@ func (g *Gateway) Drain(ctx context.Context) error {
 	case <-time.After(time.Duration(cfg.DrainDelay)):
 	case <-ctx.Done():
 	}
-	_ = g.listener.Close()
+	_ = g.stopListening()
 
 	select {
 	case <-g.served:

@@ -136,7 +136,16 @@ func (g *Gateway) takeOrders(queue history.Queue) func(context.Context) error {
 		ended := map[string]*int{}
 		obey := func(order history.Order) {
 			switch {
+			case queue == history.Notices && order.Kind == audit.Watch:
+				g.access.Archive.Hurry(order.Recording)
+				if g.access.Watched(order.User, order.Connection, order.By) > 0 {
+					g.access.History.Confirm(order, 1)
+				}
 			case queue != history.Orders: // An auditor may write the other one.
+			case order.Kind == audit.End:
+				count := g.access.EndOne(order.User, order.Connection)
+				ended[order.ID] = &count
+				g.access.History.Confirm(order, count)
 			case order.Disconnects():
 				g.access.SignIns.Forget()
 				count := g.access.Disconnect(order.User)

@@ -61,13 +61,18 @@ func (g *Gateway) swapConfig(load func() (*config.Config, error)) error {
 	if keys := needRestart(g.firstConfig, cfg); len(keys) > 0 {
 		g.logger.Warn("some changes wait for a restart", zap.Strings("keys", keys))
 	}
-	return g.sshd.LoadCredentials(cfg)
+	err = g.sshd.LoadCredentials(cfg)
+	if g.console != nil {
+		err = errors.Join(err, g.console.LoadCertificate(cfg))
+	}
+	return err
 }
 
 func needRestart(first, next *config.Config) (keys []string) {
 	for key, same := range map[string]bool{
 		"listen":       next.Listen == first.Listen,
 		"admin_listen": next.AdminListen == first.AdminListen,
+		"console":      isSameConsole(first.Console, next.Console),
 		"state_dir":    next.StateDir == first.StateDir,
 		"store":        next.Store == first.Store,
 		"audit_log":    next.AuditLog == first.AuditLog,

@@ -1,7 +1,10 @@
 // Package hint has the error that says how to fix itself.
 package hint
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // Error is a failure put in words for people.
 type Error struct {
@@ -15,6 +18,11 @@ func (e *Error) Error() string { return e.Problem }
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
+
+// Problem returns an error that needs no hint, and has no cause behind it.
+func Problem(format string, values ...any) error {
+	return &Error{Problem: fmt.Sprintf(format, values...)}
+}
 
 // Split returns the errors that [errors.Join] has joined, at any depth, so that each can have a line and a hint.
 func Split(err error) (parts []error) {

@@ -54,7 +54,11 @@ func (c *Connection) remedies(rules policy.Rules, instance string) (lines []stri
 	for _, rule := range rules[:min(len(rules), maxRemedies)] {
 		if !rule.IsRecent(c.Identity) {
 			const format = "The rule %s needs a key that was signed in within %s. Sign in, and connect anew: %s"
-			lines = append(lines, fmt.Sprintf(format, rule.Name, rule.SignedInWithin, c.signInCommand()))
+			line := fmt.Sprintf(format, rule.Name, rule.SignedInWithin, c.signInCommand())
+			if c.Key == nil {
+				line = fmt.Sprintf("The rule %s needs a sign-in within %s. Sign out, and in again.", rule.Name, rule.SignedInWithin)
+			}
+			lines = append(lines, line)
 		}
 		isApproved := slices.ContainsFunc(cfg.RulesFor(c.AsIfRecent()), func(held *policy.Rule) bool {
 			return held.Name == rule.Name && (held.Targets.IDs == nil || slices.Contains(held.Targets.IDs, instance))
@@ -73,7 +77,7 @@ func (c *Connection) checkApprovals(about Request, matches []reach.Match) error 
 	if c.manager.Requests.IsCurrent() || !slices.ContainsFunc(matches, needsOne) && !c.isUsingApproval() {
 		return nil
 	}
-	return c.failLookup(about, "approvals cannot be checked just now", errors.New("the store does not answer"))
+	return c.FailQuietly(about, "approvals cannot be checked just now", errors.New("the store does not answer"))
 }
 
 func (c *Connection) isUsingApproval() bool {

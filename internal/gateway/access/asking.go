@@ -110,7 +110,7 @@ func (c *Connection) change(
 		return c.Deny(about, refusal.Error())
 	}
 	if err != nil {
-		return c.failLookup(about, "the store failed, so this may not have been kept; see requests", err)
+		return c.FailQuietly(about, "the store failed, so this may not have been kept; see requests", err)
 	}
 	c.write(c.manager.announce(c.Event(kind, c.ID), *r))
 	return nil
@@ -146,19 +146,19 @@ func (m *Manager) NotNotified(err error) {
 	m.Logger.Error("the webhook was not told", zap.Error(err))
 }
 
-// maxLookBack bounds the records that one command reads.
-const maxLookBack = 31 * 24 * time.Hour
+// MaxLookBack bounds the records that one command reads.
+const MaxLookBack = 31 * 24 * time.Hour
 
 // Requests returns those that the user may see, and that were open within some time before now. It may return some
 // along with an error.
 func (c *Connection) Requests(ctx context.Context, about Request, within time.Duration) ([]approval.Summary, error) {
-	if within < 0 || within > maxLookBack {
+	if within < 0 || within > MaxLookBack {
 		return nil, errors.New("requests can look back for up to 744h")
 	}
 	since, p := time.Now().Add(-within), &c.Config().Policy
 	all, err := c.manager.Requests.Read(ctx, since, time.Now())
 	if err != nil {
-		err = c.failLookup(about, "some requests cannot be read", err)
+		err = c.FailQuietly(about, "some requests cannot be read", err)
 	}
 	visible := []approval.Summary{}
 	for _, r := range all {

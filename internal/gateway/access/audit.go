@@ -42,7 +42,7 @@ func (c *Connection) write(event audit.Event) {
 
 func (c *Connection) auditLogin() {
 	c.record = c.manager.History.Open(history.Summary{
-		Connection: c.ID, User: c.User, Key: c.Fingerprint(), Source: c.Source, Route: c.Route,
+		Connection: c.ID, User: c.User, Key: c.Fingerprint(), Source: c.Source, Route: c.Route, Browser: c.InBrowser,
 	})
 	event := c.Event(audit.Login, c.ID)
 	event.Groups = c.Groups
@@ -171,9 +171,9 @@ func (c *Connection) writeDenial(about Request, denied denial) {
 	c.write(event)
 }
 
-// failLookup audits a failure that comes before any rule has allowed an instance. The
-// error for the client leaves AWS's message out, because it might reveal an instance.
-func (c *Connection) failLookup(about Request, summary string, err error) error {
+// FailQuietly audits a failure whose cause the client may not see, such as one that comes before any rule has allowed
+// an instance. AWS's message might reveal that instance.
+func (c *Connection) FailQuietly(about Request, summary string, err error) error {
 	if !c.Ended() {
 		c.writeFailure(about, summary+": "+awsapi.Explain(err).Problem)
 	}

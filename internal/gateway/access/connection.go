@@ -22,6 +22,8 @@ type Principal struct {
 	policy.Identity
 	Source string // the client's address
 	Route  string // where the client asked to go, as it wrote that
+	// InBrowser says that they came through the console.
+	InBrowser bool
 }
 
 // Event returns an audit event that names the principal.
@@ -29,6 +31,7 @@ func (p Principal) Event(kind audit.Kind, connectionID string) audit.Event {
 	event := audit.Event{
 		Kind: kind, Connection: connectionID, Source: p.Source, Route: p.Route, User: p.User, Key: p.Fingerprint(),
 	}
+	event.Browser = p.InBrowser
 	if certificate := p.Certificate(); certificate != nil {
 		event.CertificateID = certificate.KeyId
 		event.Serial = certificate.Serial
@@ -51,7 +54,8 @@ type Connection struct {
 	cancel  context.CancelCauseFunc
 	began   time.Time
 
-	// These are nil if the connection was refused.
+	isVisit bool
+	// These are nil if the connection was refused. A visit has no record.
 	record      *history.Record
 	releaseSlot func()
 
@@ -69,14 +73,27 @@ type Connection struct {
 // Open begins a connection, with a fixed cost in memory. If a limit refuses it, Open returns the denial along with
 // the connection, so that the front end can tell the client. Either way, the caller must Close it.
 func (m *Manager) Open(ctx context.Context, id string, who Principal, cost int64) (*Connection, error) {
+	return m.open(ctx, id, who, cost, false)
+}
+
+// Visit is Open for one request to the console, under the id of the browser's session. It is judged and ended like any
+// connection, and its memory counts. But it reaches no instance, and so is not in the history.
+func (m *Manager) Visit(ctx context.Context, id string, who Principal, cost int64) (*Connection, error) {
+	return m.open(ctx, id, who, cost, true)
+}
+
+func (m *Manager) open(ctx context.Context, id string, who Principal, cost int64, isVisit bool) (*Connection, error) {
 	who.Approvals = func() []policy.Approval { return m.Requests.Approvals(who.User) }
 	c := &Connection{
-		Principal: who, ID: id, manager: m, began: time.Now(),
+		Principal: who, ID: id, manager: m, began: time.Now(), isVisit: isVisit,
 		conditions: map[*Condition]struct{}{}, approvals: map[string]bool{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.Share = m.Limits.Budget.Open(who.User, c.End)
-	release, ok := m.Limits.TakeConnection(who.User)
+	release, ok := func() {}, true
+	if !isVisit {
+		release, ok = m.Limits.TakeConnection(who.User)
+	}
 	if !ok {
 		return c, c.Deny(Channel{}, "too many connections")
 	}
@@ -85,13 +102,15 @@ func (m *Manager) Open(ctx context.Context, id string, who Principal, cost int64
 		return c, c.Deny(Channel{}, err.Error())
 	}
 	c.releaseSlot = release
-	m.Metrics.Connections.Inc()
-	c.auditLogin()
+	if !isVisit {
+		m.Metrics.Connections.Inc()
+		c.auditLogin()
+	}
 	m.add(c)
 	// As in sshd, a certificate that expires after the handshake does not end a connection.
 	c.Require(func(cfg *config.Config) bool { return cfg.Upholds(who.Identity, time.Now()) })
 	c.recheck()
-	if c.SignIn != nil {
+	if c.SignIn != nil && !who.InBrowser { // The console allows no grace.
 		go c.watchSignIn()
 	}
 	return c, nil
@@ -102,9 +121,13 @@ func (c *Connection) Close(login *Login) {
 	c.End(ErrClientLeft)
 	c.manager.remove(c)
 	c.recheck() // This stops its timers.
-	c.auditClose(login)
-	if c.releaseSlot != nil {
+	if !c.isVisit {
+		c.auditClose(login)
+	}
+	if c.record != nil {
 		c.manager.Metrics.Connections.Dec()
+	}
+	if c.releaseSlot != nil {
 		c.releaseSlot()
 	}
 	c.Share.Close()

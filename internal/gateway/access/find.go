@@ -40,7 +40,7 @@ func (c *Connection) find(
 		if !target.IsID(name) {
 			summary += ", where the name may match too; one elsewhere can be reached by its id"
 		}
-		return nil, c.failLookup(about, summary, unsearched.Cause)
+		return nil, c.FailQuietly(about, summary, unsearched.Cause)
 	}
 	if forbidden, ok := errors.AsType[reach.NotCoveredError](err); ok {
 		denied.instance = forbidden.Instance
@@ -61,7 +61,7 @@ func (c *Connection) findAny(ctx context.Context, about Request, rules policy.Ru
 	}
 	matches, err := c.lookup(rules).FindAny(ctx)
 	if err != nil {
-		return nil, c.failLookup(about, "cannot find an instance to go through", err)
+		return nil, c.FailQuietly(about, "cannot find an instance to go through", err)
 	}
 	return matches, c.checkApprovals(about, matches)
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
+	"github.com/ssm-proxy/ssm-proxy/internal/resolve"
+	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
 // TakeListing counts a listing or a menu until release, or denies it.
@@ -20,32 +22,68 @@ func (c *Connection) TakeListing(asked Channel) (release func(), err error) {
 	return release, nil
 }
 
-// List returns the instances that the user may reach or ask for, and warns of each scope that may have more. A sign-in
-// that has grown old hides none, or a playbook would pass over them.
+// List returns the instances that the user may reach or ask for, and warns of each scope that may have more.
 func (c *Connection) List(asked Channel, warn func(string)) (instances []listing.Instance, complete bool, err error) {
 	if err := c.OpenChannel(asked); err != nil {
 		return nil, false, err
 	}
+	fleet := c.Fleet(asked, false, nil)
+	for _, warning := range fleet.Warnings {
+		warn(warning)
+	}
+	instances = fleet.Describe(fleet.Matches)
+	return instances, len(fleet.Warnings) == 0, nil
+}
+
+// A Fleet is the instances that a user may reach or ask for, in the order of a listing.
+type Fleet struct {
+	Matches []reach.Match
+	// Warnings name each scope that may have more.
+	Warnings []string
+	AsOf     time.Time
+
+	conn       *Connection
+	lookup     reach.Lookup
+	incomplete map[string]bool // by account
+}
+
+// Fleet returns those for which keep, which may be nil, is true. A sign-in that has grown old hides none, or a
+// playbook would pass over them.
+func (c *Connection) Fleet(asked Request, mayBeOld bool, keep func(target.Target) bool) Fleet {
 	cfg := c.Config()
 	requestable := cfg.InstanceRules(c.AsIfApproved()).Where((*policy.Rule).NeedsApproval)
-	lookup := c.lookup(append(cfg.InstanceRules(c.AsIfRecent()), requestable...))
-	matches, failures := lookup.List(c.ctx)
-	incomplete := map[string]bool{}
-	for _, failure := range failures {
-		summary := "cannot list the instances in " + lookup.Describe(failure.Scope)
-		warn(c.failLookup(asked, summary, failure.Err).Error() + ".")
-		incomplete[lookup.Config.AccountName(failure.Scope)] = true
+	f := Fleet{conn: c, lookup: c.lookup(append(cfg.InstanceRules(c.AsIfRecent()), requestable...)), AsOf: time.Now()}
+	var failures []resolve.Failure
+	if mayBeOld {
+		f.Matches, failures, f.AsOf = f.lookup.ListWarm(c.ctx)
+	} else {
+		f.Matches, failures = f.lookup.List(c.ctx)
 	}
-	recorded := lookup.Config.RecordedLogins(c.Identity)
+	if keep != nil {
+		f.Matches = slices.DeleteFunc(f.Matches, func(m reach.Match) bool { return !keep(m.Instance.Target) })
+	}
+	f.lookup.Sort(f.Matches)
+	f.incomplete = map[string]bool{}
+	for _, failure := range failures {
+		summary := "cannot list the instances in " + f.lookup.Describe(failure.Scope)
+		f.Warnings = append(f.Warnings, c.FailQuietly(asked, summary, failure.Err).Error()+".")
+		f.incomplete[f.lookup.Config.AccountName(failure.Scope)] = true
+	}
+	return f
+}
+
+// Describe says in which ways the user may reach some of the instances.
+func (f Fleet) Describe(matches []reach.Match) (instances []listing.Instance) {
+	c, cfg := f.conn, f.lookup.Config
+	recorded := cfg.RecordedLogins(c.Identity)
 	for _, found := range matches {
 		instance := describeMatch(found, c.Identity, recorded.Near(found.Instance, c.manager.Cloud.OwnAccount()))
-		instance.AccountName = lookup.Config.AccountName(found.Instance.Scope)
-		instance.Region = lookup.RegionOf(found.Instance.Scope)
-		instance.PartialListing = incomplete[instance.AccountName]
+		instance.AccountName = cfg.AccountName(found.Instance.Scope)
+		instance.Region = f.lookup.RegionOf(found.Instance.Scope)
+		instance.PartialListing = f.incomplete[instance.AccountName]
 		instances = append(instances, instance)
 	}
-	listing.Sort(instances)
-	return instances, len(failures) == 0, nil
+	return instances
 }
 
 func describeMatch(found reach.Match, identity policy.Identity, recorded policy.Rules) listing.Instance {
@@ -55,8 +93,9 @@ func describeMatch(found reach.Match, identity policy.Identity, recorded policy.
 	instance.IsOnlyRequestable = len(instance.MayRequest) == len(found.Rules)
 	found.Rules = found.Rules.Where(func(r *policy.Rule) bool { return !r.NeedsApproval() })
 	for _, osUser := range found.Rules.OSUsers() {
-		isRecorded := found.Rules.LoginsAs(osUser).DemandRecording()
-		instance.Logins = append(instance.Logins, listing.Login{OSUser: osUser, Recorded: isRecorded})
+		rules := found.Rules.LoginsAs(osUser)
+		instance.Logins = append(instance.Logins,
+			listing.Login{OSUser: osUser, Recorded: rules.DemandRecording(), Browser: len(rules.InBrowser()) > 0})
 	}
 	for _, port := range found.Rules.Ports(identity) {
 		rules := found.Rules.Despite(recorded, port)

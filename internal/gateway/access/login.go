@@ -48,10 +48,11 @@ func (l *Login) reached() history.Instance { return instanceOf(l.grant, modeLogi
 
 // A loginTarget is who logs in where. It has all that the rules need to judge a login again.
 type loginTarget struct {
-	identity policy.Identity
-	osUser   string
-	instance policy.Target
-	port     int
+	identity  policy.Identity
+	osUser    string
+	instance  policy.Target
+	port      int
+	inBrowser bool
 }
 
 func (t loginTarget) rules(cfg *config.Config) policy.Rules {
@@ -59,7 +60,11 @@ func (t loginTarget) rules(cfg *config.Config) policy.Rules {
 }
 
 func (t loginTarget) allowed(cfg *config.Config) bool {
-	return len(t.rules(cfg).WithSSHPort(t.port)) > 0
+	rules := t.rules(cfg).WithSSHPort(t.port)
+	if t.inBrowser {
+		rules = rules.InBrowser()
+	}
+	return len(rules) > 0
 }
 
 // terms takes forwarding only from the rules for this port, because another port may be
@@ -121,6 +126,12 @@ func (c *Connection) LogIn(route policy.Route, version string, onBanner func(str
 		return nil, err
 	}
 	err = c.tryEach(ctx, asked, matches, func(allowed reach.Match) error {
+		// The lookup has all the rules, since one that is not for browsers can still demand a recording.
+		if c.InBrowser {
+			if allowed.Rules = allowed.Rules.InBrowser(); len(allowed.Rules) == 0 {
+				return c.Deny(asked, "no rule allows that login from a browser; use ssh")
+			}
+		}
 		osUsers := allowed.Rules.OSUsers()
 		if route.OSUser == "" && len(osUsers) > 1 {
 			return c.Deny(asked, "name the OS user, as in USER+INSTANCE; it may be "+strings.Join(osUsers, " or "))
@@ -140,6 +151,7 @@ func (c *Connection) logInTo(
 ) error {
 	rule := allowed.Rules.ForLogin()
 	to := loginTarget{identity: c.Identity, osUser: asked.osUser, instance: allowed.Instance, port: int(rule.SSHPort)}
+	to.inBrowser = c.InBrowser
 	release := c.Require(to.allowed)
 	asked.loginTarget = to
 	asked.grant = c.grant(allowed, rule)

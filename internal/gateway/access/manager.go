@@ -5,6 +5,7 @@ package access
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
 // Services are the parts of the gateway that every connection uses.
@@ -93,7 +95,41 @@ func (m *Manager) Disconnect(user string) (count int) {
 	m.disconnected[user] = time.Now()
 	for c := range m.connections {
 		if c.User == user && !c.Ended() {
-			c.End(errDisconnected)
+			if c.End(errDisconnected); !c.isVisit {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// HasDisconnected reports whether an operator has lately disconnected a user who was proved at some time.
+func (m *Manager) HasDisconnected(user string, proved time.Time) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	at, ok := m.disconnected[user]
+	return ok && !proved.After(at)
+}
+
+// EndOne ends one connection of a user's, and returns 1 if it was here.
+func (m *Manager) EndOne(user, id string) (count int) {
+	return m.withOne(user, id, func(c *Connection) { c.End(errors.New("an operator ended the connection")) })
+}
+
+// Watched tells a connection's terminals who is watching, and returns 1 if it is here. The name comes from the store,
+// unsigned.
+func (m *Manager) Watched(user, id, by string) (count int) {
+	return m.withOne(user, id, func(c *Connection) {
+		c.tell(safetext.Printable(fmt.Sprintf("%.100s", by)) + " is watching this session")
+	})
+}
+
+func (m *Manager) withOne(user, id string, act func(*Connection)) (count int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for c := range m.connections {
+		if c.ID == id && c.User == user && !c.isVisit && !c.Ended() {
+			act(c)
 			count++
 		}
 	}

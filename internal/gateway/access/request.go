@@ -180,7 +180,7 @@ func (c *Connection) OpenSession(s Session) error {
 	return c.OpenChannel(s)
 }
 
-// An OwnCommand is a request for one of the commands of operators and auditors.
+// An OwnCommand is a request for one of the gateway's own commands, or for a page of the console.
 type OwnCommand struct {
 	Channel
 	Command string
@@ -192,8 +192,8 @@ func (o OwnCommand) describe(event *audit.Event) {
 }
 
 // AuditReading writes that the user is about to read a recording, or to search for text.
-func (c *Connection) AuditReading(about OwnCommand, reading history.Order) error {
-	event := c.event(reading.Kind, about.Channel)
+func (c *Connection) AuditReading(about Channel, reading history.Order) error {
+	event := c.event(reading.Kind, about)
 	event.By, event.Recording, event.Text = c.User, reading.Recording, reading.Text
 	c.write(event)
 	return c.Cause()

@@ -15,6 +15,7 @@ type Kind string
 const (
 	Login   Kind = "login"   // a client has authenticated
 	SignIn  Kind = "signin"  // a provider has said whose a key is
+	Console Kind = "console" // a browser has signed in or out
 	Denial  Kind = "denial"  // a key, a route, a request or a limit said no
 	Failure Kind = "failure" // what was allowed could not be done
 	Channel Kind = "channel" // a command, shell, forward or tunnel is starting
@@ -36,9 +37,11 @@ const (
 
 	// These are what operators and auditors do.
 	Disconnect Kind = "disconnect"
+	End        Kind = "end" // of one connection
 	Forget     Kind = "forget"
 	Migrate    Kind = "migrate"
-	Read       Kind = "read" // of a recording
+	Read       Kind = "read"  // of a recording
+	Watch      Kind = "watch" // of a running session, whose user is told
 	Search     Kind = "search"
 )
 
@@ -62,6 +65,7 @@ type Event struct {
 	CertificateID string `json:"certificate_id,omitempty"`
 	Serial        uint64 `json:"certificate_serial,omitempty"`
 	Route         string `json:"route,omitempty"`
+	Browser       bool   `json:"browser,omitempty"` // the user came through the console
 
 	// These are what a provider or a CA said of the user.
 	Subject string            `json:"subject,omitempty"`

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -41,17 +42,25 @@ type Flow struct {
 
 // Begin finds out where the person is to go.
 func Begin(ctx context.Context, settings *policy.SSO, transport http.RoundTripper) (*Flow, error) {
-	flow := &Flow{settings: settings, client: newClient(transport, settings.Issuer)}
-	if err := flow.discover(ctx); err != nil {
+	flow, err := newFlow(ctx, settings, transport)
+	if err != nil {
 		return nil, err
 	}
 	if settings.Flow == policy.Redirect {
-		return flow, flow.beginRedirect(ctx)
+		if err := flow.expectRedirect(settings.RedirectURI(), rand.Text()); err != nil {
+			return nil, err
+		}
+		return flow, flow.CheckClient(ctx)
 	}
 	if err := flow.requestCode(ctx); err != nil {
 		return nil, fmt.Errorf("cannot get a code from the provider: %w", err)
 	}
 	return flow, nil
+}
+
+func newFlow(ctx context.Context, settings *policy.SSO, transport http.RoundTripper) (*Flow, error) {
+	flow := &Flow{settings: settings, client: newClient(transport, settings.Issuer)}
+	return flow, flow.discover(ctx)
 }
 
 // ReadSecret returns the client's secret, which is empty if none is configured.

@@ -59,7 +59,7 @@ func VerifyJob(ctx context.Context, p *policy.Policy, token string, transport ht
 	}
 	stated := textsOf(payload)
 	// The payload names the token, since a signature can be written in several ways.
-	job := Job{mark: TokensPrefix + verified.Expiry.UTC().Format(expiryLayout) + "-" + fileName(payload)}
+	job := Job{mark: markOf(verified.Expiry, payload)}
 	job.Subject, job.Claims = verified.Subject, only(stated, jobClaims)
 	workload, err := choose(workloads, verified.Audience, stated)
 	if err != nil {
@@ -164,12 +164,21 @@ func (j Job) Spend(ctx context.Context, objects store.Store, allow func(workload
 	if !allow(j.Workload) {
 		return Refusal("too many jobs of this workload have signed in; try again shortly")
 	}
-	// The content tells this write from another replica's, if its answer is lost.
-	err := objects.Swap(ctx, j.mark, fmt.Appendf(nil, `{"version":1,"use":%q}`, rand.Text()), store.Absent)
+	err := spend(ctx, objects, j.mark)
 	if errors.Is(err, store.ErrChanged) {
 		return errUsed
 	}
 	return err
+}
+
+func markOf(expiry time.Time, token []byte) string {
+	return TokensPrefix + expiry.UTC().Format(expiryLayout) + "-" + fileName(token)
+}
+
+// spend fails with [store.ErrChanged] if the mark is there already.
+func spend(ctx context.Context, objects store.Store, mark string) error {
+	// The content tells this write from another replica's, if its answer is lost.
+	return objects.Swap(ctx, mark, fmt.Appendf(nil, `{"version":1,"use":%q}`, rand.Text()), store.Absent)
 }
 
 // keepJobs is how long a job's records outlast their expiry. It is far more than the replicas' clocks can differ by.

@@ -2,8 +2,11 @@ package auth
 
 import (
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -29,26 +32,41 @@ type redirect struct {
 }
 
 // WhatToRegister says what the provider needs for the redirect.
-func WhatToRegister(settings *policy.SSO) string {
+func (f *Flow) WhatToRegister() string {
 	return fmt.Sprintf("its client %s needs the authorization code grant, and the redirect URI %s",
-		settings.ClientID, settings.RedirectURI())
+		f.settings.ClientID, f.oauth.RedirectURL)
 }
 
 func (f *Flow) errNotRegistered() error {
-	return Refusal("the provider refuses the sign-in: " + WhatToRegister(f.settings) +
-		". The gateway's operator can register those, or set sso.flow: device")
+	refusal := "the provider refuses the sign-in: " + f.WhatToRegister() + ". The gateway's operator can register those"
+	if f.oauth.RedirectURL == f.settings.RedirectURI() {
+		refusal += ", or set sso.flow: device"
+	}
+	return Refusal(refusal)
 }
 
-func (f *Flow) beginRedirect(ctx context.Context) error {
+// derive returns one of several secrets, none of which gives the seed or another away.
+func derive(seed, purpose string) string {
+	mac := hmac.New(sha256.New, []byte(seed))
+	mac.Write([]byte(purpose))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+}
+
+func (f *Flow) expectRedirect(uri, seed string) error {
 	address, err := url.Parse(f.oauth.Endpoint.AuthURL)
 	if err != nil || !policy.IsSecure(address) ||
 		safetext.Printable(f.oauth.Endpoint.AuthURL) != f.oauth.Endpoint.AuthURL {
 		return errors.New("the provider names no secure authorization endpoint")
 	}
-	r := &redirect{state: rand.Text(), nonce: rand.Text(), verifier: oauth2.GenerateVerifier()}
+	r := &redirect{state: derive(seed, "state"), nonce: derive(seed, "nonce"), verifier: derive(seed, "verifier")}
 	r.answer = make(chan url.Values, 1)
-	f.redirect, f.oauth.RedirectURL = r, f.settings.RedirectURI()
+	f.redirect, f.oauth.RedirectURL = r, uri
 	f.Address = f.oauth.AuthCodeURL(r.state, oauth2.S256ChallengeOption(r.verifier), oidc.Nonce(r.nonce))
+	return nil
+}
+
+// CheckClient fails if the provider is known not to take the redirect.
+func (f *Flow) CheckClient(ctx context.Context) error {
 	if f.isTurnedAway(ctx) {
 		return f.errNotRegistered()
 	}
@@ -101,7 +119,7 @@ func (f *Flow) awaitRedirect(ctx context.Context) (*oauth2.Token, error) {
 		return nil, context.Cause(ctx)
 	case <-time.After(maxWait):
 		return nil, Refusal("no answer came from the browser in time; ssh needs the -L above, and at the provider, " +
-			WhatToRegister(f.settings))
+			f.WhatToRegister())
 	}
 	switch code := answer.Get("error"); {
 	case answer.Has("iss") && answer.Get("iss") != f.settings.Issuer:

@@ -2,6 +2,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -67,26 +68,31 @@ const (
 	errNameTaken = Refusal("another account at the provider is signed in under this name")
 )
 
-// SaveSignIn binds a key to a person, or renews that. The key must have signed. Nothing is
-// written until announce, which is called at most once, has succeeded.
+// SaveSignIn binds a key to a person, or renews that. The key must have signed, or be nil for a browser, for which
+// only the name is reserved. Nothing is written until announce, which is called at most once, has succeeded.
 func SaveSignIn(
 	ctx context.Context, records *signed.Store, cfg *config.Config, key ssh.PublicKey, signIn policy.SignIn,
 	announce func() error,
 ) error {
 	announce = sync.OnceValue(announce)
+	stored := record{recordVersion, policy.Identity{Key: key}.Fingerprint(), signIn}
 	isAnothers := func(held policy.SignIn) bool {
 		isSame := held.Workload == signIn.Workload && (held.Subject == signIn.Subject || held.Workload != "")
 		return !isSame && signIn.Since.Before(cfg.SignInEnds(held))
 	}
 	// Both objects are read before either is written, so that a refusal stores nothing.
 	return store.Retry(func() error {
-		objects := []struct {
+		type claim struct {
 			name     string
 			taken    Refusal
 			revision store.Revision
-		}{{name: objectOfName(signIn.User), taken: errNameTaken}, {name: objectOfKey(key), taken: errKeyTaken}}
-		if signIn.Workload != "" {
-			objects = objects[1:] // Its jobs share the name.
+		}
+		var objects []claim
+		if signIn.Workload == "" { // A workload's jobs share its name.
+			objects = append(objects, claim{name: objectOfName(signIn.User), taken: errNameTaken})
+		}
+		if key != nil {
+			objects = append(objects, claim{name: objectOfKey(key), taken: errKeyTaken})
 		}
 		for i := len(objects) - 1; i >= 0; i-- {
 			held, revision, err := loadSigned(ctx, records, objects[i].name)
@@ -103,7 +109,7 @@ func SaveSignIn(
 			return err
 		}
 		for _, object := range objects {
-			content, err := records.Keys.Encode(object.name, record{recordVersion, ssh.FingerprintSHA256(key), signIn})
+			content, err := records.Keys.Encode(object.name, stored)
 			if err == nil {
 				err = records.Shared.Swap(ctx, object.name, content, object.revision)
 			}
@@ -141,17 +147,23 @@ func loadSigned(ctx context.Context, records *signed.Store, object string) (reco
 	return stored, revision, nil
 }
 
-// A Listed is a key's sign-in.
+// A Listed is a key's sign-in, or a browser's.
 type Listed struct {
-	Key string // its fingerprint
+	Key    string // its fingerprint, or "browser"
+	Object string // its name in the store
 	policy.SignIn
 	// Unsigned says that it is from before signing, and is refused.
 	Unsigned bool
 }
 
-// List returns the keys' sign-ins, expired ones too. It may return some along with an error.
+// List returns the sign-ins, expired ones too. It may return some along with an error.
 func List(ctx context.Context, records *signed.Store) ([]Listed, error) {
 	entries, err := records.Shared.List(ctx, KeysPrefix)
+	if err == nil {
+		var sessions []store.Entry
+		sessions, err = records.Shared.List(ctx, string(Session))
+		entries = append(entries, sessions...)
+	}
 	all, failures := make([]Listed, len(entries)), make([]error, len(entries))
 	var group errgroup.Group
 	group.SetLimit(parallelReads)
@@ -162,7 +174,7 @@ func List(ctx context.Context, records *signed.Store) ([]Listed, error) {
 			if unsigned {
 				stored, _, err = loadIfAny(ctx, records.Shared, entry.Key)
 			}
-			all[i], failures[i] = Listed{stored.Key, stored.SignIn, unsigned}, err
+			all[i], failures[i] = Listed{cmp.Or(stored.Key, "browser"), entry.Key, stored.SignIn, unsigned}, err
 			return nil
 		})
 	}
@@ -216,7 +228,7 @@ func Sweep(ctx context.Context, objects store.Store) error {
 // parallelReads lets thousands of records in S3 be read within seconds.
 const parallelReads = 32
 
-// deleteWhere returns the sign-ins of the keys that it deleted, and the first error.
+// deleteWhere returns the sign-ins of the keys and browsers that it deleted, and the first error.
 func deleteWhere(ctx context.Context, objects store.Store, matches func(policy.SignIn) bool) ([]policy.SignIn, error) {
 	entries, err := objects.List(ctx, Prefix)
 	if err != nil {
@@ -234,7 +246,7 @@ func deleteWhere(ctx context.Context, objects store.Store, matches func(policy.S
 					return err
 				}
 				err = objects.DeleteIf(ctx, entry.Key, revision)
-				if err == nil && strings.HasPrefix(entry.Key, KeysPrefix) {
+				if err == nil && (strings.HasPrefix(entry.Key, KeysPrefix) || strings.HasPrefix(entry.Key, string(Session))) {
 					mu.Lock()
 					defer mu.Unlock()
 					deleted = append(deleted, stored.SignIn)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
@@ -114,23 +115,28 @@ func decode(key string, content []byte, record any, version *int) error {
 // maxDaysListed is where one listing of everything becomes cheaper than one for each day.
 const maxDaysListed = 31
 
-// listBatches returns the keys of the batches that were closed from a time on, and of each run's last.
-func listBatches(ctx context.Context, records *signed.Store, since time.Time) (batches []string, _ error) {
+// listBatches returns the keys of the batches that were closed between two times, and of each run's last.
+func listBatches(ctx context.Context, records *signed.Store, since, until time.Time) (batches []string, _ error) {
 	const day = 24 * time.Hour
 	since = since.UTC()
-	prefixes := []string{Prefix}
-	if time.Since(since) < maxDaysListed*day {
+	prefixes, end := []string{Prefix}, time.Now().Add(ClockSkew)
+	isBounded := !until.IsZero() && until.Before(end)
+	if isBounded {
+		end = until.UTC()
+	}
+	if end.Sub(since) < maxDaysListed*day {
 		prefixes = nil
-		for at := since.Truncate(day); at.Before(time.Now().Add(ClockSkew)); at = at.Add(day) {
+		for at := since.Truncate(day); at.Before(end); at = at.Add(day) {
 			prefixes = append(prefixes, Prefix+at.Format(dayLayout))
 		}
 		prefixes = append(prefixes, lastPrefix)
 	}
-	earliest := Prefix + since.Format(keyLayout)
+	earliest, latest := Prefix+since.Format(keyLayout), Prefix+end.Format(keyLayout)
 	for _, prefix := range prefixes {
 		keys, err := records.Names(ctx, prefix)
 		for _, key := range keys {
-			if key >= earliest || since.IsZero() {
+			isLate := isBounded && key > latest && !strings.HasPrefix(key, lastPrefix)
+			if (key >= earliest || since.IsZero()) && !isLate {
 				batches = append(batches, key)
 			}
 		}

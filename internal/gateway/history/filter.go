@@ -1,9 +1,6 @@
 package history
 
 import (
-	"context"
-	"fmt"
-	"maps"
 	"net/netip"
 	"path"
 	"regexp"
@@ -11,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -20,6 +17,8 @@ import (
 type Filter struct {
 	// User is a name, or the part of one before its @.
 	User string
+	// Only, if it is set, is the exact name of the one user whose records may be shown.
+	Only string
 	// Instance is what a user would write, [USER+][any.]NAME[.REGION][.ACCOUNT][.ssm], with the id or the name
 	// that the instance had at the time. It may also be a host behind an instance.
 	Instance string
@@ -34,8 +33,10 @@ type Filter struct {
 // SelectsUser reports whether the filter takes a user.
 func (f Filter) SelectsUser(user string) bool {
 	mailbox, _, _ := strings.Cut(user, "@")
-	return f.User == "" || strings.EqualFold(user, f.User) || strings.EqualFold(mailbox, f.User)
+	return f.mayShow(user) && (f.User == "" || strings.EqualFold(user, f.User) || strings.EqualFold(mailbox, f.User))
 }
+
+func (f Filter) mayShow(user string) bool { return f.Only == "" || f.Only == user }
 
 // SelectsTime reports whether the filter takes any moment of a span. Its end is zero if it has none yet.
 func (f Filter) SelectsTime(from, until time.Time) bool {
@@ -115,64 +116,16 @@ var likeID = regexp.MustCompile(`^m?i-[0-9a-f]{4,}$`)
 func (f Filter) Check() error {
 	name := strings.ToLower(f.Instance)
 	if likeID.MatchString(name) && !target.IsID(name) {
-		return fmt.Errorf("%q is not a whole instance id", f.Instance)
+		return hint.Problem("%q is not a whole instance id", f.Instance)
 	}
 	_, notAddress := netip.ParseAddr(name)
 	if notAddress == nil || strings.Contains(name, "=") || strings.HasPrefix(name, "asg:") ||
 		strings.HasSuffix(name, "compute.internal") || strings.HasSuffix(name, ".ec2.internal") {
 		const format = "history knows instances by id and by name, so for %q it has only the connections that asked " +
 			"for just that; give an id"
-		return fmt.Errorf(format, f.Instance)
+		return hint.Problem(format, f.Instance)
 	}
 	return nil
-}
-
-// A Result is what [Search] found.
-type Result struct {
-	Coverage
-	// Connections are in the order of their starts.
-	Connections []Summary
-	// Users and Names are all of those in the filter's time, for a hint where a name was mistyped.
-	Users, Names []string
-}
-
-// Search returns connections, open ones too, and fails if there are more than most. With an error it may still
-// return some.
-func Search(ctx context.Context, records *signed.Store, filter Filter, most int) (Result, error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	found, users, names := newMerger(), map[string]bool{}, map[string]bool{}
-	// A connection's earlier parts matter only if a later one is selected, and only long connections have parts.
-	parts := newMerger()
-	coverage, err := Scan(ctx, records, filter.Since, func(batch Batch, _ int) {
-		for _, summary := range batch.Connections {
-			users[summary.User] = true
-			for _, instance := range summary.Instances {
-				names[instance.Name] = true
-			}
-			switch {
-			case filter.Selects(summary), found.summaries[summary.key()] != nil:
-				found.add(summary)
-			case summary.Ended.IsZero() && filter.SelectsUser(summary.User):
-				parts.add(summary)
-			}
-		}
-		if len(found.summaries) > most {
-			stop()
-		}
-	})
-	if len(found.summaries) > most {
-		return Result{}, fmt.Errorf("there are over %d such connections; narrow the search with --since and --until", most)
-	}
-	for id, part := range parts.summaries {
-		if found.summaries[id] != nil {
-			found.add(*part)
-		}
-	}
-	coverage.Gaps = filter.GapsIn(coverage)
-	// A part that was still open may belong to a connection that ended too early.
-	connections := slices.DeleteFunc(found.all(), func(s Summary) bool { return !filter.SelectsTime(s.Started, s.Ended) })
-	return Result{coverage, connections, slices.Sorted(maps.Keys(users)), slices.Sorted(maps.Keys(names))}, err
 }
 
 // GapsIn returns the gaps that could hide something that the filter selects.

@@ -23,7 +23,7 @@ type Queue string
 // The queues. They are apart so that an auditor can be allowed to write only the second.
 const (
 	Orders  Queue = "disconnects/orders.json"
-	Notices Queue = "notices/notices.json" // of what has been done, and needs only to be audited
+	Notices Queue = "notices/notices.json" // of what has been read or watched
 )
 
 // An Order tells every replica what an operator has done, or wants done.
@@ -35,10 +35,11 @@ type Order struct {
 	// By is who the command says that it was run by.
 	By string `json:"by,omitempty"`
 
-	User      string `json:"user"` // to disconnect
-	Instance  string `json:"instance,omitempty"`
-	Recording string `json:"recording,omitempty"`
-	Text      string `json:"text,omitempty"`
+	User       string `json:"user"`                 // to disconnect
+	Connection string `json:"connection,omitempty"` // to end, or to tell of a watcher
+	Instance   string `json:"instance,omitempty"`
+	Recording  string `json:"recording,omitempty"`
+	Text       string `json:"text,omitempty"`
 
 	// Audited says that some replica's audit log has it.
 	Audited bool `json:"audited,omitempty"`
@@ -51,13 +52,13 @@ func (o Order) Disconnects() bool { return o.Kind == audit.Disconnect || o.Kind 
 func (o Order) Event(from Queue) audit.Event {
 	event := audit.Event{
 		Kind: o.Kind, Source: "store", Order: o.ID, Given: o.Given, By: o.By,
-		User: o.User, Instance: o.Instance, Recording: o.Recording, Text: o.Text,
+		Connection: o.Connection, User: o.User, Instance: o.Instance, Recording: o.Recording, Text: o.Text,
 	}
-	kinds := []audit.Kind{audit.Read, audit.Search, audit.Migrate}
+	kinds := []audit.Kind{audit.Read, audit.Watch, audit.Search, audit.Migrate}
 	if from == Orders {
-		event.Kind, kinds = cmp.Or(o.Kind, audit.Disconnect), []audit.Kind{audit.Disconnect, audit.Forget}
+		event.Kind, kinds = cmp.Or(o.Kind, audit.Disconnect), []audit.Kind{audit.Disconnect, audit.End, audit.Forget}
 	}
-	for _, text := range []*string{&event.Order, &event.User, &event.Instance, &event.Recording} {
+	for _, text := range []*string{&event.Order, &event.Connection, &event.User, &event.Instance, &event.Recording} {
 		*text = fmt.Sprintf("%.256s", *text)
 	}
 	if !slices.Contains(kinds, event.Kind) {

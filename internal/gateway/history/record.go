@@ -19,7 +19,7 @@ type Record struct {
 	summary Summary
 }
 
-// Open begins the record of a connection, from the Connection, User, Key, Source and Route of a summary.
+// Open begins the record of a connection, from the Connection, User, Key, Source, Route and Browser of a summary.
 func (p *Publisher) Open(summary Summary) *Record {
 	summary.Replica = p.name
 	summary.Route = strings.Clone(summary.Route[:min(len(summary.Route), maxRouteLength)])

@@ -82,6 +82,13 @@ const parallelReads = 16
 // Scan visits every batch that may tell of something from a time on, with its size. A connection may be in several.
 // If a part cannot be read or is not to be believed, Scan goes on, and returns that among its errors.
 func Scan(ctx context.Context, records *signed.Store, since time.Time, visit func(Batch, int)) (Coverage, error) {
+	return scanBetween(ctx, records, since, time.Time{}, visit)
+}
+
+// scanBetween leaves out the batches that were closed after until, unless that is zero. Those then show as gaps.
+func scanBetween(
+	ctx context.Context, records *signed.Store, since, until time.Time, visit func(Batch, int),
+) (Coverage, error) {
 	began := time.Now().UTC()
 	s := scan{runs: map[string]*run{}, Coverage: Coverage{Until: began}}
 	origin, originErr := records.Origin(ctx)
@@ -92,7 +99,7 @@ func Scan(ctx context.Context, records *signed.Store, since time.Time, visit fun
 	}
 	// A batch moves from the journal and the report into the store, so they are read in that order.
 	err := errors.Join(originErr, s.readPending(ctx, records))
-	keys, listErr := listBatches(ctx, records, since)
+	keys, listErr := listBatches(ctx, records, since, until)
 	err = errors.Join(err, listErr, s.readBatches(ctx, records, keys, visit))
 
 	for _, name := range slices.Sorted(maps.Keys(s.runs)) {

@@ -23,6 +23,8 @@ type Summary struct {
 	Key        string `json:"key"`
 	Source     string `json:"source"`
 	Route      string `json:"route"`
+	// Browser says that it was the console's terminal.
+	Browser bool `json:"browser,omitempty"`
 
 	Started time.Time `json:"started"`
 	// Ended is zero while the connection is open.

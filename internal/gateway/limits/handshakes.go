@@ -3,11 +3,20 @@ package limits
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"sync"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
 )
+
+// SourceOf counts an IPv6 /64 as one source, since one machine can have it all.
+func SourceOf(ip netip.Addr) string {
+	if ip.Is6() {
+		return netip.PrefixFrom(ip, 64).Masked().String()
+	}
+	return ip.String()
+}
 
 // TakeHandshake counts a handshake against the limit for all sources.
 func (l *Limits) TakeHandshake() (release func(), ok bool) {

@@ -24,11 +24,16 @@ type Limits struct {
 	channelsByConnection counter
 	channelsByUser       counter
 	openListings         counter
+	openPages            counter
+	openSockets          counter
+	webConnections       counter // for each source, and under "" in all
 
 	anonymousDenials *rate.Limiter
 	denialsByUser    userRates
 	fileEventsByUser userRates
 	listingsByUser   userRates
+	pagesByUser      userRates
+	strangers        userRates // by source
 	signInsByUser    userRates
 	sessionsByUser   userRates
 	sessions         *fairqueue.Queue

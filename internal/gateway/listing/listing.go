@@ -2,7 +2,6 @@
 package listing
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +28,7 @@ type Instance struct {
 type Login struct {
 	OSUser   string
 	Recorded bool
+	Browser  bool // the console's terminal may be used
 }
 
 // A Jump is a tunnel to sshd. OSUser is empty if no key is pushed.
@@ -43,18 +43,6 @@ func (i Instance) osUsers() []string {
 		osUsers = append(osUsers, login.OSUser)
 	}
 	return osUsers
-}
-
-// Sort orders instances by name, and namesakes by where they are.
-func Sort(instances []Instance) {
-	slices.SortFunc(instances, func(a, b Instance) int {
-		return cmp.Or(
-			cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)),
-			cmp.Compare(a.AccountName, b.AccountName),
-			cmp.Compare(a.Region, b.Region),
-			cmp.Compare(a.ID, b.ID),
-		)
-	})
 }
 
 // Table has a heading, and a line for each instance. Those that the user may ask for follow, apart.

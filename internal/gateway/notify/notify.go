@@ -31,6 +31,8 @@ type Message struct {
 	By       string           `json:"by"`
 	Request  approval.Summary `json:"request"`
 	Text     string           `json:"text"`
+	// URL is the request's page, if there is a console.
+	URL string `json:"url,omitempty"`
 }
 
 // SignatureHeader has sha256= and the HMAC of the body, in hex.
@@ -62,10 +64,14 @@ func New(current func() *config.Config, report func(error)) *Notifier {
 
 // Send never waits. It fails if the queue is full.
 func (n *Notifier) Send(event audit.Kind, by string, request approval.Summary) error {
-	if n.config().Notify == nil {
+	cfg := n.config()
+	if cfg.Notify == nil {
 		return nil
 	}
 	message := Message{Version: 1, Delivery: rand.Text(), Time: time.Now().UTC(), Event: event, By: by, Request: request}
+	if cfg.Console != nil {
+		message.URL = cfg.Console.URL + "/requests/" + request.ID
+	}
 	message.Text = textOf(message)
 	select {
 	case n.queue <- message:

@@ -12,15 +12,19 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
-// textOf has no link, and begins with our own words, since a line's start has markup of its own.
+// textOf has no link but the console's, and begins with our own words, since a line's start has markup of its own.
 func textOf(m Message) string {
 	r := m.Request
 	what := fmt.Sprintf("%s on %s, for %s", plain(r.Rule), plain(r.Where()), value.Duration(r.Seconds*int64(time.Second)))
 	start := fmt.Sprintf("Request %s of %s for %s,", r.ID, plain(r.User), what)
 	switch {
 	case m.Event == audit.Request:
-		return fmt.Sprintf("Request %s: %s asks for %s. To approve it, run: ssh GATEWAY approve %[1]s. Their reason: %[4]s",
-			r.ID, plain(r.User), what, plain(r.Reason))
+		how := "run: ssh GATEWAY approve " + r.ID
+		if m.URL != "" {
+			how = "open " + m.URL + " or " + how
+		}
+		const format = "Request %s: %s asks for %s. To approve it, %s. Their reason: %s"
+		return fmt.Sprintf(format, r.ID, plain(r.User), what, how, plain(r.Reason))
 	case r.State == approval.Pending:
 		return fmt.Sprintf("%s has the approval of %s, and needs another.", start, plain(m.By))
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
-// A change is a configuration that took effect. Programs depend on these names.
-type change struct {
+// A Change is a configuration that took effect. Programs depend on these names.
+type Change struct {
 	Time   time.Time `json:"time"`
 	Digest string    `json:"digest"`
 	By     string    `json:"by,omitempty"`
@@ -33,7 +33,7 @@ func (s shell) changes() *cobra.Command {
 	var filter history.Filter
 	command := s.command("changes", "Show each configuration that took effect, with what it added and removed",
 		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
-			changes, err := changesOf(ctx, site, filter)
+			changes, err := site.Changes(ctx, filter)
 			if len(changes) == 0 && err != nil {
 				return err
 			}
@@ -47,15 +47,16 @@ func (s shell) changes() *cobra.Command {
 	return command
 }
 
-func changesOf(ctx context.Context, site *Site, filter history.Filter) ([]change, error) {
+// Changes returns those in a filter's time, from the oldest.
+func (site *Site) Changes(ctx context.Context, filter history.Filter) ([]Change, error) {
 	taken, failure := history.Changes(ctx, site.Records)
 	if len(taken) == 0 {
 		return nil, cmp.Or(failure, error(history.ErrNeverUsed))
 	}
-	var all []change
+	var all []Change
 	for _, next := range taken {
 		if len(all) == 0 || all[len(all)-1].Digest != next.Digest {
-			all = append(all, change{Time: next.Time, Digest: next.Digest, By: next.By})
+			all = append(all, Change{Time: next.Time, Digest: next.Digest, By: next.By})
 		}
 		last := &all[len(all)-1]
 		last.Replicas = append(last.Replicas, next.Replica)
@@ -69,7 +70,7 @@ func changesOf(ctx context.Context, site *Site, filter history.Filter) ([]change
 		failure = errors.Join(failure, err)
 		return facts
 	}
-	changes := []change{}
+	changes := []Change{}
 	var before []string
 	for i, next := range all {
 		if !filter.SelectsTime(next.Time, next.Time) {
@@ -110,7 +111,7 @@ func without(list, other []string) []string {
 	})
 }
 
-func printChanges(to io.Writer, changes []change) error {
+func printChanges(to io.Writer, changes []Change) error {
 	out := bufio.NewWriter(to)
 	line := func(format string, values ...any) {
 		_, _ = fmt.Fprintln(out, safetext.Printable(fmt.Sprintf(format, values...)))

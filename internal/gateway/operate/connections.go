@@ -18,23 +18,29 @@ import (
 func (s shell) connections() *cobra.Command {
 	return s.command("connections", "Show who is connected, on every replica",
 		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
-			replicas, err := history.Replicas(ctx, site.Records)
-			if len(replicas) == 0 {
-				return cmp.Or(err, errNoReplica)
-			}
-			s.warnOfStale(site, replicas)
-			var open []history.Summary
-			for _, replica := range replicas {
-				if !replica.IsSilent() {
-					open = append(open, replica.Open()...)
-				} else {
-					s.warn("replica %s has not reported since %s, when it had %s; whoever is on it is left out",
-						replica.Name, formatTime(replica.Updated), countOf(len(replica.Open()), "connection"))
-				}
-			}
-			slices.SortFunc(open, history.ByStart)
-			return errors.Join(err, printRows(s.Out, open, asJSON, openColumns))
+			open, err := site.Connections(ctx)
+			return printAnswer(s.Out, open, err, asJSON, openColumns)
 		})
+}
+
+// Connections returns those that are open, on every replica.
+func (site *Site) Connections(ctx context.Context) ([]history.Summary, error) {
+	replicas, err := history.Replicas(ctx, site.Records)
+	if len(replicas) == 0 {
+		return nil, cmp.Or(err, errNoReplica)
+	}
+	site.warnOfStale(replicas)
+	open := []history.Summary{}
+	for _, replica := range replicas {
+		if !replica.IsSilent() {
+			open = append(open, replica.Open()...)
+		} else {
+			site.warn("replica %s has not reported since %s, when it had %s; whoever is on it is left out",
+				replica.Name, formatTime(replica.Updated), countOf(len(replica.Open()), "connection"))
+		}
+	}
+	slices.SortFunc(open, history.ByStart)
+	return open, err
 }
 
 // A signIn is one row of sign-ins. Programs depend on these names.
@@ -64,7 +70,7 @@ var signInColumns = []column[signIn]{
 
 func (s shell) signIns() *cobra.Command {
 	var filter history.Filter
-	command := s.command("sign-ins", "Show the keys that are signed in",
+	command := s.command("sign-ins", "Show the keys and browsers that are signed in",
 		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
 			listed, err := auth.List(ctx, site.Records)
 			if len(listed) == 0 && err == nil {

@@ -26,8 +26,8 @@ const (
 	confirmPoll    = 500 * time.Millisecond
 )
 
-// A disconnection is what the command did. Programs depend on these names.
-type disconnection struct {
+// A Disconnection is what the command did. Programs depend on these names.
+type Disconnection struct {
 	User        string `json:"user"`
 	SignIns     int    `json:"sign_ins"`
 	Connections int    `json:"connections"`
@@ -41,30 +41,45 @@ type disconnection struct {
 	Stale []string `json:"stale,omitempty"`
 	// StillListed says that the configuration has, or may have, an entry by which the user can come back.
 	StillListed bool `json:"still_listed"`
+
+	hasMistake bool // in the file
 }
 
 func (s shell) disconnect() *cobra.Command {
+	var connection string
 	command := s.command("disconnect USER", "End a user's connections and void their sign-ins, on every replica",
 		func(ctx context.Context, site *Site, args []string, asJSON bool) error {
-			done, err := s.runDisconnect(ctx, site, args[0])
+			done, err := site.Disconnect(ctx, args[0], connection)
 			if done == nil {
 				return err
 			}
-			return errors.Join(err, done.print(s.Out, asJSON, site), done.shortfall(site))
+			if asJSON {
+				return errors.Join(err, PrintJSON(s.Out, done))
+			}
+			_, printErr := io.WriteString(s.Out, done.String())
+			return errors.Join(err, printErr)
 		})
-	command.Example = s.example("disconnect ann@example.com")
+	command.Example = s.example("disconnect ann@example.com", "disconnect ann --connection 5orqxqjssjucs3ua")
 	command.Args = cobra.ExactArgs(1)
+	command.Flags().Var(nonEmpty{&connection}, "connection", "end only the connection with this `id`, and void nothing")
 	return command
 }
 
-// runDisconnect voids the sign-ins first, so that the user cannot come straight back. If that fails
-// in part, their connections are ended all the same.
-func (s shell) runDisconnect(ctx context.Context, site *Site, user string) (*disconnection, error) {
+// Disconnect ends one of a user's connections or, if that is empty, all of them and their sign-ins. It may return
+// what it did along with an error.
+func (site *Site) Disconnect(ctx context.Context, user, connection string) (*Disconnection, error) {
 	if !policy.IsName(user) {
 		return nil, fmt.Errorf("%.80q is not a user's name", user)
 	}
-	signIns, voidErr := auth.VoidSignIns(ctx, site.Records.Shared, user)
-	order := history.Order{Kind: audit.Disconnect, User: user, By: site.By}
+	order := history.Order{Kind: audit.End, User: user, Connection: connection, By: site.By}
+	var signIns int
+	var voidErr error
+	if connection == "" {
+		// The sign-ins go first, so that the user cannot come straight back. If that fails in part, their connections
+		// are ended all the same.
+		order.Kind = audit.Disconnect
+		signIns, voidErr = auth.VoidSignIns(ctx, site.Records.Shared, user)
+	}
 	order, err := history.Orders.Give(ctx, site.Records.Shared, order)
 	if err != nil {
 		return nil, errors.Join(voidErr, fmt.Errorf("no connection was ended: %w", err))
@@ -82,22 +97,22 @@ func (s shell) runDisconnect(ctx context.Context, site *Site, user string) (*dis
 		replicas, err = history.Replicas(ctx, site.Records)
 	}
 	tally := history.Count(replicas, order)
-	return &disconnection{
+	done := &Disconnection{
 		User:        user,
 		SignIns:     signIns,
 		Connections: tally.Connections,
 		Replicas:    tally.Confirmed,
 		Unconfirmed: append(append([]string{}, tally.Waiting...), tally.DownWithUser...),
 		Silent:      tally.DownWithoutUser,
-		Stale:       s.warnOfStale(site, replicas),
+		Stale:       site.warnOfStale(replicas),
 		StillListed: site.Mistake != nil || site.Config.StillAdmits(user, time.Now()),
-	}, errors.Join(voidErr, err)
+		hasMistake:  site.Mistake != nil,
+	}
+	return done, errors.Join(voidErr, err, done.shortfall(site, connection))
 }
 
-func (d *disconnection) print(out io.Writer, asJSON bool, site *Site) error {
-	if asJSON {
-		return PrintJSON(out, d)
-	}
+// String has a line for each thing that the operator should know.
+func (d *Disconnection) String() string {
 	text := fmt.Sprintf("Ended %s of %s on %s, and voided %s.\n", countOf(d.Connections, "connection"),
 		safetext.Printable(d.User), countOf(d.Replicas, "replica"), countOf(d.SignIns, "sign-in"))
 	if len(d.Silent) > 0 {
@@ -105,17 +120,16 @@ func (d *disconnection) print(out io.Writer, asJSON bool, site *Site) error {
 			strings.Join(d.Silent, ", ") + "\n"
 	}
 	switch {
-	case site.Mistake != nil || len(d.Stale) > 0:
+	case d.hasMistake || len(d.Stale) > 0:
 		text += "The file is not in force on every replica, so they may be able to connect again. See `status`.\n"
 	case d.StillListed:
 		text += "The configuration still names them, so they can connect again until you remove them.\n"
 	}
-	_, err := io.WriteString(out, text)
-	return err
+	return text
 }
 
 // shortfall keeps a mistyped name, or a replica that did not answer, from passing for success.
-func (d *disconnection) shortfall(site *Site) error {
+func (d *Disconnection) shortfall(site *Site, connection string) error {
 	isListed := site.Config.IsUser(d.User) || site.Mistake == nil && d.StillListed
 	switch {
 	case len(d.Unconfirmed) > 0:
@@ -125,6 +139,8 @@ func (d *disconnection) shortfall(site *Site) error {
 		}
 	case d.Replicas == 0 && d.SignIns == 0:
 		return errNoReplica
+	case d.Connections == 0 && connection != "":
+		return fmt.Errorf("%q has no open connection %.40q", d.User, connection)
 	case d.Connections == 0 && d.SignIns == 0 && !isListed:
 		return &hint.Error{
 			Problem: fmt.Sprintf("%q has no connection and no sign-in, and is not known to be in the configuration", d.User),

@@ -24,64 +24,85 @@ func (s shell) history() *cobra.Command {
 	var filter history.Filter
 	command := s.command("history", "Show who has been connected, and to what",
 		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
-			if err := complete(&filter, site); err != nil {
-				return err
-			}
-			most := math.MaxInt
-			if site.Remote {
-				most = maxRemoteRows
-			}
-			found, err := history.Search(ctx, site.Records, filter, most)
-			if err != nil && len(found.Connections) == 0 {
-				return err
-			}
-			err = errors.Join(err, printRows(s.Out, found.Connections, asJSON, historyColumns))
-			if len(found.Connections) == 0 {
-				s.suggest(filter, found)
-			}
-			return errors.Join(err, s.judge(filter, found.Coverage, len(found.Connections), "history"))
+			found, err := site.History(ctx, filter)
+			return printAnswer(s.Out, found, err, asJSON, historyColumns)
 		})
 	command.Example = s.example("history --user ann --since 24h", "history --instance web-01.prod --until 2030-01-31")
 	addFilterFlags(command.Flags(), &filter)
 	return command
 }
 
-func (s shell) suggest(filter history.Filter, found history.Result) {
+// History returns connections, from the oldest.
+func (site *Site) History(ctx context.Context, filter history.Filter) ([]history.Summary, error) {
+	if err := complete(&filter, site); err != nil {
+		return nil, err
+	}
+	most := math.MaxInt
+	if site.Remote {
+		most = maxRemoteRows
+	}
+	found, err := history.Search(ctx, site.Records, filter, most)
+	return site.answer(filter, found, len(found.Connections), err)
+}
+
+// Browse is History for one page, as in [history.Browse].
+func (site *Site) Browse(
+	ctx context.Context, filter history.Filter, before *history.Summary, rows int,
+) (history.Page, error) {
+	if err := complete(&filter, site); err != nil {
+		return history.Page{}, err
+	}
+	page, err := history.Browse(ctx, site.Records, filter, before, rows)
+	page.Connections, err = site.answer(filter, page.Result, len(page.Starts), err)
+	return page, err
+}
+
+func (site *Site) answer(filter history.Filter, found history.Result, count int, err error) ([]history.Summary, error) {
+	if err != nil && count == 0 {
+		return nil, err
+	}
+	if count == 0 {
+		site.suggest(filter, found)
+	}
+	return found.Connections, errors.Join(err, site.judge(filter, found.Coverage, count, "history"))
+}
+
+func (site *Site) suggest(filter history.Filter, found history.Result) {
 	name, _, _ := strings.Cut(filter.Instance, ".")
 	for typed, known := range map[string][]string{filter.User: found.Users, name: found.Names} {
 		if near := hint.Nearest(typed, known); typed != "" && len(near) > 0 && (near[0] != typed || name != filter.Instance) {
-			s.say("nothing matches. %s", strings.TrimSpace(hint.DidYouMean(near)))
+			site.say("nothing matches. %s", strings.TrimSpace(hint.DidYouMean(near)))
 		}
 	}
 }
 
 // judge says for which time an answer is complete. It fails if the answer may lack something that was asked for, or
 // if it is "nothing" for a time of which nothing is known.
-func (s shell) judge(filter history.Filter, coverage history.Coverage, found int, subject string) error {
+func (site *Site) judge(filter history.Filter, coverage history.Coverage, found int, subject string) error {
 	failures := []error{filter.Check()}
 	for _, gap := range coverage.Gaps {
 		failures = append(failures, gap)
 	}
 	if coverage.From.IsZero() {
-		s.say("all of this is from a gateway that did not sign, and cannot be known to be complete")
+		site.say("all of this is from a gateway that did not sign, and cannot be known to be complete")
 	} else {
 		but := ""
 		if len(coverage.Gaps) > 0 {
 			but = ", but for " + countOf(len(coverage.Gaps), "gap")
 		}
-		s.say("%s is complete from %s to %s%s", subject, formatTime(coverage.From), formatTime(coverage.Until), but)
+		site.say("%s is complete from %s to %s%s", subject, formatTime(coverage.From), formatTime(coverage.Until), but)
 	}
 	reachesBack := coverage.From.IsZero() || filter.Since.Before(coverage.From)
 	isAllBefore := !filter.Until.IsZero() && filter.Until.Before(coverage.From)
 	if found == 0 && (coverage.Inherited && reachesBack || isAllBefore) {
 		failures = append(failures, &hint.Error{
 			Problem: "nothing was found, but the question reaches back before " + subject + " is complete",
-			Hint:    "Read the audit log for the time before that, or give a later --since.",
+			Hint:    "Read the audit log for the time before that, or ask about a later time.",
 		})
 	}
 	if found == 0 && filter.Since.After(coverage.Until) {
 		failures = append(failures, &hint.Error{
-			Problem: "nothing was found, but a replica has not reported since before --since",
+			Problem: "nothing was found, but a replica has not reported since before that time began",
 			Hint:    "Ask again in half a minute.",
 		})
 	}
@@ -104,7 +125,7 @@ func complete(filter *history.Filter, site *Site) error {
 	}
 	isEmpty := !filter.Until.IsZero() && !filter.Since.Before(filter.Until)
 	if isEmpty || filter.Since.After(time.Now().Add(history.ClockSkew)) {
-		return errors.New("--since must be in the past, and before any --until")
+		return hint.Problem("the time must start in the past, and before its end")
 	}
 	return nil
 }

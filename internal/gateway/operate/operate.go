@@ -1,5 +1,8 @@
 // Package operate has the commands of operators and auditors. The program runs them from a shell, and the gateway over
-// ssh, with the same flags and output.
+// ssh, with the same flags and output. The console calls the same methods of [Site].
+//
+// A method that returns rows may return an error with them, which says what they lack. They are nil if there is no
+// answer at all.
 package operate
 
 import (
@@ -11,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
@@ -33,7 +37,20 @@ type Site struct {
 	Note func(context.Context, history.Order) error
 	// Remote says that the command runs inside the gateway, for someone who may not use its files or its memory.
 	Remote bool
+	// Say is given each remark on an answer.
+	Say func(text string, isWarning bool)
 }
+
+// Inside returns the site as one of the gateway's own connections finds it.
+func Inside(c *access.Connection, asked access.Channel, records *signed.Store, cloud *reach.Cloud) *Site {
+	return &Site{
+		Config: c.Config(), Records: records, Cloud: cloud, By: c.User, Remote: true,
+		Note: func(_ context.Context, reading history.Order) error { return c.AuditReading(asked, reading) },
+	}
+}
+
+func (site *Site) say(format string, values ...any)  { site.Say(fmt.Sprintf(format, values...), false) }
+func (site *Site) warn(format string, values ...any) { site.Say(fmt.Sprintf(format, values...), true) }
 
 // Output is where a command writes.
 type Output struct {
@@ -118,8 +135,9 @@ func (s shell) command(use, short string, run runFunc) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		site.Say = s.say
 		if site.Mistake != nil && cmd.Name() != "status" {
-			s.warn("no replica can load the configuration: %v", site.Mistake)
+			site.warn("no replica can load the configuration: %v", site.Mistake)
 		}
 		return run(cmd.Context(), site, args, asJSON)
 	}
@@ -135,8 +153,9 @@ func (s shell) example(lines ...string) (text string) {
 	return text[1:]
 }
 
-func (s shell) say(format string, values ...any) {
-	_, _ = fmt.Fprintln(s.Err, "ssm-gatewayd:", safetext.Printable(fmt.Sprintf(format, values...)))
+func (s shell) say(text string, isWarning bool) {
+	if isWarning {
+		text = "warning: " + text
+	}
+	_, _ = fmt.Fprintln(s.Err, "ssm-gatewayd:", safetext.Printable(text))
 }
-
-func (s shell) warn(format string, values ...any) { s.say("warning: "+format, values...) }

@@ -4,15 +4,18 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
+	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 )
 
@@ -25,7 +28,7 @@ func (s shell) recording() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := site.Note(ctx, history.Order{Kind: audit.Read, Recording: id}); err != nil {
+			if err := site.BeginReading(ctx, id, follow); err != nil {
 				return err
 			}
 			out := bufio.NewWriter(s.Out)
@@ -33,7 +36,7 @@ func (s shell) recording() *cobra.Command {
 			var lines *recording.Lines
 			if follow {
 				lines = s.linesFor(s.Out, asJSON)
-				reading, err = reader.Follow(ctx, id, lines, func() bool { return isOpen(ctx, site, id) })
+				reading, err = site.Follow(ctx, id, lines)
 			} else {
 				lines = s.linesFor(out, true)
 				reading, err = reader.Read(ctx, id, lines)
@@ -47,7 +50,7 @@ func (s shell) recording() *cobra.Command {
 			torn, endErr := lines.End()
 			err = errors.Join(err, endErr, out.Flush())
 			for _, warning := range append(reading.Warnings, torn...) {
-				s.warn("%s", warning)
+				site.warn("%s", warning)
 			}
 			return err
 		})
@@ -86,12 +89,82 @@ func checkEnd(ctx context.Context, site *Site, reading recording.Reading) (fault
 	return errors.Join(fault, err)
 }
 
-// isOpen reports whether a recording's connection may still be open.
-func isOpen(ctx context.Context, site *Site, id string) bool {
-	connection, _, _ := strings.Cut(id, "-")
-	replicas, err := history.Replicas(ctx, site.Records)
-	return err != nil || slices.ContainsFunc(replicas, func(replica history.Replica) bool {
-		isIt := func(open history.Summary) bool { return open.Connection == connection }
-		return !replica.IsSilent() && slices.ContainsFunc(replica.Open(), isIt)
+const reportTries = int(2 * history.PollInterval / confirmPoll)
+
+// BeginReading audits the reading of a recording. With tell, it also has the user told if the session is still running,
+// and fails unless their replica confirms that.
+func (site *Site) BeginReading(ctx context.Context, id string, tell bool) error {
+	if err := site.Note(ctx, history.Order{Kind: audit.Read, Recording: id}); err != nil || !tell {
+		return err
+	}
+	seal, _ := recording.NewArchive(site.Records, nil).NewReader(ctx).Seal(ctx, id)
+	if seal != nil && seal.Ended {
+		return nil
+	}
+	open, err := site.connectionOf(ctx, id)
+	// A replica reports a new connection only at its next poll.
+	for tries := 0; open == nil && err == nil && seal != nil && tries < reportTries; tries++ {
+		if err = pace.Sleep(ctx, confirmPoll); err == nil {
+			open, err = site.connectionOf(ctx, id)
+		}
+	}
+	if open == nil {
+		return err
+	}
+	notice := history.Order{Kind: audit.Watch, By: site.By, User: open.User, Connection: open.Connection, Recording: id}
+	if notice, err = history.Notices.Give(ctx, site.Records.Shared, notice); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(confirmTimeout); time.Now().Before(deadline); {
+		if err := pace.Sleep(ctx, confirmPoll); err != nil {
+			return err
+		}
+		replicas, err := history.Replicas(ctx, site.Records)
+		if history.Count(replicas, notice).Confirmed > 0 || err == nil && openIn(replicas, id) == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("replica %s has not confirmed that the user is told, so the session cannot be watched", open.Replica)
+}
+
+// Follow reads a recording until its session ends.
+func (site *Site) Follow(ctx context.Context, id string, to *recording.Lines) (recording.Reading, error) {
+	return recording.NewArchive(site.Records, nil).NewReader(ctx).Follow(ctx, id, to, func() bool {
+		open, err := site.connectionOf(ctx, id)
+		return open != nil || err != nil
 	})
+}
+
+// connectionOf returns nil unless a recording's connection is open.
+func (site *Site) connectionOf(ctx context.Context, id string) (*history.Summary, error) {
+	replicas, err := history.Replicas(ctx, site.Records)
+	return openIn(replicas, id), err
+}
+
+func openIn(replicas []history.Replica, id string) *history.Summary {
+	connection, _, _ := strings.Cut(id, "-")
+	for _, replica := range replicas {
+		for _, open := range replica.Open() {
+			if open.Connection == connection && !replica.IsSilent() {
+				return &open
+			}
+		}
+	}
+	return nil
+}
+
+// CheckRecording reads the whole of one of a connection's recordings, and holds it against its seal. It returns what
+// is not proved, though no fault.
+func (site *Site) CheckRecording(ctx context.Context, id string, of history.Summary) (warnings []string, _ error) {
+	reading, err := recording.NewArchive(site.Records, nil).NewReader(ctx).Read(ctx, id, io.Discard)
+	if errors.As(err, new(recording.ExpiredError)) {
+		return []string{err.Error()}, nil
+	}
+	if err == nil && of.EndedInOrder() {
+		err = reading.CheckEnd(of.Ended)
+	}
+	if err == nil && reading.Seal == nil && !of.Unsigned {
+		err = signed.Fault{Name: "recording " + id, Problem: "has lost its seal"}
+	}
+	return reading.Warnings, err
 }

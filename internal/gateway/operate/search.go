@@ -18,11 +18,12 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
-// A hit is one row of search. Programs depend on these names.
-type hit struct {
+// A Hit is one row of search. Programs depend on these names.
+type Hit struct {
 	Time       time.Time `json:"time"`
 	User       string    `json:"user"`
 	Connection string    `json:"connection"`
@@ -37,58 +38,63 @@ type hit struct {
 	Unsigned bool    `json:"unsigned,omitempty"`
 }
 
-var hitColumns = []column[hit]{
-	{"TIME", func(h hit) string { return formatTime(h.Time) }},
-	{"USER", func(h hit) string { return h.User }},
-	{"INSTANCE", func(h hit) string { return describeInstance(history.Instance{ID: h.Instance, Name: h.Name}) }},
-	{"IN", func(h hit) string {
+var hitColumns = []column[Hit]{
+	{"TIME", func(h Hit) string { return formatTime(h.Time) }},
+	{"USER", func(h Hit) string { return h.User }},
+	{"INSTANCE", func(h Hit) string { return describeInstance(history.Instance{ID: h.Instance, Name: h.Name}) }},
+	{"IN", func(h Hit) string {
 		if h.Unsigned {
 			return h.In + " (unsigned)"
 		}
 		return h.In
 	}},
-	{"RECORDING", func(h hit) string { return h.Recording }},
-	{"SECOND", func(h hit) string {
+	{"RECORDING", func(h Hit) string { return h.Recording }},
+	{"SECOND", func(h Hit) string {
 		if h.Recording == "" {
 			return ""
 		}
 		return fmt.Sprint(int(h.Second))
 	}},
-	{"TEXT", func(h hit) string { return h.Text }},
+	{"TEXT", func(h Hit) string { return h.Text }},
 }
 
 func (s shell) search() *cobra.Command {
 	var filter history.Filter
 	command := s.command("search TEXT", "Find text in commands, file names and recordings",
 		func(ctx context.Context, site *Site, args []string, asJSON bool) error {
-			text := strings.Join(args, " ")
-			length := utf8.RuneCountInString(text)
-			if length == 0 || length > recording.MaxSearchText || strings.ContainsFunc(text, unicode.IsControl) {
-				return fmt.Errorf("the text must be one line of 1 to %d characters", recording.MaxSearchText)
-			}
-			if err := complete(&filter, site); err != nil {
-				return err
-			}
-			if err := site.Note(ctx, history.Order{Kind: audit.Search, Text: text}); err != nil {
-				return err
-			}
 			progress, clearProgress := s.progress()
-			hits, coverage, err := runSearch(ctx, site, text, filter, progress, func(warning string) {
+			site.Say = func(text string, isWarning bool) {
 				clearProgress()
-				s.warn("%s", warning)
-			})
-			clearProgress()
-			if err != nil && len(hits) == 0 {
-				return err
+				s.say(text, isWarning)
 			}
-			coverage.Gaps = filter.GapsIn(coverage)
-			err = errors.Join(err, printRows(s.Out, hits, asJSON, hitColumns))
-			return errors.Join(err, s.judge(filter, coverage, len(hits), "the search"))
+			hits, err := site.Search(ctx, strings.Join(args, " "), filter, progress)
+			clearProgress()
+			return printAnswer(s.Out, hits, err, asJSON, hitColumns)
 		})
 	command.Example = s.example("search --since 7d drop table", "search --user ann /etc/shadow")
 	command.Args = cobra.MinimumNArgs(1)
 	addFilterFlags(command.Flags(), &filter)
 	return command
+}
+
+// Search finds text in commands, file names and recordings. It tells progress of each amount that it has read.
+func (site *Site) Search(ctx context.Context, text string, filter history.Filter, progress func(int64)) ([]Hit, error) {
+	length := utf8.RuneCountInString(text)
+	if length == 0 || length > recording.MaxSearchText || strings.ContainsFunc(text, unicode.IsControl) {
+		return nil, hint.Problem("the text must be one line of 1 to %d characters", recording.MaxSearchText)
+	}
+	if err := complete(&filter, site); err != nil {
+		return nil, err
+	}
+	if err := site.Note(ctx, history.Order{Kind: audit.Search, Text: text}); err != nil {
+		return nil, err
+	}
+	hits, coverage, err := runSearch(ctx, site, text, filter, progress)
+	if err != nil && len(hits) == 0 {
+		return nil, err
+	}
+	coverage.Gaps = filter.GapsIn(coverage)
+	return append([]Hit{}, hits...), errors.Join(err, site.judge(filter, coverage, len(hits), "the search"))
 }
 
 const (
@@ -112,15 +118,14 @@ type searcher struct {
 	known map[uint64]bool
 
 	mu       sync.Mutex // guards the rest
-	hits     []hit
+	hits     []Hit
 	failures []error
 	warnings []string
 }
 
 func runSearch(
 	ctx context.Context, site *Site, text string, filter history.Filter, progress func(int64),
-	warn func(string),
-) ([]hit, history.Coverage, error) {
+) ([]Hit, history.Coverage, error) {
 	going, stop := context.WithCancel(ctx)
 	defer stop()
 	s := &searcher{
@@ -144,16 +149,16 @@ func runSearch(
 	}
 	_ = s.reads.Wait()
 	for _, warning := range s.warnings {
-		warn(warning)
+		site.warn("%s", warning)
 	}
-	slices.SortStableFunc(s.hits, func(a, b hit) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(s.hits, func(a, b Hit) int { return a.Time.Compare(b.Time) })
 	if going.Err() != nil && ctx.Err() == nil {
-		return s.hits, coverage, fmt.Errorf("the search stopped at %d hits; narrow it with its flags", maxHits)
+		return s.hits, coverage, hint.Problem("the search stopped at %d hits; narrow it by user, instance or time", maxHits)
 	}
 	return s.hits, coverage, errors.Join(append(s.failures, err)...)
 }
 
-func (s *searcher) add(found hit) {
+func (s *searcher) add(found Hit) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.hits) == maxHits {
@@ -181,7 +186,7 @@ func (s *searcher) searchAction(action history.Action) {
 		in, text = "file", strings.TrimSpace(action.Operation+" "+action.Path+" "+action.NewPath)
 	}
 	if shown, found := excerpt(text, s.text); found {
-		s.add(hit{
+		s.add(Hit{
 			Time: action.Time, User: action.User, Connection: action.Connection, Instance: action.Instance.ID,
 			Name: action.Instance.Name, In: in, Recording: action.Recording, Text: shown,
 		})
@@ -202,7 +207,7 @@ func excerpt(text, wanted string) (string, bool) {
 }
 
 func (s *searcher) searchConnection(ctx context.Context, summary history.Summary) {
-	about := hit{User: summary.User, Connection: summary.Connection, Unsigned: summary.Unsigned}
+	about := Hit{User: summary.User, Connection: summary.Connection, Unsigned: summary.Unsigned}
 	// A connection logs in to one instance, which the part of it that has a recording may not list.
 	if at := slices.IndexFunc(summary.Instances, func(i history.Instance) bool { return i.Mode == "login" }); at >= 0 {
 		about.Instance, about.Name = summary.Instances[at].ID, summary.Instances[at].Name
@@ -228,8 +233,8 @@ func (s *searcher) searchUnlisted(ctx context.Context) {
 		}
 		s.known[maphash.String(s.seed, id)] = true
 		connection, _, _ := strings.Cut(id, "-")
-		about := hit{Connection: connection, Unsigned: true}
-		s.searchRecording(ctx, id, about, history.Summary{}, func(title string, about *hit) bool {
+		about := Hit{Connection: connection, Unsigned: true}
+		s.searchRecording(ctx, id, about, history.Summary{}, func(title string, about *Hit) bool {
 			about.User = title[:max(0, strings.LastIndex(title, " as "))]
 			about.Instance = title[strings.LastIndex(title, " ")+1:]
 			// The header has no name, so only an id can rule an instance out.
@@ -242,7 +247,7 @@ func (s *searcher) searchUnlisted(ctx context.Context) {
 var errNotSelected = errors.New("the recording is not selected")
 
 func (s *searcher) searchRecording(
-	ctx context.Context, id string, about hit, of history.Summary, selects func(title string, about *hit) bool,
+	ctx context.Context, id string, about Hit, of history.Summary, selects func(title string, about *Hit) bool,
 ) {
 	about.Recording = id
 	var began time.Time

@@ -16,8 +16,8 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
 
-// A replicaStatus is one row of status. Programs depend on these names.
-type replicaStatus struct {
+// A ReplicaStatus is one row of status. Programs depend on these names.
+type ReplicaStatus struct {
 	Replica string    `json:"replica"`
 	Updated time.Time `json:"updated"`
 	history.ConfigStatus
@@ -31,12 +31,12 @@ const digestLength = 12
 
 func shortDigest(digest string) string { return digest[:min(len(digest), digestLength)] }
 
-var statusColumns = []column[replicaStatus]{
-	{"REPLICA", func(r replicaStatus) string { return r.Replica }},
-	{"CONFIGURATION", func(r replicaStatus) string { return shortDigest(r.Digest) }},
-	{"SINCE", func(r replicaStatus) string { return formatTime(r.Since) }},
-	{"CONNECTIONS", func(r replicaStatus) string { return fmt.Sprint(r.Connections) }},
-	{"STATE", func(r replicaStatus) string { return cmp.Or(r.Problem, "runs the file") }},
+var statusColumns = []column[ReplicaStatus]{
+	{"REPLICA", func(r ReplicaStatus) string { return r.Replica }},
+	{"CONFIGURATION", func(r ReplicaStatus) string { return shortDigest(r.Digest) }},
+	{"SINCE", func(r ReplicaStatus) string { return formatTime(r.Since) }},
+	{"CONNECTIONS", func(r ReplicaStatus) string { return fmt.Sprint(r.Connections) }},
+	{"STATE", func(r ReplicaStatus) string { return cmp.Or(r.Problem, "runs the file") }},
 }
 
 // file returns the file as it is now, and why no replica can load it.
@@ -71,12 +71,12 @@ func problemOf(replica history.Replica, shared string) string {
 }
 
 // warnOfStale names, and returns, the replicas that report but are not known to run the file.
-func (s shell) warnOfStale(site *Site, replicas []history.Replica) (stale []string) {
+func (site *Site) warnOfStale(replicas []history.Replica) (stale []string) {
 	file, _ := site.file()
 	shared := file.Shared()
 	for _, replica := range replicas {
 		if problem := problemOf(replica, shared); problem != "" && !replica.IsSilent() {
-			s.warn("replica %s: %s", replica.Name, problem)
+			site.warn("replica %s: %s", replica.Name, problem)
 			stale = append(stale, replica.Name)
 		}
 	}
@@ -88,9 +88,9 @@ func (s shell) status() *cobra.Command {
 	command := s.command("status", "Show whether every replica runs the configuration in the file",
 		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
 			deadline := time.Now().Add(wait)
-			rows, err := statusOf(ctx, site)
+			rows, err := site.Status(ctx)
 			for err != nil && time.Now().Before(deadline) && pace.Sleep(ctx, confirmPoll) == nil {
-				rows, err = statusOf(ctx, site)
+				rows, err = site.Status(ctx)
 			}
 			if len(rows) == 0 {
 				return err
@@ -102,7 +102,8 @@ func (s shell) status() *cobra.Command {
 	return command
 }
 
-func statusOf(ctx context.Context, site *Site) (rows []replicaStatus, _ error) {
+// Status fails unless every replica runs the file.
+func (site *Site) Status(ctx context.Context) (rows []ReplicaStatus, _ error) {
 	file, mistake := site.file()
 	shared := file.Shared()
 	replicas, err := history.Replicas(ctx, site.Records)
@@ -111,7 +112,7 @@ func statusOf(ctx context.Context, site *Site) (rows []replicaStatus, _ error) {
 	}
 	unconfirmed := 0
 	for _, replica := range replicas {
-		row := replicaStatus{replica.Name, replica.Updated, replica.Config, len(replica.Open()), problemOf(replica, shared)}
+		row := ReplicaStatus{replica.Name, replica.Updated, replica.Config, len(replica.Open()), problemOf(replica, shared)}
 		rows = append(rows, row)
 		if row.Problem != "" {
 			unconfirmed++

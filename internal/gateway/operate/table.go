@@ -2,6 +2,7 @@ package operate
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -34,6 +35,14 @@ func printRows[T any](out io.Writer, items []T, asJSON bool, columns []column[T]
 	}
 	_, err := io.WriteString(out, safetext.Table(rows))
 	return err
+}
+
+// printAnswer is printRows for what a method of Site has returned.
+func printAnswer[T any](out io.Writer, rows []T, err error, asJSON bool, columns []column[T]) error {
+	if rows == nil && err != nil {
+		return err
+	}
+	return errors.Join(err, printRows(out, rows, asJSON, columns))
 }
 
 // PrintJSON prints a command's result for scripts.
@@ -81,9 +90,10 @@ func end(s history.Summary) string {
 	return cmp.Or(s.Reason, "still open")
 }
 
-// reached leaves nothing out.
-func reached(s history.Summary) string {
-	var all []string
+func reached(s history.Summary) string { return strings.Join(Reached(s), ", ") }
+
+// Reached describes all that a connection reached.
+func Reached(s history.Summary) (all []string) {
 	seen := map[string]bool{}
 	for _, instance := range s.Instances {
 		text := describeInstance(instance)
@@ -110,7 +120,7 @@ func reached(s history.Summary) string {
 	if s.Truncated {
 		all = append(all, "perhaps more")
 	}
-	return strings.Join(all, ", ")
+	return all
 }
 
 func describeInstance(instance history.Instance) string {

@@ -48,7 +48,8 @@ func granteeOf(kind, name string, way policy.Way) Grantee {
 	return g
 }
 
-func (g Grantee) way() string {
+// Way says what they may do.
+func (g Grantee) Way() string {
 	switch {
 	case g.OSUser != "":
 		return "log in as " + g.OSUser
@@ -58,7 +59,8 @@ func (g Grantee) way() string {
 	return fmt.Sprint("tunnel to port ", g.Port)
 }
 
-func (g Grantee) terms() string {
+// Terms says on what that depends.
+func (g Grantee) Terms() string {
 	var terms []string
 	for _, term := range [][2]string{
 		{"by request ", g.Request}, {"until ", formatTime(g.Until)},
@@ -77,9 +79,9 @@ func (g Grantee) terms() string {
 var granteeColumns = []column[Grantee]{
 	{"KIND", func(g Grantee) string { return g.Kind }},
 	{"NAME", func(g Grantee) string { return g.Name }},
-	{"MAY", Grantee.way},
+	{"MAY", Grantee.Way},
 	{"RULE", func(g Grantee) string { return g.Rule }},
-	{"TERMS", Grantee.terms},
+	{"TERMS", Grantee.Terms},
 }
 
 func (s shell) whoCan() *cobra.Command {
@@ -87,32 +89,40 @@ func (s shell) whoCan() *cobra.Command {
 	command := s.command("who-can INSTANCE",
 		"Show who may reach an instance, as which user, and by which rule or approval",
 		func(ctx context.Context, site *Site, args []string, asJSON bool) error {
-			instance, err := s.inspect(ctx, site, args[0])
+			rows, err := site.WhoCan(ctx, args[0], at)
 			if err != nil {
 				return err
 			}
-			var rows []Grantee
-			if at == "" {
-				rows, err = whoCanNow(ctx, site, instance)
-			} else {
-				s.say("the tags are today's, and the members of a provider's or a CA's groups then are not known")
-				rows, err = whoCould(ctx, site, instance, at)
-			}
-			if err != nil {
-				return err
-			}
-			slices.SortFunc(rows, func(a, b Grantee) int {
-				return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)))
-			})
-			return printRows(s.Out, slices.Compact(rows), asJSON, granteeColumns)
+			return printRows(s.Out, rows, asJSON, granteeColumns)
 		})
 	command.Args, command.Example = cobra.ExactArgs(1), s.example("who-can db-01.prod", "who-can db-01 --at 2026-12-24")
 	command.Flags().Var(nonEmpty{&at}, "at", "at any moment of this `date` in UTC, or at this time")
 	return command
 }
 
+// WhoCan returns each way to an instance: now, or at a date or time.
+func (site *Site) WhoCan(ctx context.Context, name, at string) (rows []Grantee, _ error) {
+	instance, err := site.inspect(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if at == "" {
+		rows, err = whoCanNow(ctx, site, instance)
+	} else {
+		site.say("the tags are today's, and the members of a provider's or a CA's groups then are not known")
+		rows, err = whoCould(ctx, site, instance, at)
+	}
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(rows, func(a, b Grantee) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)))
+	})
+	return slices.Compact(rows), nil
+}
+
 // inspect finds an instance, and says which it is.
-func (s shell) inspect(ctx context.Context, site *Site, name string) (policy.Target, error) {
+func (site *Site) inspect(ctx context.Context, name string) (policy.Target, error) {
 	if site.Mistake != nil {
 		return policy.Target{}, errors.New("the rules cannot be read; mend the file, or ask the running gateway over ssh")
 	}
@@ -120,8 +130,8 @@ func (s shell) inspect(ctx context.Context, site *Site, name string) (policy.Tar
 	if err != nil {
 		return instance, err
 	}
-	s.say("%s is %s", name, describeInstance(history.Instance{ID: instance.ID, Name: instance.Name}))
+	site.say("%s is %s", name, describeInstance(history.Instance{ID: instance.ID, Name: instance.Name}))
 	replicas, _ := history.Replicas(ctx, site.Records) // The answer is about the file, whether or not any runs.
-	s.warnOfStale(site, replicas)
+	site.warnOfStale(replicas)
 	return instance, nil
 }

@@ -17,8 +17,8 @@ import (
 // bySignIn is the decision for someone who lacks only a recent sign-in.
 const bySignIn policy.Decision = "sign-in"
 
-// An explanation is one decision. Programs depend on these names.
-type explanation struct {
+// An Explanation is one decision. Programs depend on these names.
+type Explanation struct {
 	User     string          `json:"user"`
 	Instance string          `json:"instance"`
 	Decision policy.Decision `json:"decision"`
@@ -26,7 +26,7 @@ type explanation struct {
 	Reasons  []string        `json:"reasons"`
 }
 
-func (e *explanation) because(format string, values ...any) {
+func (e *Explanation) because(format string, values ...any) {
 	if reason := fmt.Sprintf(format, values...); !slices.Contains(e.Reasons, reason) {
 		e.Reasons = append(e.Reasons, reason)
 	}
@@ -38,28 +38,9 @@ func (s shell) why() *cobra.Command {
 	var groups []string
 	command := s.command("why USER INSTANCE", "Explain whether someone may reach an instance",
 		func(ctx context.Context, site *Site, args []string, asJSON bool) error {
-			instance, err := s.inspect(ctx, site, args[1])
+			e, err := site.Why(ctx, Question{User: args[0], Groups: groups, Instance: args[1], OSUser: osUser, Port: int(port)})
 			if err != nil {
 				return err
-			}
-			people, err := populationNow(ctx, site)
-			if err != nil {
-				return err
-			}
-			e := explanation{User: args[0], Instance: instance.ID, Ways: []Grantee{}}
-			identities, err := people.identitiesOf(&e, groups)
-			if err != nil {
-				return err
-			}
-			var ways, recent policy.Ways
-			for _, id := range identities {
-				own := people.waysOf(id, people.AllRules(), instance, site.Cloud.OwnAccount()).To(osUser, int(port))
-				people.explain(&e, id, instance, own)
-				ways = append(ways, own...)
-				recent = append(recent, own.Where(func(w policy.Way) bool { return w.Rule.IsRecent(id) })...)
-			}
-			if e.Decision = ways.Decision(); e.Decision == policy.Allowed && recent.Decision() != policy.Allowed {
-				e.Decision = bySignIn
 			}
 			if asJSON {
 				return PrintJSON(s.Out, e)
@@ -79,8 +60,52 @@ func (s shell) why() *cobra.Command {
 	return command
 }
 
+// A Question is about one person. Groups, if there are any, are supposed to be what a provider or a CA gives them.
+type Question struct {
+	User   string
+	Groups []string
+	// The rest is for Why, where OSUser or Port narrows it.
+	Instance, OSUser string
+	Port             int
+}
+
+// Why explains whether someone may reach an instance.
+func (site *Site) Why(ctx context.Context, q Question) (Explanation, error) {
+	instance, err := site.inspect(ctx, q.Instance)
+	if err != nil {
+		return Explanation{}, err
+	}
+	e := Explanation{User: q.User, Instance: instance.ID, Ways: []Grantee{}}
+	people, identities, err := site.identify(ctx, &e, q.Groups)
+	if err != nil {
+		return e, err
+	}
+	var ways, recent policy.Ways
+	for _, id := range identities {
+		own := people.waysOf(id, people.AllRules(), instance, site.Cloud.OwnAccount()).To(q.OSUser, q.Port)
+		people.explain(&e, id, instance, own)
+		ways = append(ways, own...)
+		recent = append(recent, own.Where(func(w policy.Way) bool { return w.Rule.IsRecent(id) })...)
+	}
+	if e.Decision = ways.Decision(); e.Decision == policy.Allowed && recent.Decision() != policy.Allowed {
+		e.Decision = bySignIn
+	}
+	return e, nil
+}
+
+func (site *Site) identify(
+	ctx context.Context, e *Explanation, groups []string,
+) (population, []policy.Identity, error) {
+	people, err := populationNow(ctx, site)
+	if err != nil {
+		return people, nil, err
+	}
+	identities, err := people.identitiesOf(e, groups)
+	return people, identities, err
+}
+
 // identitiesOf fails for someone whose groups only a provider or a CA knows.
-func (p population) identitiesOf(e *explanation, groups []string) ([]policy.Identity, error) {
+func (p population) identitiesOf(e *Explanation, groups []string) ([]policy.Identity, error) {
 	identities := p.identities()[e.User]
 	if groups != nil {
 		supposed := policy.Identity{User: e.User, Groups: groups}
@@ -99,13 +124,13 @@ func (p population) identitiesOf(e *explanation, groups []string) ([]policy.Iden
 	default:
 		return nil, &hint.Error{
 			Problem: fmt.Sprintf("%.80q is not in users, is no workload, and is not signed in", e.User),
-			Hint:    "Check the name and its case. For someone from a provider or a CA, give their groups with --group.",
+			Hint:    "Check the name and its case. For someone from a provider or a CA, give their groups (--group).",
 		}
 	}
 	return identities, nil
 }
 
-func (p population) explain(e *explanation, id policy.Identity, instance policy.Target, ways policy.Ways) {
+func (p population) explain(e *Explanation, id policy.Identity, instance policy.Target, ways policy.Ways) {
 	groups := p.GroupsOf(id)
 	e.because("their groups are [%s]", strings.Join(groups, ", "))
 	if denies := p.DeniesFor(id).Covering(instance.Target); denies != nil {
@@ -120,7 +145,7 @@ func (p population) explain(e *explanation, id policy.Identity, instance policy.
 		if !slices.Contains(e.Ways, g) {
 			e.Ways = append(e.Ways, g)
 		}
-		e.because("%s", strings.TrimSuffix(fmt.Sprintf("rule %s lets them %s, %s", g.Rule, g.way(), g.terms()), ", "))
+		e.because("%s", strings.TrimSuffix(fmt.Sprintf("rule %s lets them %s, %s", g.Rule, g.Way(), g.Terms()), ", "))
 	}
 	for _, rule := range p.AllRules() {
 		covers := len(policy.Rules{rule}.For(instance)) > 0

@@ -3,6 +3,7 @@ package reach
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -32,6 +33,8 @@ type cache struct {
 	mu      sync.Mutex // guards the maps
 	entries map[cacheKey]*cacheEntry
 	rates   map[target.Scope]*rate.Limiter
+	// latest has each scope's last finished listing, once the console has asked for one.
+	latest map[target.Scope]*cacheEntry
 }
 
 type cacheKey struct {
@@ -44,6 +47,7 @@ type cacheEntry struct {
 
 	instances []target.Target
 	err       error
+	at        time.Time
 }
 
 type fetchFunc func(context.Context) ([]target.Target, error)
@@ -84,6 +88,12 @@ func (c *cache) fill(key cacheKey, entry *cacheEntry, limiter *rate.Limiter, fet
 	if entry.err == nil {
 		entry.instances, entry.err = fetch(ctx)
 	}
+	entry.at = time.Now()
+	c.mu.Lock()
+	if c.latest != nil && key.filter == "" {
+		c.latest[key.scope] = entry
+	}
+	c.mu.Unlock()
 	close(entry.done)
 	time.AfterFunc(cacheTTL, func() {
 		c.mu.Lock()
@@ -94,9 +104,39 @@ func (c *cache) fill(key cacheKey, entry *cacheEntry, limiter *rate.Limiter, fet
 
 // list may return some instances along with an error.
 func (c *Cloud) list(ctx context.Context, scope target.Scope) ([]target.Target, error) {
-	return c.cache.get(ctx, cacheKey{scope: scope}, func(ctx context.Context) ([]target.Target, error) {
-		return c.Resolver.List(ctx, scope)
-	})
+	return c.cache.get(ctx, cacheKey{scope: scope}, c.lister(scope))
+}
+
+func (c *Cloud) lister(scope target.Scope) fetchFunc {
+	return func(ctx context.Context) ([]target.Target, error) { return c.Resolver.List(ctx, scope) }
+}
+
+// WarmInterval is how often a gateway with a console lists its instances, so that no page waits for that.
+const WarmInterval = 5 * time.Minute
+
+// Warm starts a listing of each scope.
+func (c *Cloud) Warm(scopes []target.Scope) {
+	c.cache.mu.Lock()
+	if c.cache.latest == nil {
+		c.cache.latest = map[target.Scope]*cacheEntry{}
+	}
+	maps.DeleteFunc(c.cache.latest, func(_ target.Scope, e *cacheEntry) bool { return time.Since(e.at) > 2*WarmInterval })
+	c.cache.mu.Unlock()
+	for _, scope := range scopes {
+		c.cache.join(cacheKey{scope: scope}, c.lister(scope))
+	}
+}
+
+// listWarm is list that takes the last good listing, if there is one, and returns its time.
+func (c *Cloud) listWarm(ctx context.Context, scope target.Scope) ([]target.Target, time.Time, error) {
+	c.cache.mu.Lock()
+	latest := c.cache.latest[scope]
+	c.cache.mu.Unlock()
+	if latest != nil && latest.err == nil && time.Since(latest.at) < WarmInterval+listingTimeout {
+		return latest.instances, latest.at, nil
+	}
+	instances, err := c.list(ctx, scope)
+	return instances, time.Now(), err
 }
 
 // running puts the instances whose agents are online first. That status lags, so it is only a preference.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/awsapi"
@@ -258,4 +259,47 @@ func (l Lookup) FindAny(ctx context.Context) ([]Match, error) {
 func (l Lookup) List(ctx context.Context) ([]Match, []resolve.Failure) {
 	survey := resolve.SurveyScopes(ctx, l.Rules.Scopes(), l.Cloud.list)
 	return l.covered(survey), survey.Failures
+}
+
+// ListWarm is List from the listings that [Cloud.Warm] has made, which decide no access. It also returns the time of
+// the oldest.
+func (l Lookup) ListWarm(ctx context.Context) (_ []Match, _ []resolve.Failure, asOf time.Time) {
+	var mu sync.Mutex // guards oldest
+	oldest := time.Now()
+	survey := resolve.SurveyScopes(ctx, l.Rules.Scopes(),
+		func(ctx context.Context, scope target.Scope) ([]target.Target, error) {
+			instances, at, err := l.Cloud.listWarm(ctx, scope)
+			mu.Lock()
+			defer mu.Unlock()
+			if at.Before(oldest) {
+				oldest = at
+			}
+			return instances, err
+		})
+	mu.Lock()
+	defer mu.Unlock()
+	return l.covered(survey), survey.Failures, oldest
+}
+
+// Sort orders matches by name, and namesakes by where they are.
+func (l Lookup) Sort(matches []Match) {
+	type key struct {
+		name, place, id string
+		at              int
+	}
+	keys, places := make([]key, len(matches)), map[target.Scope]string{}
+	for i := range matches {
+		instance := &matches[i].Instance
+		if places[instance.Scope] == "" {
+			places[instance.Scope] = l.Config.AccountName(instance.Scope) + " " + l.RegionOf(instance.Scope)
+		}
+		keys[i] = key{strings.ToLower(instance.Name), places[instance.Scope], instance.ID, i}
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		return cmp.Or(strings.Compare(a.name, b.name), strings.Compare(a.place, b.place), strings.Compare(a.id, b.id))
+	})
+	unsorted := slices.Clone(matches)
+	for i, k := range keys {
+		matches[i] = unsorted[k.at]
+	}
 }

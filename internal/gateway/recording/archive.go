@@ -121,11 +121,22 @@ func (a *Archive) Upload(ctx context.Context, report func(error)) {
 	sealing.Go(func() {
 		for pace.Sleep(ctx, sealInterval) == nil {
 			for _, file := range a.spool.running() {
-				file.saveSeal()
+				if file.saveSeal(); file.isWatched.Load() {
+					a.spool.flushFiles([]*castFile{file})
+				}
 			}
 		}
 	})
 	a.spool.run(ctx, report)
+}
+
+// Hurry sends a running recording to the store each second from now on, for someone who watches from another replica.
+func (a *Archive) Hurry(id string) {
+	for _, file := range a.spool.running() {
+		if file.id() == id {
+			file.isWatched.Store(true)
+		}
+	}
 }
 
 // Close uploads what it can, once Upload has returned. The rest stays in the spool for the next process.

@@ -14,6 +14,8 @@ const maxLine = 4 << 20
 // a player would stop there. The first that it passes on is always a header.
 type Lines struct {
 	Visit func(line []byte) error
+	// CaughtUp, if it is set, is called each time that [Reader.Follow] has read all that there is.
+	CaughtUp func() error
 
 	line      []byte
 	hasHeader bool

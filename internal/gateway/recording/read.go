@@ -66,6 +66,9 @@ func (r *Reader) Follow(ctx context.Context, id string, to io.Writer, isRunning 
 	for idle := 0; ; idle++ {
 		before := c.Bytes
 		err := c.advance(ctx)
+		if lines, ok := to.(*Lines); ok && err == nil && lines.CaughtUp != nil {
+			err = lines.CaughtUp()
+		}
 		switch {
 		case errors.Is(err, errMoved):
 		case err != nil:

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -58,6 +59,8 @@ type castFile struct {
 	user    string
 	to      io.WriteCloser
 	parts   *partWriter // nil for a plain cast; otherwise the same as to
+
+	isWatched atomic.Bool
 
 	mu     sync.Mutex // guards these two
 	seal   Seal

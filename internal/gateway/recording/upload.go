@@ -67,14 +67,16 @@ func (s *spool) run(ctx context.Context, report func(error)) {
 
 // flush ends the open parts. It skips a recording that has a part in the queue already, so that
 // an outage does not split it into thousands of parts.
-func (s *spool) flush() {
+func (s *spool) flush() { s.flushFiles(s.running()) }
+
+func (s *spool) flushFiles(files []*castFile) {
 	s.mu.Lock()
 	waiting := map[string]bool{}
 	for _, part := range s.queue {
 		waiting[part.id] = true
 	}
 	s.mu.Unlock()
-	for _, file := range s.running() {
+	for _, file := range files {
 		if !waiting[file.id()] {
 			file.flush()
 		}

@@ -77,9 +77,8 @@ func (s *Server) serve(ctx context.Context, h *handshake) {
 	if c.wantsLogin() {
 		cost += budget.SessionCost // A login has one SSM session for all its channels.
 	}
-	who := access.Principal{Identity: h.identity, Source: h.conn.RemoteAddr().String(), Route: h.conn.User()}
 	var refusal error
-	c.access, refusal = s.Access.Open(ctx, h.connectionID, who, cost)
+	c.access, refusal = s.Access.Open(ctx, h.connectionID, h.who, cost)
 	c.conn.Conn, h.channels, h.requests = h.inflow.Charge(c.access.Share, c.conn.Conn, h.channels, h.requests)
 
 	login := &upstreamLogin{client: c, done: make(chan struct{})}
@@ -87,7 +86,7 @@ func (s *Server) serve(ctx context.Context, h *handshake) {
 	login.onChannel = forwarder.acceptFromInstance
 	sessions := &sessions{client: c, login: login, forwarder: forwarder}
 	handlers := &connection{client: c, forwarder: forwarder, sessions: sessions}
-	handlers.menu = &menu{c, sessions, s.Records, s.Access.Cloud}
+	handlers.menu = &menu{c, sessions, s}
 	c.access.OnNotice(sessions.notices.warn)
 	context.AfterFunc(c.access.Context(), func() { sessions.notices.hangUp(c.conn, c.access.Cause()) })
 	if refusal != nil {

@@ -27,7 +27,7 @@ const sshVersion = login.CompatibleVersion + " ssm-gatewayd"
 // A handshake is a connection that has just authenticated.
 type handshake struct {
 	connectionID string
-	identity     policy.Identity
+	who          access.Principal
 
 	conn     *ssh.ServerConn
 	channels <-chan ssh.NewChannel
@@ -76,9 +76,11 @@ func (s *Server) authenticate(ctx context.Context, socket net.Conn) *handshake {
 	}
 	_ = socket.SetDeadline(time.Time{})
 
+	identity := conn.Permissions.ExtraData[identityKey{}].(policy.Identity)
 	return &handshake{
-		connectionID: connectionID, identity: conn.Permissions.ExtraData[identityKey{}].(policy.Identity),
-		conn: conn, channels: channels, requests: requests, socket: counted, inflow: inflow,
+		connectionID: connectionID,
+		who:          access.Principal{Identity: identity, Source: conn.RemoteAddr().String(), Route: conn.User()},
+		conn:         conn, channels: channels, requests: requests, socket: counted, inflow: inflow,
 	}
 }
 

@@ -12,8 +12,6 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/operate"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 	"github.com/ssm-proxy/ssm-proxy/internal/picker"
 )
@@ -23,8 +21,7 @@ import (
 type menu struct {
 	*client
 	sessions *sessions
-	records  *signed.Store
-	cloud    *reach.Cloud
+	server   *Server
 }
 
 // open runs a session to its end.
@@ -62,6 +59,10 @@ func (m *menu) serve(session *sshconn.PendingSession, asked access.Channel) erro
 	if len(words) > 0 && slices.Contains(requestCommands, words[0]) {
 		asked.Kind = words[0]
 		return m.runRequestCommand(session, asked)
+	}
+	if len(words) > 0 && words[0] == "console" {
+		asked.Kind = words[0]
+		return m.printLink(session, asked, words)
 	}
 	mayLogIn := len(m.access.Config().LoginRules(m.access.AsIfRecent(), "")) > 0
 	if mayLogIn && session.HasTerminal() && session.Kind() == "shell" {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
-	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/operate"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
@@ -29,8 +28,7 @@ func (m *menu) operate(session *sshconn.PendingSession, channel access.Channel) 
 	defer m.access.Require(allowed)()
 	words, ok := safetext.SplitWords(session.Command())
 	return m.runOwn(session, channel, ok, func(ctx context.Context, asked access.OwnCommand, output operate.Output) int {
-		site := &operate.Site{Config: m.access.Config(), Records: m.records, Cloud: m.cloud, By: identity.User, Remote: true}
-		site.Note = func(_ context.Context, reading history.Order) error { return m.access.AuditReading(asked, reading) }
+		site := operate.Inside(m.access, asked.Channel, m.server.Records, m.server.Access.Cloud)
 		return operate.Run(ctx, site, words, output)
 	})
 }

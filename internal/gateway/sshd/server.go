@@ -28,6 +28,8 @@ type Server struct {
 	// Records keeps the sign-ins, and ProviderTransport reaches their provider.
 	Records           *signed.Store
 	ProviderTransport http.RoundTripper
+	// ConsoleLink returns the address at which a browser uses a link's token. It is nil if there is no console.
+	ConsoleLink func(token string) string
 
 	hostCertificate atomic.Pointer[hostkeys.Certificate]
 }

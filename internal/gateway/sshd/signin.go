@@ -121,7 +121,7 @@ func (c *signInConn) signInPerson(ctx context.Context, screen signInScreen, sett
 		// ssh tells a server of -L only when it is used.
 		screen.say("The answer comes back through ssh's -L. If you gave none, press Ctrl-C and run:")
 		screen.say("    " + c.server.Access.Config().SignInCommand(false))
-		screen.say("If the provider shows an error, " + auth.WhatToRegister(settings) + ".")
+		screen.say("If the provider shows an error, " + flow.WhatToRegister() + ".")
 	}
 	if c.person, err = flow.Wait(ctx); err != nil {
 		return err

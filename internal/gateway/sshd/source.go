@@ -11,6 +11,7 @@ import (
 	"github.com/pires/go-proxyproto"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/limits"
 )
 
 // proxyHeaderTimeout is short, because a proxy sends its header as soon as it connects.
@@ -20,14 +21,7 @@ func ipOf(remote net.Addr) netip.Addr {
 	return remote.(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
 }
 
-// sourceOf counts an IPv6 /64 as one source, since one machine can have it all.
-func sourceOf(remote net.Addr) string {
-	ip := ipOf(remote)
-	if ip.Is6() {
-		return netip.PrefixFrom(ip, 64).Masked().String()
-	}
-	return ip.String()
-}
+func sourceOf(remote net.Addr) string { return limits.SourceOf(ipOf(remote)) }
 
 // unwrapProxy demands a PROXY header of trusted senders, and reads none from others.
 func unwrapProxy(socket net.Conn, trusted []value.Network) (net.Conn, error) {

@@ -169,7 +169,7 @@ func (c *check) checkNamed(ctx context.Context, n named) {
 	for _, signIn := range listed {
 		if signIn.Since.Before(n.voided[signIn.User].Add(-history.ClockSkew)) && signIn.Until.After(c.began) {
 			problem := "was voided when " + signIn.User + " was disconnected: it was put back"
-			c.fault(signed.Fault{Name: auth.Objects(signIn.User, signIn.Key, true)[0], Problem: problem})
+			c.fault(signed.Fault{Name: signIn.Object, Problem: problem})
 		}
 	}
 	if len(n.signIns) == 0 {

@@ -57,6 +57,8 @@ func (c *check) checkPins(ctx context.Context) { c.checkSmall(ctx, pins.Prefix, 
 
 func (c *check) checkSignIns(ctx context.Context) {
 	c.checkSmall(ctx, auth.KeysPrefix, &c.report.SignIns)
+	c.checkSmall(ctx, string(auth.Session), &c.report.SignIns)
+	c.checkSmall(ctx, string(auth.Link), new(int))
 	c.checkSmall(ctx, auth.NamesPrefix, new(int))
 	c.checkSmall(ctx, auth.NewKeysPrefix, new(int))
 }
