@@ -57,6 +57,7 @@ type fixture struct {
 	gateway  *Gateway
 	aws      *fakeAWS
 	listener *memnet.Listener
+	console  *memnet.Listener
 	dir      string
 	objects  store.Store
 
@@ -100,8 +101,13 @@ func writeHostKey(t *testing.T, path string) {
 func (f *fixture) start(settings string) {
 	cfg, err := f.parse(settings)
 	must(f.t, err)
-	f.listener = memnet.Listen()
-	listen := func(string, string) (net.Listener, error) { return tcpListener{f.listener}, nil }
+	f.listener, f.console = memnet.Listen(), memnet.Listen()
+	listen := func(_, address string) (net.Listener, error) {
+		if cfg.Console != nil && address == cfg.Console.Listen {
+			return tcpListener{f.console}, nil
+		}
+		return tcpListener{f.listener}, nil
+	}
 	f.gateway, err = start(cfg, zap.NewNop(), f.aws.cloud(), f.objects, listen)
 	must(f.t, err)
 }

@@ -39,7 +39,7 @@ func (v *visit) question(days int) (q question, _ error) {
 	parse := func(name string, otherwise time.Time) (string, time.Time, error) {
 		text := cmp.Or(v.field(name), otherwise.Format(time.DateOnly))
 		day, err := time.ParseInLocation(time.DateOnly, text, q.DaysZone)
-		if err != nil || day.Year() < 2000 || day.Year() > 2200 {
+		if err != nil || day.Year() < 1970 || day.Year() > 2200 {
 			return text, day, badInput(fmt.Sprintf("%.40q is not a date such as 2030-01-31.", text))
 		}
 		return text, day, nil

@@ -67,11 +67,11 @@ func (s *Server) handler() http.Handler {
 		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) {
 			v := &visit{Server: s, w: w, r: r, ctx: r.Context(), zone: zoneOf(r)}
 			v.setHeaders()
-			if !s.serving.TryRLock() {
+			if !s.enter() {
 				v.fail(refusal{http.StatusServiceUnavailable, "The gateway is shutting down."})
 				return
 			}
-			defer s.serving.RUnlock()
+			defer s.requests.Done()
 			err := v.screen(route, sameOrigin)
 			switch {
 			case err != nil:

@@ -37,11 +37,13 @@ type Server struct {
 
 	listener    net.Listener
 	certificate atomic.Pointer[tls.Certificate]
-	// serving is held for reading by each request, and for good once the last has ended.
-	serving sync.RWMutex
 	// open is cancelled when the listener has closed.
 	open      context.Context
 	closeOpen context.CancelFunc
+
+	mu       sync.Mutex // guards isOver
+	isOver   bool
+	requests sync.WaitGroup
 }
 
 // New returns a console that will serve on a listener. sshPort is where the gateway listens for ssh.
@@ -117,7 +119,20 @@ func (s *Server) Serve(ctx context.Context) {
 	s.closeOpen()
 	_ = server.Shutdown(ctx)
 	_ = server.Close()
-	s.serving.Lock() // The server does not wait for websockets.
+	s.mu.Lock()
+	s.isOver = true
+	s.mu.Unlock()
+	s.requests.Wait() // The server does not wait for websockets.
+}
+
+// enter counts a request, unless Serve is about to return.
+func (s *Server) enter() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.isOver {
+		s.requests.Add(1)
+	}
+	return !s.isOver
 }
 
 // Close stops listening. Watchers and live pages go to another replica at once, and terminals may finish.

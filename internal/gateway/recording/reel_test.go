@@ -1,0 +1,54 @@
+package recording
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestTheReelsHaveEveryEventOnceAndNoHugeScreen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newLocal(t)
+		recording := r.begin(1, "ann", "")
+		var written strings.Builder
+		for second := range 80 {
+			if second == 10 {
+				must(t, recording.Resize(1<<30, 50))
+			}
+			line := fmt.Sprintf("%d%s\n", second, strings.Repeat(".", 64<<10))
+			written.WriteString(line)
+			must(t, write(recording, line))
+			_, _ = recording.Input().Write([]byte("a password"))
+			time.Sleep(time.Second)
+		}
+		must(t, recording.Close())
+		reader, id := r.NewReader(t.Context()), ID(connection, 1)
+
+		var played strings.Builder
+		for number := range 3 {
+			reel, err := reader.Reel(t.Context(), id, number, 0)
+			must(t, err)
+			hasLeadIn := reel.Output != "" && strings.HasSuffix(played.String(), reel.Output)
+			if reel.IsLast != (number == 2) || number > 0 && (!hasLeadIn || reel.Columns != maxColumns || reel.Rows != 50) {
+				t.Errorf("reel %d is %dx%d, after %d bytes", number, reel.Columns, reel.Rows, len(reel.Output))
+			}
+			for _, line := range reel.Events {
+				if e, _ := parseEvent(line); e.code != codeResize {
+					played.WriteString(e.data)
+				} else if e.data != "1000x50" {
+					t.Errorf("a resize to %s", e.data)
+				}
+			}
+		}
+		if played.String() != written.String() {
+			t.Errorf("played %d bytes of %d", played.Len(), written.Len())
+		}
+		for second, want := range map[float64]int{0: 0, 30.5: 0, 32: 1, 79: 2, 1000: 2} {
+			if reel, err := reader.Reel(t.Context(), id, -1, second); err != nil || reel.Number != want {
+				t.Errorf("second %v: got reel %d and %v, want %d", second, reel.Number, err, want)
+			}
+		}
+	})
+}
