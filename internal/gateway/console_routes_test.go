@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
@@ -159,6 +158,8 @@ func TestAUserIsShownNothingOfOthersHistory(t *testing.T) {
 		}
 		equal(t, "a missing connection and another's",
 			namesake.get("/connections/aaaaaaaaaaaaaaaa").body, namesake.get("/connections/"+connection).body)
+		namesake.get("/requests/none")
+		equal(t, "denials", len(f.events(audit.Denial)), 3)
 		contains(t, f.browserOf(f.ann).get("/history?q=hunter").text, "echo hunter2")
 	})
 }
@@ -204,11 +205,18 @@ func TestAnEditedHistoryIsNeitherExportedNorVerifiedAsWhole(t *testing.T) {
 		lacks(t, own, "batches")
 		equal(t, "an export", auditor.get("/history.csv").status, http.StatusConflict)
 		contains(t, auditor.get("/history.csv?incomplete=1").header.Get("Content-Disposition"), "-incomplete.csv")
+
+		must(t, f.objects.Delete(t.Context(), batches[1].Key))
+		recordings := strings.NewReplacer("/connections/", "/recordings/", "/verdict", "-1/verdict")
+		contains(t, auditor.get(recordings.Replace(path)).text, "is of a connection that the history lacks")
 	})
 }
 
 func TestRequestsToTheConsoleHaveLimits(t *testing.T) {
 	run(t, consoleRules, func(t *testing.T, f *fixture) {
+		for range 200 {
+			f.newBrowser().get("/callback") // Any site can have a browser ask for this.
+		}
 		ann, bob, long := f.browserOf(f.ann), f.browserOf(f.bob), strings.Repeat("a", 9<<10)
 		equal(t, "a large form", ann.post("/requests", "reason", long).status, http.StatusRequestEntityTooLarge)
 		equal(t, "a long address", ann.get("/history?q="+long).status, http.StatusRequestURITooLong)
@@ -226,6 +234,7 @@ func TestRequestsToTheConsoleHaveLimits(t *testing.T) {
 			return status
 		}), 16)
 		equal(t, "guesses", untilRefused(func() int { return f.newBrowser().post("/link", "token", "x").status }), 100)
+		equal(t, "a colleague at that address", bob.isSignedIn(), true)
 	})
 }
 
@@ -258,8 +267,7 @@ func TestMachinesComeFromARecentListingAndSayWhenThatFails(t *testing.T) {
 		contains(t, found, "Ask for incident")
 		lacks(t, found, webID)
 
-		f.aws.lookupErr = errors.New("AWS is down")
-		synctest.Wait()
+		f.aws.record(func(*calls) { f.aws.lookupErr = errors.New("AWS is down") })
 		time.Sleep(5 * time.Minute)
 		failed := b.get("/machines").text
 		contains(t, failed, "Cannot list the instances")

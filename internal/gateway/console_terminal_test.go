@@ -3,8 +3,10 @@ package gateway
 import (
 	"errors"
 	"net/http"
+	"runtime/pprof"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
@@ -99,6 +101,7 @@ func TestNobodyIsWatchedUntilTheyHaveBeenTold(t *testing.T) {
 
 		contains(t, other.browserOf(f.certify("di")).post("/recordings/"+connection+"-1/reel").text, "second")
 		contains(t, told.String(), "di is watching")
+		equal(t, "an export of what has no end", f.browserOf(f.ann).get("/history.csv?q=first").status, http.StatusConflict)
 		go execute(other.connect("root", f.certify("di")), "recording --follow "+connection, "")
 		time.Sleep(spreadPromise)
 		equal(t, "notices", strings.Count(told.String(), "di is watching"), 2)
@@ -137,5 +140,21 @@ func TestADrainSendsLivePagesElsewhereAndLetsATerminalFinish(t *testing.T) {
 		_, reason = terminal.state()
 		equal(t, "the terminal's end", reason, "The gateway is shutting down.")
 		equal(t, "audited", f.last(audit.Close).Reason, "the gateway is shutting down")
+	})
+}
+
+func TestNoticesDoNotPileUpForAClientThatHasStoppedReading(t *testing.T) {
+	run(t, consoleRules, func(t *testing.T, f *fixture) {
+		session := f.session(f.connect(webRoute, f.ann))
+		_, err := session.StderrPipe()
+		must(t, errors.Join(err, session.RequestPty("xterm", 24, 80, nil), session.Start("complain")))
+		connection := f.last(audit.Channel).Connection
+		for range 1000 {
+			equal(t, "told", f.gateway.access.Watched("ann", connection, "cy"), 1)
+		}
+		var stacks strings.Builder
+		synctest.Wait()
+		must(t, pprof.Lookup("goroutine").WriteTo(&stacks, 2))
+		equal(t, "waiting", strings.Count(stacks.String(), "(*disconnectNotices).warn.func1("), 16)
 	})
 }

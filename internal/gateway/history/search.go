@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"context"
+	"errors"
 	"hash/maphash"
 	"maps"
 	"slices"
@@ -138,7 +139,8 @@ type Detail struct {
 	Gaps []Gap
 }
 
-// Find returns nil if the history has no such connection. It is quick if near is a time at which that was open. It
+// Find returns nil if the history has no such connection, and then fails if any of it was removed.
+// It is quick if near is a time at which that was open. It
 // keeps as many as most actions, after skipping some. It may return a connection along with an error.
 func Find(ctx context.Context, records *signed.Store, id string, near time.Time, skip, most int) (*Detail, error) {
 	since := near
@@ -160,7 +162,8 @@ func Find(ctx context.Context, records *signed.Store, id string, near time.Time,
 			since = near.Add(-reach)
 		case found.Started.Before(since):
 			since = found.Started
-		case hasEnd || found.EndedInOrder():
+		// Its end may be in a run's last batch, which is read however far away it is.
+		case hasEnd || found.EndedInOrder() && found.Ended.Add(2*batchInterval).Before(until):
 			return found, err
 		}
 	}
@@ -188,6 +191,11 @@ func findBetween(
 	})
 	summary := cmp.Or(parts.summaries[id], parts.summaries[Summary{Connection: id, Unsigned: true}.key()])
 	if summary == nil {
+		for _, gap := range coverage.Gaps {
+			if gap.Removed {
+				err = errors.Join(err, gap)
+			}
+		}
 		return nil, err
 	}
 	found.Summary = *summary

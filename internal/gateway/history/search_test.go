@@ -72,3 +72,27 @@ func TestFindGivesTheWholeConnectionWhateverTheHint(t *testing.T) {
 		}
 	})
 }
+
+func TestFindReadsUpToAnEndThatIsInTheLastBatch(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, s site) {
+		p, began := s.start(s.folder()), time.Now()
+		long := logIn(p, "long", "ann", "web")
+		for range 18 {
+			long.Did(Action{Command: "uptime"})
+			time.Sleep(10 * time.Minute)
+			must(t, s.sync(p))
+		}
+		long.Close("left")
+		must(t, p.Close(t.Context()))
+		time.Sleep(48 * time.Hour)
+		if found, err := Find(t.Context(), s.reader, "long", began, 0, 1); err != nil || found.ActionCount != 18 ||
+			len(found.Gaps) > 0 {
+			t.Errorf("got %+v and %v", found, err)
+		}
+		last, err := s.List(t.Context(), lastPrefix)
+		must(t, errors.Join(err, s.Delete(t.Context(), last[0].Key)))
+		if _, err := Find(t.Context(), s.reader, "long", began, 0, 1); !errors.As(err, new(Gap)) {
+			t.Errorf("with its batch removed: %v", err)
+		}
+	})
+}

@@ -111,6 +111,9 @@ func (site *Site) BeginReading(ctx context.Context, id string, tell bool) error 
 	if open == nil {
 		return err
 	}
+	if site.Remote && site.By == open.User {
+		return nil
+	}
 	notice := history.Order{Kind: audit.Watch, By: site.By, User: open.User, Connection: open.Connection, Recording: id}
 	if notice, err = history.Notices.Give(ctx, site.Records.Shared, notice); err != nil {
 		return err
@@ -153,8 +156,8 @@ func openIn(replicas []history.Replica, id string) *history.Summary {
 	return nil
 }
 
-// CheckRecording reads the whole of one of a connection's recordings, and holds it against its seal. It returns what
-// is not proved, though no fault.
+// CheckRecording reads the whole of one of a connection's recordings, and holds it against its seal. The summary is
+// zero if the history has none. It returns what is not proved, though no fault.
 func (site *Site) CheckRecording(ctx context.Context, id string, of history.Summary) (warnings []string, _ error) {
 	reading, err := recording.NewArchive(site.Records, nil).NewReader(ctx).Read(ctx, id, io.Discard)
 	if errors.As(err, new(recording.ExpiredError)) {
@@ -163,8 +166,12 @@ func (site *Site) CheckRecording(ctx context.Context, id string, of history.Summ
 	if err == nil && of.EndedInOrder() {
 		err = reading.CheckEnd(of.Ended)
 	}
-	if err == nil && reading.Seal == nil && !of.Unsigned {
+	switch isListed := of.Connection != ""; {
+	case err != nil:
+	case reading.Seal == nil && isListed && !of.Unsigned:
 		err = signed.Fault{Name: "recording " + id, Problem: "has lost its seal"}
+	case reading.Seal != nil && !isListed:
+		err = signed.Fault{Name: "recording " + id, Problem: "is of a connection that the history lacks"}
 	}
 	return reading.Warnings, err
 }

@@ -33,6 +33,7 @@ type disconnectNotice struct {
 	all         *disconnectNotices
 	stderr      io.Writer
 	hasTerminal atomic.Bool
+	warnings    atomic.Int32 // that are being written
 
 	begun atomic.Bool
 	sent  chan struct{}
@@ -70,13 +71,18 @@ func (n *disconnectNotice) send(cause error) {
 	_, _ = io.WriteString(n.stderr, line)
 }
 
+// maxWarnings bounds those that wait for a client that has stopped reading.
+const maxWarnings = 16
+
 // warn writes a line to each terminal, and waits for none.
 func (n *disconnectNotices) warn(message string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for session := range n.open {
-		if session.hasTerminal.Load() {
+		if session.hasTerminal.Load() && session.warnings.Load() < maxWarnings {
+			session.warnings.Add(1)
 			go func() {
+				defer session.warnings.Add(-1)
 				_, _ = io.WriteString(session.stderr, sshconn.LineEnds("\nssm-gatewayd: "+message+".\n", true))
 			}()
 		}

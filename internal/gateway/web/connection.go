@@ -1,6 +1,8 @@
 package web
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -31,13 +33,20 @@ func (v *visit) findConnection() error {
 	if second, err := strconv.ParseInt(v.r.Form.Get("at"), 10, 64); err == nil && second > 0 && second < near.Unix() {
 		near = time.Unix(second, 0)
 	}
-	v.connection, v.findErr = history.Find(v.ctx, v.records, parts[1]+parts[2], near, v.skip(), actionRows)
-	if v.connection == nil && v.findErr != nil && (parts[1] != "" || !v.mayAudit()) {
-		return v.findErr
-	}
-	// A recording can be older than the history.
-	if v.connection == nil && parts[1] != "" {
+	ctx, cancel := context.WithTimeout(v.ctx, pageTimeout) // A websocket has no limit of its own.
+	defer cancel()
+	v.connection, v.findErr = history.Find(ctx, v.records, parts[1]+parts[2], near, v.skip(), actionRows)
+	switch {
+	case v.connection != nil:
+	case v.ctx.Err() != nil:
+		return v.conn.Cause()
+	case !v.mayAudit():
+		if v.findErr != nil {
+			_ = v.conn.FailQuietly(asked, "cannot look for the connection", v.findErr)
+		}
 		return errNoConnection
+	case parts[1] != "": // A recording can be older than the history.
+		return cmp.Or(v.findErr, error(errNoConnection))
 	}
 	return nil
 }
@@ -59,7 +68,7 @@ func showConnection(v *visit) error {
 // showVerdict says whether a connection's records verify. It reads every recording, or the one in the path, to its
 // end, so the pages ask for it once they are shown.
 func showVerdict(v *visit) error {
-	of := history.Summary{Unsigned: true}
+	var of history.Summary
 	faults := []error{v.findErr}
 	if v.connection != nil {
 		of = v.connection.Summary
@@ -73,7 +82,7 @@ func showVerdict(v *visit) error {
 	}
 	if of.Unsigned {
 		v.note(warning, "it is from before the gateway signed its records, so it cannot be proved whole")
-	} else if !of.EndedInOrder() {
+	} else if v.connection != nil && !of.EndedInOrder() {
 		v.note(warning, "the connection has no end yet, so there may be more")
 	}
 	site := v.site()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,8 +34,8 @@ func exportHistory(v *visit) error {
 	}
 	name += "-" + q.From + "-" + q.To
 	switch {
-	case err == nil:
-	case len(rows) == 1:
+	case err == nil && !slices.ContainsFunc(v.notes, func(n note) bool { return n.Level == warning }):
+	case err != nil && len(rows) == 1:
 		return err
 	case v.field("incomplete") == "":
 		v.report(err)

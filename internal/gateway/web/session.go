@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
@@ -9,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
@@ -53,7 +55,10 @@ type signedOut string
 
 func (s signedOut) Error() string { return string(s) }
 
-const errSessionOver = signedOut("the session has ended")
+const (
+	errSessionOver  = signedOut("the session has ended")
+	errDisconnected = auth.Refusal("an operator disconnected the user")
+)
 
 // authenticate says who the browser is.
 func (v *visit) authenticate() (access.Principal, error) {
@@ -61,19 +66,53 @@ func (v *visit) authenticate() (access.Principal, error) {
 	if token == "" {
 		return access.Principal{}, signedOut("")
 	}
-	if v.access.Limits.Strangers(v.sourceKey()).Tokens() < 1 {
+	if v.isGuessing(token) {
 		return access.Principal{}, errTooFast
 	}
 	current, id, err := v.judge(v.ctx, token)
-	if err != nil {
+	if v.known.set(token, current.ends, err == nil); err != nil {
 		_ = v.countStranger()
-		if errors.As(err, new(signedOut)) {
+		if errors.Is(err, errSessionOver) {
 			v.setCookie(sessionCookie, "", -time.Second)
 		}
 		return access.Principal{}, err
 	}
 	v.session = current
 	return v.principal(id), nil
+}
+
+// isGuessing reports whether a token is not worth a read of the store. A stranger cannot shut out a colleague on the
+// same address whose session this replica has seen.
+func (v *visit) isGuessing(token string) bool {
+	return !v.known.has(token) && v.access.Limits.Strangers(v.sourceKey()).Tokens() < 1
+}
+
+// knownTokens has the end of each session that was good at its last request. It grants nothing.
+type knownTokens struct {
+	mu   sync.Mutex // guards ends
+	ends map[[sha256.Size]byte]time.Time
+}
+
+// maxKnownTokens is far over the sessions that are in use at once.
+const maxKnownTokens = 100_000
+
+func (k *knownTokens) has(token string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return time.Now().Before(k.ends[sha256.Sum256([]byte(token))])
+}
+
+func (k *knownTokens) set(token string, ends time.Time, isGood bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.ends == nil || len(k.ends) >= maxKnownTokens {
+		k.ends = map[[sha256.Size]byte]time.Time{}
+	}
+	if digest := sha256.Sum256([]byte(token)); isGood {
+		k.ends[digest] = ends
+	} else {
+		delete(k.ends, digest)
+	}
 }
 
 func (v *visit) principal(id policy.Identity) access.Principal {
@@ -91,8 +130,9 @@ func (v *visit) judge(ctx context.Context, token string) (session, policy.Identi
 	}
 	id, ends, err := v.identify(holder)
 	if refused, ok := errors.AsType[auth.Refusal](err); ok {
-		// Or it would come back with the key, or with the end of a disconnection.
-		_ = auth.Session.Void(ctx, v.records, token)
+		if refused == errDisconnected { // A replica remembers that only for a while.
+			_ = auth.Session.Void(ctx, v.records, token)
+		}
 		err = signedOut("the session has ended: " + refused.Error())
 	}
 	return session{holder, token, slices.MinFunc([]time.Time{ends, holder.Until}, time.Time.Compare)}, id, err
@@ -104,7 +144,7 @@ func (v *visit) identify(holder auth.Holder) (policy.Identity, time.Time, error)
 	switch {
 	case err != nil:
 	case v.access.HasDisconnected(holder.User, holder.Since):
-		err = auth.Refusal("an operator disconnected the user")
+		err = errDisconnected
 	case !allowsSource(id, v.source.Addr()):
 		err = auth.Refusal("the certificate is not for the browser's address")
 	}
@@ -186,10 +226,12 @@ func (v *visit) startSession(holder auth.Holder, how string) error {
 
 // signOut needs no good session, so that a browser can always be rid of one.
 func signOut(v *visit) error {
-	if err := v.countStranger(); err != nil {
-		return err
-	}
 	token := v.cookie(sessionCookie)
+	if v.isGuessing(token) {
+		return errTooFast
+	}
+	v.known.set(token, time.Time{}, false)
+	_ = v.countStranger()
 	holder, err := auth.Session.Find(v.ctx, v.records, token)
 	if err == nil {
 		err = auth.Session.Void(v.ctx, v.records, token)

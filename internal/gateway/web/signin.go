@@ -95,16 +95,17 @@ func beginSignIn(v *visit) error {
 	return v.render(http.StatusOK, "leaving", "Sign in", flow.Address)
 }
 
+// finishSignIn counts nothing against an address until the browser has shown its seed, since any site can send a GET.
 func finishSignIn(v *visit) error {
-	if err := v.countStranger(); err != nil {
-		return err
-	}
 	secret, escaped, _ := strings.Cut(v.cookie(seedCookie), ".")
 	next, _ := url.QueryUnescape(escaped)
 	seed := auth.Seed(secret)
 	if !seed.Expects(v.r.Form) {
 		// The cookie stays, or any site could spoil a sign-in that is under way.
 		return v.concludeSignIn(auth.ErrNotThisBrowser, "", next)
+	}
+	if err := v.countStranger(); err != nil {
+		return err
 	}
 	v.setCookie(seedCookie, "", -time.Second)
 	flow, release, err := v.flowOf(seed)

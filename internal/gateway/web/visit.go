@@ -161,6 +161,9 @@ var errTooSlow = errors.New("this took over two minutes; ask about less")
 func (v *visit) admit(route Route) error {
 	about := access.OwnCommand{Channel: asked, Command: v.r.Method + " " + v.r.URL.RequestURI()}
 	allows, err := v.permit(route.May)
+	if refused, ok := errors.AsType[refusal](err); ok && refused.status == http.StatusNotFound {
+		_ = v.conn.Deny(about, fmt.Sprintf("%.200s is nothing that the user may see", v.r.URL.Path))
+	}
 	if err != nil {
 		return err
 	}
@@ -179,11 +182,13 @@ func (v *visit) mayAudit() bool { return v.conn.Config().MayAudit(v.conn.Identit
 func (v *visit) site() *operate.Site {
 	site := operate.Inside(v.conn, asked, v.records, v.access.Cloud)
 	site.Say = func(text string, isWarning bool) {
-		// A warning may name the gateway's files.
-		if !isWarning {
+		switch {
+		case !isWarning:
 			v.note(remark, text)
-		} else if v.mayAudit() {
+		case v.mayAudit():
 			v.note(warning, text)
+		default: // A warning may name the gateway's files.
+			v.note(warning, "a recording has no end, so this may lack some of it: its session is running, or was cut short")
 		}
 	}
 	return site

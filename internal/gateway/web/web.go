@@ -37,6 +37,7 @@ type Server struct {
 
 	listener    net.Listener
 	certificate atomic.Pointer[tls.Certificate]
+	known       knownTokens
 	// open is cancelled when the listener has closed.
 	open      context.Context
 	closeOpen context.CancelFunc
