@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 )
@@ -65,17 +68,35 @@ func KeepChange(records *signed.Store, change Change, text string) (string, erro
 
 // Changes returns every change, from the oldest. It may return some along with an error.
 func Changes(ctx context.Context, records *signed.Store) ([]Change, error) {
+	return ChangesSince(ctx, records, time.Time{})
+}
+
+// ChangesSince is Changes for those from a time on, and the one that was in force then.
+func ChangesSince(ctx context.Context, records *signed.Store, since time.Time) ([]Change, error) {
 	keys, err := records.Names(ctx, ChangesPrefix)
+	all, errs := make([]Change, len(keys)), make([]error, len(keys))
+	load := func(i int) { all[i], errs[i] = signed.Load[Change](ctx, records, keys[i], formatVersion) }
+	// A key has its change's time, and the signature covers the key.
+	first, _ := slices.BinarySearch(keys, ChangesPrefix+since.UTC().Format(changeLayout))
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
+	for i := first; i < len(keys); i++ {
+		reads.Go(func() error { load(i); return nil })
+	}
+	for hasEarlier := false; !hasEarlier && first > 0; hasEarlier = errs[first] == nil {
+		first--
+		load(first)
+	}
+	_ = reads.Wait()
 	var changes []Change
-	for _, key := range keys {
-		change, loadErr := signed.Load[Change](ctx, records, key, formatVersion)
-		if errors.Is(loadErr, signed.ErrNoKeys) {
-			return nil, loadErr
+	for i := first; i < len(keys); i++ {
+		if errors.Is(errs[i], signed.ErrNoKeys) {
+			return nil, errs[i]
 		}
-		if loadErr == nil {
-			changes = append(changes, change)
+		if errs[i] == nil {
+			changes = append(changes, all[i])
 		}
-		err = errors.Join(err, loadErr)
+		err = errors.Join(err, errs[i])
 	}
 	return changes, err
 }

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,7 +51,7 @@ func (s shell) changes() *cobra.Command {
 
 // Changes returns those in a filter's time, from the oldest.
 func (site *Site) Changes(ctx context.Context, filter history.Filter) ([]Change, error) {
-	taken, failure := history.Changes(ctx, site.Records)
+	taken, failure := history.ChangesSince(ctx, site.Records, filter.Since)
 	if len(taken) == 0 {
 		return nil, cmp.Or(failure, error(history.ErrNeverUsed))
 	}
@@ -61,27 +63,24 @@ func (site *Site) Changes(ctx context.Context, filter history.Filter) ([]Change,
 		last := &all[len(all)-1]
 		last.Replicas = append(last.Replicas, next.Replica)
 	}
-	factsOf := func(digest string) []string {
-		text, err := history.ConfigText(ctx, site.Records, digest)
-		var facts []string
-		if err == nil {
-			facts, err = config.Facts(text)
-		}
-		failure = errors.Join(failure, err)
-		return facts
-	}
+	isSelected := func(c Change) bool { return filter.SelectsTime(c.Time, c.Time) }
 	changes := []Change{}
+	first := slices.IndexFunc(all, isSelected)
+	if first < 0 {
+		return changes, failure
+	}
 	var before []string
-	for i, next := range all {
-		if !filter.SelectsTime(next.Time, next.Time) {
-			continue
-		}
-		if len(changes) == 0 && i > 0 {
-			before = factsOf(all[i-1].Digest)
-		}
+	if first > 0 {
+		var err error
+		before, err = site.factsOf(ctx, all[first-1].Digest)
+		failure = errors.Join(failure, err)
+	}
+	all = slices.DeleteFunc(all, func(c Change) bool { return !isSelected(c) })
+	for next, read := range site.withFacts(ctx, all) {
+		failure = errors.Join(failure, read.err)
 		// A text that cannot be read must not show as the removal of everything.
 		next.Added, next.Removed = []string{}, []string{}
-		if after := factsOf(next.Digest); after != nil {
+		if after := read.facts; after != nil {
 			next.Added, next.Removed, before = without(after, before), without(before, after), after
 		}
 		// Replicas on one machine each have a file, with their own addresses and folder.
@@ -95,6 +94,41 @@ func (site *Site) Changes(ctx context.Context, filter history.Filter) ([]Change,
 		changes = append(changes, next)
 	}
 	return changes, failure
+}
+
+func (site *Site) factsOf(ctx context.Context, digest string) ([]string, error) {
+	text, err := history.ConfigText(ctx, site.Records, digest)
+	if err != nil {
+		return nil, err
+	}
+	return config.Facts(text)
+}
+
+type readFacts struct {
+	facts []string
+	err   error
+}
+
+// parallelConfigs is how many configurations are read at once. It is small, since one can take much memory to parse.
+const parallelConfigs = 4
+
+// withFacts yields each change in order, with the facts of its configuration.
+func (site *Site) withFacts(ctx context.Context, changes []Change) iter.Seq2[Change, readFacts] {
+	return func(yield func(Change, readFacts) bool) {
+		for chunk := range slices.Chunk(changes, parallelConfigs) {
+			read := make([]readFacts, len(chunk))
+			var reads sync.WaitGroup
+			for i, change := range chunk {
+				reads.Go(func() { read[i].facts, read[i].err = site.factsOf(ctx, change.Digest) })
+			}
+			reads.Wait()
+			for i, change := range chunk {
+				if !yield(change, read[i]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // isOwn leaves out audit_log, which may also differ between replicas, since an auditor must see it change.
