@@ -21,6 +21,8 @@ type Lines struct {
 	hasHeader bool
 	skipped   int
 	pastSeal  bool
+	// skims leaves it to Visit to check that an event is JSON, which takes longer than all the rest of reading it.
+	skims bool
 }
 
 // PastSeal reports whether the latest line lies beyond what the recording's seal covers.
@@ -36,7 +38,7 @@ func (w *Lines) Write(p []byte) (int, error) {
 		}
 		line := w.line
 		w.line = w.line[:0]
-		if !json.Valid(line) {
+		if isSkimmed := w.skims && line[0] == '[' && line[len(line)-1] == '\n'; !isSkimmed && !json.Valid(line) {
 			w.skipped++
 			continue
 		}

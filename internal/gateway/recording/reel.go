@@ -108,7 +108,7 @@ func (r *Reader) Reel(ctx context.Context, id string, number int, second float64
 	var reel Reel
 	before, sizes := newTail(), newTail()
 	var content []byte // the lines of the reel
-	lines := &Lines{Visit: func(line []byte) error {
+	lines := &Lines{skims: true, Visit: func(line []byte) error {
 		seconds, code := sizes.note(line)
 		isShown := code == codeOutput[0] || code == codeResize[0]
 		switch {
@@ -118,6 +118,8 @@ func (r *Reader) Reel(ctx context.Context, id string, number int, second float64
 		case !isShown:
 			return nil
 		case len(content) < ReelSize:
+		case !json.Valid(line):
+			return nil
 		case reel.Number == number, number < 0 && seconds > second:
 			return errReelIsFull
 		default:
@@ -140,7 +142,9 @@ func (r *Reader) Reel(ctx context.Context, id string, number int, second float64
 	}
 	reel.Screen, reel.Events = before.take(), []json.RawMessage{}
 	for line := range bytes.Lines(content) {
-		reel.Events = append(reel.Events, line)
+		if json.Valid(line) {
+			reel.Events = append(reel.Events, line)
+		}
 	}
 	return reel, err
 }

@@ -52,3 +52,16 @@ func TestTheReelsHaveEveryEventOnceAndNoHugeScreen(t *testing.T) {
 		}
 	})
 }
+
+func TestADamagedLineIsNoEventAndStartsNoReel(t *testing.T) {
+	r, id := newLocal(t), ID(connection, 1)
+	const damaged = `[NaN, "o", "cut` + "\n"
+	event := func(second int) string { return fmt.Sprintf("[%d, \"o\", %q]\n", second, strings.Repeat(".", 64<<10)) }
+	cast := strings.Repeat(damaged+event(1), ReelSize/(64<<10)) + damaged + event(2) + damaged
+	must(t, Import(t.Context(), r.objects, id, strings.NewReader(cast)))
+	// It has no seal, which the last reel's error says.
+	reel, _ := r.NewReader(t.Context()).Reel(t.Context(), id, 1, 0)
+	if reel.Start != 2 || len(reel.Events) != 1 || reel.Output == "" || strings.Trim(reel.Output, ".") != "" {
+		t.Errorf("it starts at %v, with %d events, after %d bytes", reel.Start, len(reel.Events), len(reel.Output))
+	}
+}
