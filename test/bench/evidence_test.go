@@ -58,6 +58,8 @@ type madeUpPast struct {
 	keys   signed.Keys
 	dir    string
 	random *rand.Rand
+	// restarts gives each day a run of its own.
+	restarts bool
 }
 
 func newPast(r *rig.Rig, name string, days int) madeUpPast {
@@ -81,6 +83,8 @@ func (p madeUpPast) save(key string, record any) {
 	rig.WriteFile(p.Rig.T, filepath.Join(p.dir, key), string(content))
 }
 
+func runOfDay(day int) string { return fmt.Sprint("gateway-", day) }
+
 // writeHistory makes 1,000 connections a day, in a batch every five minutes.
 func (p madeUpPast) writeHistory(days int, each func(*history.Summary)) {
 	const batchesPerDay, perDay = 288, 1000
@@ -90,15 +94,19 @@ func (p madeUpPast) writeHistory(days int, each func(*history.Summary)) {
 		batch := history.Batch{
 			Version: 1, Replica: "gateway", Number: n, From: at, Until: at.Add(5 * time.Minute), Last: n == batches,
 		}
+		if p.restarts {
+			batch.Replica, batch.Number = runOfDay((n-1)/batchesPerDay), (n-1)%batchesPerDay+1
+			batch.Last = batch.Number == batchesPerDay
+		}
 		for ; made < n*perDay/batchesPerDay; made++ {
 			id := make([]byte, 16)
 			for i := range id {
 				id[i] = recording.Initials[p.random.IntN(len(recording.Initials))]
 			}
 			summary := history.Summary{
-				Connection: string(id), Replica: "gateway", User: fmt.Sprint("user", made%100), Started: at, Ended: batch.Until,
+				Connection: string(id), Replica: batch.Replica, User: fmt.Sprint("user", made%100), Started: at,
 				Key: "SHA256:" + strings.Repeat("k", 43), Source: "10.0.0.1:50000", Route: "ec2-user+web",
-				Reason:    "the client left",
+				Ended: batch.Until, Reason: "the client left",
 				Instances: []history.Instance{{ID: "i-0123456789abcdef0", Name: "web", Mode: "login", OSUser: "ec2-user"}},
 			}
 			each(&summary)
@@ -112,11 +120,11 @@ func (p madeUpPast) writeHistory(days int, each func(*history.Summary)) {
 	}
 }
 
-// record gives a connection a cast of about some size, of a build's coloured output.
-func (p madeUpPast) record(summary *history.Summary, size int) {
+// cast makes one of about some size, of a build's coloured output, and returns its length in seconds.
+func (p madeUpPast) cast(started time.Time, size int) (_ string, second int) {
 	var cast strings.Builder
-	fmt.Fprintf(&cast, `{"version":2,"width":80,"height":24,"timestamp":%d}`+"\n", summary.Started.Unix())
-	for second := 0; cast.Len() < size; second++ {
+	fmt.Fprintf(&cast, `{"version":2,"width":80,"height":24,"timestamp":%d}`+"\n", started.Unix())
+	for ; cast.Len() < size; second++ {
 		var output strings.Builder
 		for range 1 + p.random.IntN(8) {
 			fmt.Fprintf(&output, "\x1b[32mok\x1b[0m  compiled module %d of the service in %d ms\r\n", p.random.Int(), second)
@@ -124,14 +132,28 @@ func (p madeUpPast) record(summary *history.Summary, size int) {
 		data, _ := json.Marshal(output.String())
 		fmt.Fprintf(&cast, "[%d.0, \"o\", %s]\n", second, data)
 	}
+	return cast.String(), second
+}
+
+// record gives a connection a cast of about some size.
+func (p madeUpPast) record(summary *history.Summary, size int) {
+	cast, _ := p.cast(summary.Started, size)
+	p.recordWhole(summary, cast)
+}
+
+func (p madeUpPast) recordWhole(summary *history.Summary, cast string) {
+	key := recording.Prefix + summary.Started.Format(time.DateOnly) + "/" + recording.ID(summary.Connection, 1) + ".cast"
+	rig.WriteFile(p.Rig.T, filepath.Join(p.dir, key), cast)
+	p.seal(summary, cast, key)
+}
+
+// seal takes the key of a cast that is stored whole, or none.
+func (p madeUpPast) seal(summary *history.Summary, cast, plain string) {
 	id := recording.ID(summary.Connection, 1)
-	seal := recording.Seal{
-		Version: 1, ID: id, Time: summary.Ended, Bytes: int64(cast.Len()), Ended: true,
-		SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(cast.String()))),
-		Plain:  recording.Prefix + summary.Started.Format(time.DateOnly) + "/" + id + ".cast",
-	}
-	rig.WriteFile(p.Rig.T, filepath.Join(p.dir, seal.Plain), cast.String())
-	p.save(recording.SealsPrefix+id+".json", seal)
+	p.save(recording.SealsPrefix+id+".json", recording.Seal{
+		Version: 1, ID: id, Time: summary.Ended, Bytes: int64(len(cast)), Ended: true,
+		SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(cast))), Plain: plain,
+	})
 	summary.Recordings = []string{id}
 }
 
