@@ -23,6 +23,11 @@ const patience = time.Minute
 // loopbackOnly holds for addresses as well as for names.
 const loopbackOnly = "MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1, EXCLUDE ::1"
 
+// unwanted features start processes for a toolbar that nobody sees, or for each page. They double the CPU time.
+const unwanted = "Translate,OptimizationHints,AutofillServerCommunication,MediaRouter," +
+	"BackForwardCache,RenderDocument,ProactivelySwapBrowsingInstance,SpareRendererForSitePerProcess," +
+	"InitialWebUI,PreloadTopChromeWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup"
+
 // Browser is one Chromium. Parallel tests may share it, each with its own pages.
 type Browser struct {
 	ctx context.Context
@@ -58,6 +63,8 @@ func launch(t testing.TB, program string, sandbox bool) (*Browser, error) {
 		chromedp.IgnoreCertErrors,
 		chromedp.Flag("no-sandbox", !sandbox),
 		chromedp.Flag("disable-setuid-sandbox", true),
+		chromedp.Flag("disable-features", unwanted),
+		chromedp.Flag("kiosk", true),
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),

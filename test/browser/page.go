@@ -152,7 +152,7 @@ const helpers = `
 const visible = (css) => [...document.querySelectorAll(css)].filter(
 	(e) => e.checkVisibility({ visibilityProperty: true }) && e.getClientRects().length > 0);
 const usable = (css) => visible(css).filter((e) => !e.matches(":disabled"));
-const text = (e) => e?.innerText.replaceAll("\u00a0", " ");
+const text = (e) => (e?.innerText ?? e?.textContent)?.replaceAll("\u00a0", " "); // SVG has no innerText.
 const middle = (e) => {
 	if (!e) return null;
 	e.scrollIntoView({ block: "nearest", inline: "nearest", behavior: "instant" });
@@ -170,7 +170,8 @@ func literal(text string) string {
 func poll[T any](p *Page, what, body string) T {
 	p.t.Helper()
 	expression := `(() => { if (document.readyState !== "complete") return null;` + helpers + body + `})()`
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	deadline := time.Now().Add(patience)
+	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 200*time.Millisecond) {
 		value, err := evaluate[*T](p, expression)
 		if err == nil && value != nil {
 			return *value
@@ -179,6 +180,7 @@ func poll[T any](p *Page, what, body string) T {
 			shown, _ := evaluate[string](p, `location.href + "\n" + document.body.innerText`) // The test fails anyway.
 			p.t.Fatalf("gave up waiting for %s (last error: %v) at %s", what, err, shown)
 		}
+		time.Sleep(pause)
 	}
 }
 
@@ -304,7 +306,9 @@ func (p *Page) Dark(dark bool) {
 	if dark {
 		scheme.Value = "dark"
 	}
-	call(p, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{scheme}})
+	// An animation would be drawn without a GPU.
+	features := []*emulation.MediaFeature{scheme, {Name: "prefers-reduced-motion", Value: "reduce"}}
+	call(p, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
 }
 
 // Zone sets the time zone, by a name such as Asia/Tokyo.
