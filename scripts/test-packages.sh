@@ -28,8 +28,8 @@ released() (
 )
 
 # These spend their time in other programs, or in the commands' sequential logic. The slowest come first.
-programs='./test/windows ./cmd/ssm-proxy ./test/dist ./sshkeys ./test/deploy ./test/compat ./test/demo ./test/moto
-	./internal/aws/awsconfig ./test/library ./test/docs ./test/bench'
+programs='./test/windows ./cmd/ssm-proxy ./test/console ./test/dist ./sshkeys ./test/deploy ./test/compat ./test/demo
+	./test/moto ./internal/aws/awsconfig ./test/library ./test/docs ./test/bench'
 # These repeat, at length, paths that shorter tests race. That takes ten times as long under the detector.
 bulk='AnUploadBacksOffFromAServiceThatPolicesItsRate|ARawUploadLeavesNoBacklogToBeDoubled|AThousandCleanEnds'
 bulk="^Test($bulk|WritingEverythingBeforeReadingDoesNotDeadlock|BesideScp|BinaryOutputGrowsLittle)\$"

@@ -13,9 +13,10 @@ import (
 	"testing"
 )
 
-// StartProvider runs an OpenID Connect provider that is not ours.
-func (r *Rig) StartProvider() (issuer string, provider *Command) {
-	provider = r.Command("node-oidc-provider", RepoPath("test/e2e/testdata/provider.cjs")).Start()
+// StartProvider runs an OpenID Connect provider that is not ours. Its clients also have these redirect URIs.
+func (r *Rig) StartProvider(redirects ...string) (issuer string, provider *Command) {
+	arguments := append([]string{RepoPath("test/e2e/testdata/provider.cjs")}, redirects...)
+	provider = r.Command("node-oidc-provider", arguments...).Start()
 	provider.Out.Await(r.T, " is ready")
 	return regexp.MustCompile(`issuer (\S+) is ready`).FindStringSubmatch(provider.Out.String())[1], provider
 }

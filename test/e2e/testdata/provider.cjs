@@ -1,12 +1,13 @@
 // Runs npm's oidc-provider on loopback with both flows and its own login pages, and prints the issuer.
 // Anyone may log in as any address. The words "unverified" and "ops" in the address decide its claims.
+// Each argument is one more redirect URI.
 const { createServer } = require('node:http');
 const { Provider } = require('oidc-provider');
 
 const client = {
   grant_types: ['authorization_code', 'urn:ietf:params:oauth:grant-type:device_code'],
   response_types: ['code'],
-  redirect_uris: ['http://localhost:8250/callback'],
+  redirect_uris: ['http://localhost:8250/callback', ...process.argv.slice(2)],
 };
 
 const configuration = {
