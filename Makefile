@@ -109,8 +109,10 @@ bench: tools
 	@scripts/install-tools.sh --optional ansible-playbook-aws
 	$(RELEASE) go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 120m ./test/bench
 
-# CONTRIBUTING.md says how the two recordings are made.
-pictures:
+# CONTRIBUTING.md says how the two recordings are made. The console's pictures are of its demo.
+pictures: web
+	@scripts/install-tools.sh $(DEMO_TOOLS) libnss_wrapper.so chromium
+	SSM_PROXY_TEST_PICTURES='$(CURDIR)/docs/pictures' $(RELEASE) go test -count=1 -run '^TestTheConsoleDemo' ./test/demo
 	go run ./scripts/pictures terminal <docs/pictures/demo.txt >docs/pictures/demo.svg
 	go run ./scripts/pictures chart <docs/pictures/figures.txt >docs/pictures/figures.svg
 
