@@ -24,12 +24,27 @@ func checkNotices(t *testing.T, dir string, programs ...string) {
 		rig.Lacks(t, notices, web...)
 	}
 	for _, program := range programs {
+		if strings.HasSuffix(program, "/ssm-gatewayd") {
+			checkWebLibraries(t, program)
+		}
 		info, err := buildinfo.ReadFile(program)
 		must(t, err)
 		for _, module := range info.Deps {
 			if !strings.Contains(notices, "======== "+module.Path+" "+module.Version+": ") {
 				t.Errorf("no notice for %s", module.Path)
 			}
+		}
+	}
+}
+
+// checkWebLibraries is needed because the gateway also builds without them, and then has no terminal or player.
+func checkWebLibraries(t *testing.T, program string) {
+	t.Helper()
+	built := rig.ReadFile(t, program)
+	for name := range strings.FieldsSeq("xterm.js xterm.css addon-fit.js asciinema-player.min.js asciinema-player.css") {
+		library := rig.ReadFile(t, rig.RepoPath("internal/gateway/web/static/npm/"+name))
+		if library == "" || !strings.Contains(built, library) {
+			t.Errorf("%s lacks %s", program, name)
 		}
 	}
 }
