@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ssm-proxy/ssm-proxy/internal/bounded"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
@@ -217,6 +219,27 @@ type source struct {
 	whole  bool
 	packed bool
 	open   func() (io.ReadCloser, error)
+}
+
+// prefetch reads a part of the store in the background, so that its round trip overlaps the reading of those before.
+func (s *source) prefetch() {
+	if !s.packed {
+		return
+	}
+	open, key := s.open, s.key()
+	fetch := sync.OnceValues(func() ([]byte, error) {
+		part, err := open()
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = part.Close() }()
+		return bounded.ReadAll(part, key, maxPartSize)
+	})
+	go func() { _, _ = fetch() }()
+	s.open = func() (io.ReadCloser, error) {
+		content, err := fetch()
+		return io.NopCloser(bytes.NewReader(content)), err
+	}
 }
 
 // sources returns the pieces of a recording in order. With an error, it returns those that it could find.

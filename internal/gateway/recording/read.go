@@ -48,7 +48,11 @@ func (e ExpiredError) Error() string {
 // Read copies a cast as it is stored. If it is not what was sealed, Read copies all that there is, and fails with a
 // [signed.Fault].
 func (r *Reader) Read(ctx context.Context, id string, to io.Writer) (Reading, error) {
-	c := cursor{reader: r, id: id, to: to, digest: sha256.New()}
+	return r.read(ctx, id, to, 0)
+}
+
+func (r *Reader) read(ctx context.Context, id string, to io.Writer, readAhead int) (Reading, error) {
+	c := cursor{reader: r, id: id, to: to, digest: sha256.New(), readAhead: readAhead}
 	if err := c.advance(ctx); err != nil {
 		return c.Reading, err
 	}
@@ -95,6 +99,9 @@ type cursor struct {
 	id     string
 	to     io.Writer
 	digest hash.Hash
+	// readAhead is how many parts are fetched before their turn, once as many have been read. It is not for Follow,
+	// which skips parts.
+	readAhead int
 
 	part   source // the last that was read from
 	offset int64  // in that part
@@ -138,6 +145,10 @@ func (c *cursor) advance(ctx context.Context) error {
 		return fmt.Errorf("%w %s", ErrNoRecording, c.id)
 	}
 	for i, s := range sources {
+		sources[i].open = nil // It may hold a part that was read ahead.
+		if ahead := i + c.readAhead; c.readAhead > 0 && i >= c.readAhead && ahead < len(sources) {
+			sources[ahead].prefetch()
+		}
 		switch {
 		case i > 0 && s.number == sources[i-1].number:
 			if seal != nil {

@@ -136,7 +136,8 @@ func (r *Reader) Reel(ctx context.Context, id string, number int, second float64
 		content = append(content, line...)
 		return nil
 	}}
-	_, err := r.Read(ctx, id, lines)
+	const readAhead = 8
+	_, err := r.read(ctx, id, lines, readAhead)
 	if reel.IsLast = !errors.Is(err, errReelIsFull); !reel.IsLast {
 		err = nil
 	}

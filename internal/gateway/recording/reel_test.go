@@ -1,11 +1,16 @@
 package recording
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 )
 
 func TestTheReelsHaveEveryEventOnceAndNoHugeScreen(t *testing.T) {
@@ -64,4 +69,30 @@ func TestADamagedLineIsNoEventAndStartsNoReel(t *testing.T) {
 	if reel.Start != 2 || len(reel.Events) != 1 || reel.Output == "" || strings.Trim(reel.Output, ".") != "" {
 		t.Errorf("it starts at %v, with %d events, after %d bytes", reel.Start, len(reel.Events), len(reel.Output))
 	}
+}
+
+// A slowStore takes a second to open anything.
+type slowStore struct{ store.Store }
+
+func (s slowStore) Open(ctx context.Context, key string) (io.ReadCloser, error) {
+	time.Sleep(time.Second)
+	return s.Store.Open(ctx, key)
+}
+
+func TestALateReelDoesNotWaitForEachPartInTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bucket := store.Folder(t.TempDir())
+		r := newReplica(t, slowStore{bucket}, t.TempDir())
+		recording := r.begin(1, "ann", "")
+		for part := range 80 {
+			must(t, write(recording, fmt.Sprint(part, " ")))
+			recording.file.flush()
+		}
+		must(t, errors.Join(recording.Close(), r.Close(t.Context())))
+		began := time.Now()
+		reel, err := r.NewReader(t.Context()).Reel(t.Context(), ID(connection, 1), 0, 0)
+		if took := time.Since(began); err != nil || len(reel.Events) != 80 || took < 16*time.Second || took > 30*time.Second {
+			t.Errorf("%d events in %s of fake time: %v", len(reel.Events), took, err)
+		}
+	})
 }

@@ -49,7 +49,7 @@ func showAccess(v *visit) (err error) {
 }
 
 func showChanges(v *visit) error {
-	const days = 90
+	const days = 30
 	q, err := v.question(days)
 	if err != nil {
 		return err
