@@ -263,14 +263,33 @@ func TestMachinesComeFromARecentListingAndSayWhenThatFails(t *testing.T) {
 		f.aws.instances = append(f.aws.instances, instance("i-0000000000000000f", "web-9"))
 		lacks(t, b.get("/machines").text, "web-9")
 		contains(t, b.get("/machines?fresh=1").text, "ec2-user+i-0000000000000000f@localhost")
-		found := b.get("/machines?q=Name%3DDB").text
+		found := b.get("/machines?q=Name%3DDB-1").text
 		contains(t, found, "Ask for incident")
 		lacks(t, found, webID)
+		contains(t, b.get("/machines?q=Name%3DDB").text, "No machine of yours matches")
 
 		f.aws.record(func(*calls) { f.aws.lookupErr = errors.New("AWS is down") })
 		time.Sleep(5 * time.Minute)
 		failed := b.get("/machines").text
 		contains(t, failed, "Cannot list the instances")
 		lacks(t, failed, "No machine is open to you")
+	})
+}
+
+func TestAFilterThatCannotBeUnderstoodIsNotAnAnswerOfNothing(t *testing.T) {
+	run(t, consoleRules, func(t *testing.T, f *fixture) {
+		f.startRecorded(f.ann)
+		auditor := f.certify("cy")
+		b := f.browserOf(auditor)
+		for filter, doubt := range map[string]string{
+			"Env%3Ddev": "give an id", "i-0000": "not a whole instance id", "web-1.staging": `"staging" is no account`,
+		} {
+			for _, page := range []string{"/live?", "/history?", "/history?q=cat&"} {
+				contains(t, b.get(page+"instance="+filter).text, doubt)
+			}
+			lacks(t, b.get("/live?instance="+filter).text, "No open connection")
+		}
+		f.fails(auditor, "history --instance web-1.staging", "no account")
+		f.ok(auditor, "history --instance web-1.eu-west-3")
 	})
 }

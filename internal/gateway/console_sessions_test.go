@@ -84,9 +84,12 @@ func TestWhateverEndsASessionEndsItsTerminalsAndWatchers(t *testing.T) {
 	settings := strings.Replace(consoleRules, "cy: {groups: [audit]}", "cy: {groups: [audit, web]}", 1)
 	settings = strings.Replace(settings, "users: [ann, Ann],", "users: [ann], groups: [web],", 1)
 	for name, end := range map[string]func(*fixture, *browser){
-		"signing out":       func(_ *fixture, b *browser) { b.twin().post("/signout") },
-		"the certificate":   func(*fixture, *browser) { time.Sleep(time.Minute) },
-		"disconnect":        func(f *fixture, _ *browser) { f.ok(f.certify("di"), "disconnect cy") },
+		"signing out":     func(_ *fixture, b *browser) { b.twin().post("/signout") },
+		"the certificate": func(*fixture, *browser) { time.Sleep(time.Minute) },
+		"disconnect": func(f *fixture, _ *browser) {
+			time.Sleep(4500 * time.Millisecond) // The next check of the session comes before the order.
+			contains(f.t, f.ok(f.certify("di"), "disconnect cy"), "Ended 1 connection of cy")
+		},
 		"removing the user": func(f *fixture, _ *browser) { f.reload(strings.Replace(settings, "cy:", "zed:", 1)) },
 		"revoking":          func(f *fixture, _ *browser) { f.reload(settings + "revoked_serials: [42]") },
 		"turning it off":    func(f *fixture, _ *browser) { f.reload(strings.Replace(settings, withConsole, "", 1)) },
@@ -106,7 +109,7 @@ func TestWhateverEndsASessionEndsItsTerminalsAndWatchers(t *testing.T) {
 					equal(t, "open before", received != "" && reason == "", true)
 				}
 				end(f, b)
-				time.Sleep(5 * time.Second)
+				time.Sleep(disconnectPromise)
 				for i, opened := range tabs {
 					_, reason := opened.state()
 					equal(t, fmt.Sprint("tab ", i, " has ended"), reason != "", true)

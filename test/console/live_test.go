@@ -24,7 +24,7 @@ func testLive(s *site) {
 	watcher := live.another()
 	watcher.open("/live")
 	watcher.follow("Watch")
-	watcher.shows("ann is told that you are watching")
+	watcher.shows("ann is told, if the session has a terminal")
 	heard := func() string { return working.Out.String() + working.Err.String() }
 	rig.Lacks(s.T, heard(), "watching")
 	watcher.ClickText("Watch live")

@@ -79,6 +79,7 @@ func (c *Connection) Ask(ctx context.Context, about Request, wish Wish) (approva
 			return r, c.Deny(about, refusal)
 		}
 		r.Instance, r.InstanceName = matches[0].Instance.ID, matches[0].Instance.Name
+		r.InstancePlace = c.lookup(rules).Describe(matches[0].Instance.Scope)
 	}
 	return r, c.change(about, audit.Request, &r, func(ctx context.Context) error { return c.manager.Requests.Add(ctx, r) })
 }

@@ -93,10 +93,13 @@ func (m *Manager) Disconnect(user string) (count int) {
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.disconnected, func(_ string, at time.Time) bool { return time.Since(at) > disconnectTTL })
 	m.disconnected[user] = time.Now()
-	for c := range m.connections {
-		if c.User == user && !c.Ended() {
-			if c.End(errDisconnected); !c.isVisit {
-				count++
+	// A terminal ends with its visit, so it is counted first.
+	for _, visits := range []bool{false, true} {
+		for c := range m.connections {
+			if c.User == user && c.isVisit == visits && !c.Ended() {
+				if c.End(errDisconnected); !visits {
+					count++
+				}
 			}
 		}
 	}

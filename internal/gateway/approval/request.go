@@ -50,12 +50,13 @@ type Request struct {
 	ID    string `json:"id"`
 	Asked Act    `json:"asked"`
 	// Vouched are those of their groups that a provider or a CA gave them.
-	Vouched      []string `json:"vouched,omitempty"`
-	Rule         string   `json:"rule"`
-	Instance     string   `json:"instance,omitempty"`
-	InstanceName string   `json:"instance_name,omitempty"`
-	Seconds      int64    `json:"seconds"`
-	Reason       string   `json:"reason"`
+	Vouched       []string `json:"vouched,omitempty"`
+	Rule          string   `json:"rule"`
+	Instance      string   `json:"instance,omitempty"`
+	InstanceName  string   `json:"instance_name,omitempty"`
+	InstancePlace string   `json:"instance_place,omitempty"` // its region and account
+	Seconds       int64    `json:"seconds"`
+	Reason        string   `json:"reason"`
 	// Extent is what the rule granted then, and Grants the same in words.
 	Extent policy.Extent `json:"extent"`
 	Grants []string      `json:"grants"`
@@ -214,16 +215,17 @@ func Revoke(r *Request, p *policy.Policy, id policy.Identity) error {
 
 // A Summary is a request as people and programs see it. Programs depend on these names.
 type Summary struct {
-	ID           string    `json:"id"`
-	State        State     `json:"state"`
-	User         string    `json:"user"`
-	Rule         string    `json:"rule"`
-	Instance     string    `json:"instance"`
-	InstanceName string    `json:"instance_name"`
-	Grants       []string  `json:"grants"`
-	Seconds      int64     `json:"seconds"`
-	Reason       string    `json:"reason"`
-	Asked        time.Time `json:"asked"`
+	ID            string    `json:"id"`
+	State         State     `json:"state"`
+	User          string    `json:"user"`
+	Rule          string    `json:"rule"`
+	Instance      string    `json:"instance"`
+	InstanceName  string    `json:"instance_name"`
+	InstancePlace string    `json:"instance_place,omitempty"`
+	Grants        []string  `json:"grants"`
+	Seconds       int64     `json:"seconds"`
+	Reason        string    `json:"reason"`
+	Asked         time.Time `json:"asked"`
 	// Until is when it stops, or stopped, being pending or approved.
 	Until      time.Time `json:"until"`
 	ApprovedBy []string  `json:"approved_by"`
@@ -236,6 +238,7 @@ func (r Request) Summary() Summary {
 	summary := Summary{
 		ID: r.ID, State: r.State(), User: r.Asked.User, Rule: r.Rule, Instance: r.Instance, InstanceName: r.InstanceName,
 		Grants: r.Grants, Seconds: r.Seconds, Reason: r.Reason, Asked: r.Asked.At, Until: r.Closes(), ApprovedBy: []string{},
+		InstancePlace: r.InstancePlace,
 	}
 	for _, act := range r.Approvals {
 		summary.ApprovedBy = append(summary.ApprovedBy, act.User)
@@ -251,11 +254,15 @@ func (r Request) Summary() Summary {
 
 // Where names the instances that the request is for.
 func (s Summary) Where() string {
-	switch {
-	case s.Instance == "":
+	where := s.Instance
+	if where == "" {
 		return "all of the rule's instances"
-	case s.InstanceName == "":
-		return s.Instance
 	}
-	return fmt.Sprintf("%s (%s)", s.InstanceName, s.Instance)
+	if s.InstanceName != "" {
+		where = fmt.Sprintf("%s (%s)", s.InstanceName, s.Instance)
+	}
+	if s.InstancePlace != "" {
+		where += " in " + s.InstancePlace
+	}
+	return where
 }

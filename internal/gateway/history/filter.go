@@ -128,6 +128,24 @@ func (f Filter) Check() error {
 	return nil
 }
 
+// CheckLabels is for an answer of nothing. It fails if the filter is one of some names, followed by something other
+// than a region and an account.
+func (f Filter) CheckLabels(names []string) error {
+	wanted, _ := target.CutAny(target.TrimDomain(strings.ToLower(f.Instance[strings.LastIndexAny(f.Instance, "+@")+1:])))
+	name, rest, _ := strings.Cut(wanted, ".")
+	if rest == "" || !slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name) }) {
+		return nil
+	}
+	if region, account, _ := strings.Cut(rest, "."); target.IsKnownRegionForm(region) {
+		rest = account
+	}
+	if _, isAccount := f.Accounts[rest]; isAccount || strings.Trim(rest, "0123456789") == "" {
+		return nil
+	}
+	const format = "in %q, %q is no account of the configuration; write NAME.REGION.ACCOUNT, or an id"
+	return hint.Problem(format, f.Instance, rest)
+}
+
 // GapsIn returns the gaps that could hide something that the filter selects.
 func (f Filter) GapsIn(coverage Coverage) []Gap {
 	return slices.DeleteFunc(slices.Clone(coverage.Gaps), func(gap Gap) bool {

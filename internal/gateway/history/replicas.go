@@ -44,6 +44,9 @@ const silentAfter = 3*heartbeat + 10*time.Second
 // IsSilent reports whether the replica has died, or cannot reach the store.
 func (r Replica) IsSilent() bool { return time.Since(r.Updated) > silentAfter }
 
+// IsLate reports whether it has missed a heartbeat, and so may have connections that nobody else knows of.
+func (r Replica) IsLate() bool { return time.Since(r.Updated) > lateAfter }
+
 // Open returns the connections that were open when the replica last reported.
 func (r Replica) Open() []Summary {
 	connections := newMerger()

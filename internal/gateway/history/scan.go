@@ -154,7 +154,7 @@ func (s *scan) readPending(ctx context.Context, records *signed.Store) (err erro
 	replicas, reportsErr := Replicas(ctx, records)
 	for _, replica := range replicas {
 		r := s.run(replica.Name)
-		r.late = time.Since(replica.Updated) > lateAfter
+		r.late = replica.IsLate()
 		switch {
 		case !r.journaled:
 			r.pending = &replica.Batch

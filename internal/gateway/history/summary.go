@@ -65,6 +65,11 @@ type Instance struct {
 	Socket string `json:"socket,omitempty"`
 }
 
+// Place names its account and region, which tell namesakes apart.
+func (i Instance) Place() string {
+	return strings.TrimSpace(cmp.Or(i.Account, i.AWSAccount) + " " + i.Region)
+}
+
 // An Action is a session's start, or something that sftp or scp did to a file.
 type Action struct {
 	Time       time.Time `json:"time"`

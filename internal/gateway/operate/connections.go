@@ -18,13 +18,16 @@ import (
 func (s shell) connections() *cobra.Command {
 	return s.command("connections", "Show who is connected, on every replica",
 		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
-			open, err := site.Connections(ctx)
+			open, err := site.Connections(ctx, history.Filter{})
 			return printAnswer(s.Out, open, err, asJSON, openColumns)
 		})
 }
 
 // Connections returns those that are open, on every replica.
-func (site *Site) Connections(ctx context.Context) ([]history.Summary, error) {
+func (site *Site) Connections(ctx context.Context, filter history.Filter) ([]history.Summary, error) {
+	if err := complete(&filter, site); err != nil {
+		return nil, err
+	}
 	replicas, err := history.Replicas(ctx, site.Records)
 	if len(replicas) == 0 {
 		return nil, cmp.Or(err, errNoReplica)
@@ -34,13 +37,27 @@ func (site *Site) Connections(ctx context.Context) ([]history.Summary, error) {
 	for _, replica := range replicas {
 		if !replica.IsSilent() {
 			open = append(open, replica.Open()...)
+			if replica.IsLate() {
+				site.warn("replica %s has not reported since %s, so this may be out of date", replica.Name,
+					formatTime(replica.Updated))
+			}
 		} else {
 			site.warn("replica %s has not reported since %s, when it had %s; whoever is on it is left out",
 				replica.Name, formatTime(replica.Updated), countOf(len(replica.Open()), "connection"))
 		}
 	}
+	var names []string
+	for _, connection := range open {
+		for _, instance := range connection.Instances {
+			names = append(names, instance.Name)
+		}
+	}
+	open = slices.DeleteFunc(open, func(c history.Summary) bool { return !filter.Selects(c) })
+	if doubt := cmp.Or(filter.Check(), filter.CheckLabels(names)); doubt != nil && len(open) == 0 {
+		return nil, errors.Join(err, doubt)
+	}
 	slices.SortFunc(open, history.ByStart)
-	return open, err
+	return open, errors.Join(err, filter.Check())
 }
 
 // A signIn is one row of sign-ins. Programs depend on these names.

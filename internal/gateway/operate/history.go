@@ -64,7 +64,7 @@ func (site *Site) answer(filter history.Filter, found history.Result, count int,
 	if count == 0 {
 		site.suggest(filter, found)
 	}
-	return found.Connections, errors.Join(err, site.judge(filter, found.Coverage, count, "history"))
+	return found.Connections, errors.Join(err, site.judge(filter, found, count, err, "history"))
 }
 
 func (site *Site) suggest(filter history.Filter, found history.Result) {
@@ -76,16 +76,21 @@ func (site *Site) suggest(filter history.Filter, found history.Result) {
 	}
 }
 
-// judge says for which time an answer is complete. It fails if the answer may lack something that was asked for, or
-// if it is "nothing" for a time of which nothing is known.
-func (site *Site) judge(filter history.Filter, coverage history.Coverage, found int, subject string) error {
-	failures := []error{filter.Check()}
+// judge says for which time an answer is complete, unless it has a fault. It fails if the answer may lack something
+// that was asked for, or if it is "nothing" for a time of which nothing is known.
+func (site *Site) judge(filter history.Filter, seen history.Result, found int, fault error, subject string) error {
+	coverage, failures := seen.Coverage, []error{filter.Check()}
+	if found == 0 {
+		failures = append(failures, filter.CheckLabels(seen.Names))
+	}
 	for _, gap := range coverage.Gaps {
 		failures = append(failures, gap)
 	}
-	if coverage.From.IsZero() {
+	switch {
+	case fault != nil, filter.CheckLabels(seen.Names) != nil && found == 0:
+	case coverage.From.IsZero():
 		site.say("all of this is from a gateway that did not sign, and cannot be known to be complete")
-	} else {
+	default:
 		but := ""
 		if len(coverage.Gaps) > 0 {
 			but = ", but for " + countOf(len(coverage.Gaps), "gap")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/recording"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
@@ -29,6 +31,8 @@ type Hit struct {
 	Connection string    `json:"connection"`
 	Instance   string    `json:"instance"`
 	Name       string    `json:"instance_name,omitempty"`
+	// Place is the instance's account and region.
+	Place string `json:"instance_place,omitempty"`
 	// In is command, file, output or input.
 	In        string `json:"in"`
 	Recording string `json:"recording,omitempty"`
@@ -89,12 +93,12 @@ func (site *Site) Search(ctx context.Context, text string, filter history.Filter
 	if err := site.Note(ctx, history.Order{Kind: audit.Search, Text: text}); err != nil {
 		return nil, err
 	}
-	hits, coverage, err := runSearch(ctx, site, text, filter, progress)
+	hits, seen, err := runSearch(ctx, site, text, filter, progress)
 	if err != nil && len(hits) == 0 {
 		return nil, err
 	}
-	coverage.Gaps = filter.GapsIn(coverage)
-	return append([]Hit{}, hits...), errors.Join(err, site.judge(filter, coverage, len(hits), "the search"))
+	seen.Gaps = filter.GapsIn(seen.Coverage)
+	return append([]Hit{}, hits...), errors.Join(err, site.judge(filter, seen, len(hits), err, "the search"))
 }
 
 const (
@@ -121,18 +125,20 @@ type searcher struct {
 	hits     []Hit
 	failures []error
 	warnings []string
+	faulty   map[string]bool // the recordings that do not match their seals
 }
 
 func runSearch(
 	ctx context.Context, site *Site, text string, filter history.Filter, progress func(int64),
-) ([]Hit, history.Coverage, error) {
+) ([]Hit, history.Result, error) {
 	going, stop := context.WithCancel(ctx)
 	defer stop()
 	s := &searcher{
 		text: text, filter: filter, reader: recording.NewArchive(site.Records, nil).NewReader(going), progress: progress,
-		stop: stop, seed: maphash.MakeSeed(), known: map[uint64]bool{},
+		stop: stop, seed: maphash.MakeSeed(), known: map[uint64]bool{}, faulty: map[string]bool{},
 	}
 	s.reads.SetLimit(parallelSearches)
+	names := map[string]bool{}
 	coverage, err := history.Scan(going, site.Records, filter.Since, func(batch history.Batch, size int) {
 		progress(int64(size))
 		for _, action := range batch.Actions {
@@ -140,6 +146,9 @@ func runSearch(
 		}
 		for _, summary := range batch.Connections {
 			s.searchConnection(going, summary)
+			for _, instance := range summary.Instances {
+				names[instance.Name] = names[instance.Name] || filter.SelectsUser(summary.User)
+			}
 		}
 	})
 	if coverage.Inherited && (coverage.From.IsZero() || filter.Since.Before(coverage.From)) {
@@ -151,11 +160,16 @@ func runSearch(
 	for _, warning := range s.warnings {
 		site.warn("%s", warning)
 	}
+	maps.DeleteFunc(names, func(_ string, isTheirs bool) bool { return !isTheirs })
+	seen := history.Result{Coverage: coverage, Names: slices.Collect(maps.Keys(names))}
+	for i, found := range s.hits {
+		s.hits[i].Unsigned = found.Unsigned || s.faulty[found.Recording] && (found.In == "output" || found.In == "input")
+	}
 	slices.SortStableFunc(s.hits, func(a, b Hit) int { return a.Time.Compare(b.Time) })
 	if going.Err() != nil && ctx.Err() == nil {
-		return s.hits, coverage, hint.Problem("the search stopped at %d hits; narrow it by user, instance or time", maxHits)
+		return s.hits, seen, hint.Problem("the search stopped at %d hits; narrow it by user, instance or time", maxHits)
 	}
-	return s.hits, coverage, errors.Join(append(s.failures, err)...)
+	return s.hits, seen, errors.Join(append(s.failures, err)...)
 }
 
 func (s *searcher) add(found Hit) {
@@ -188,7 +202,7 @@ func (s *searcher) searchAction(action history.Action) {
 	if shown, found := excerpt(text, s.text); found {
 		s.add(Hit{
 			Time: action.Time, User: action.User, Connection: action.Connection, Instance: action.Instance.ID,
-			Name: action.Instance.Name, In: in, Recording: action.Recording, Text: shown,
+			Name: action.Instance.Name, Place: action.Instance.Place(), In: in, Recording: action.Recording, Text: shown,
 		})
 	}
 }
@@ -211,6 +225,7 @@ func (s *searcher) searchConnection(ctx context.Context, summary history.Summary
 	// A connection logs in to one instance, which the part of it that has a recording may not list.
 	if at := slices.IndexFunc(summary.Instances, func(i history.Instance) bool { return i.Mode == "login" }); at >= 0 {
 		about.Instance, about.Name = summary.Instances[at].ID, summary.Instances[at].Name
+		about.Place = summary.Instances[at].Place()
 	}
 	for _, id := range summary.Recordings {
 		key := maphash.String(s.seed, id)
@@ -292,6 +307,11 @@ func (s *searcher) searchRecording(
 		if err == nil && reading.Seal != nil && !reading.Seal.Ended {
 			s.mu.Lock()
 			s.warnings = append(s.warnings, fmt.Sprintf("recording %s: %s", id, strings.Join(reading.Warnings, "; ")))
+			s.mu.Unlock()
+		}
+		if signed.IsFault(err) {
+			s.mu.Lock()
+			s.faulty[id] = true
 			s.mu.Unlock()
 		}
 		isOld := about.Unsigned && errors.Is(err, recording.ErrNoRecording)

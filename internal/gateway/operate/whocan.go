@@ -15,6 +15,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
 )
 
 // A Grantee is one way in which someone may reach an instance. Programs depend on these names.
@@ -130,7 +131,8 @@ func (site *Site) inspect(ctx context.Context, name string) (policy.Target, erro
 	if err != nil {
 		return instance, err
 	}
-	site.say("%s is %s", name, describeInstance(history.Instance{ID: instance.ID, Name: instance.Name}))
+	place := reach.Lookup{Cloud: site.Cloud, Config: site.Config}.Describe(instance.Scope)
+	site.say("%s is %s in %s", name, describeInstance(history.Instance{ID: instance.ID, Name: instance.Name}), place)
 	replicas, _ := history.Replicas(ctx, site.Records) // The answer is about the file, whether or not any runs.
 	site.warnOfStale(replicas)
 	return instance, nil

@@ -226,18 +226,19 @@ func (s *source) prefetch() {
 	if !s.packed {
 		return
 	}
-	open, key := s.open, s.key()
-	fetch := sync.OnceValues(func() ([]byte, error) {
-		part, err := open()
-		if err != nil {
-			return nil, err
+	var content []byte
+	var err error
+	open, key, fetched := s.open, s.key(), make(chan struct{})
+	go func() {
+		defer close(fetched)
+		var part io.ReadCloser
+		if part, err = open(); err == nil {
+			content, err = bounded.ReadAll(part, key, maxPartSize)
+			_ = part.Close()
 		}
-		defer func() { _ = part.Close() }()
-		return bounded.ReadAll(part, key, maxPartSize)
-	})
-	go func() { _, _ = fetch() }()
+	}()
 	s.open = func() (io.ReadCloser, error) {
-		content, err := fetch()
+		<-fetched
 		return io.NopCloser(bytes.NewReader(content)), err
 	}
 }

@@ -91,7 +91,8 @@ func TestALateReelDoesNotWaitForEachPartInTurn(t *testing.T) {
 		must(t, errors.Join(recording.Close(), r.Close(t.Context())))
 		began := time.Now()
 		reel, err := r.NewReader(t.Context()).Reel(t.Context(), ID(connection, 1), 0, 0)
-		if took := time.Since(began); err != nil || len(reel.Events) != 80 || took < 16*time.Second || took > 30*time.Second {
+		took := time.Since(began)
+		if err != nil || len(reel.Events) != 80 || took < 16*time.Second || took > 30*time.Second {
 			t.Errorf("%d events in %s of fake time: %v", len(reel.Events), took, err)
 		}
 	})

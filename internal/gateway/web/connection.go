@@ -82,7 +82,9 @@ func showVerdict(v *visit) error {
 	}
 	if of.Unsigned {
 		v.note(warning, "it is from before the gateway signed its records, so it cannot be proved whole")
-	} else if v.connection != nil && !of.EndedInOrder() {
+	} else if !of.Ended.IsZero() && !of.EndedInOrder() {
+		v.note(warning, "the connection was cut short when its replica stopped, so its last moments may be missing")
+	} else if v.connection != nil && of.Ended.IsZero() {
 		v.note(warning, "the connection has no end yet, so there may be more")
 	}
 	site := v.site()

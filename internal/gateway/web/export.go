@@ -38,6 +38,7 @@ func exportHistory(v *visit) error {
 	case err != nil && len(rows) == 1:
 		return err
 	case v.field("incomplete") == "":
+		v.notes = slices.DeleteFunc(v.notes, func(n note) bool { return n.Level == remark })
 		v.report(err)
 		return v.render(http.StatusConflict, "incomplete", "The export would be incomplete", len(rows)-1)
 	default:
@@ -70,13 +71,14 @@ func connectionRows(connections []history.Summary) [][]string {
 }
 
 func hitRows(hits []operate.Hit) [][]string {
-	rows := [][]string{
-		{"time", "user", "connection", "instance", "instance_name", "in", "recording", "second", "text", "unsigned"},
-	}
+	rows := [][]string{{
+		"time", "user", "connection", "instance", "instance_name", "in", "recording", "second", "text", "unsigned",
+		"instance_place",
+	}}
 	for _, h := range hits {
 		rows = append(rows, []string{
 			stamp(h.Time), h.User, h.Connection, h.Instance, h.Name, h.In, h.Recording, fmt.Sprint(int(h.Second)), h.Text,
-			fmt.Sprint(h.Unsigned),
+			fmt.Sprint(h.Unsigned), h.Place,
 		})
 	}
 	return rows

@@ -17,11 +17,9 @@ type livePage struct {
 }
 
 func (v *visit) live() (page livePage) {
-	open, err := v.site().Connections(v.ctx)
+	open, err := v.site().Connections(v.ctx, history.Filter{User: v.field("user"), Instance: v.field("instance")})
 	v.report(err)
 	page.IsKnown = open != nil
-	filter := history.Filter{User: v.field("user"), Instance: v.field("instance")}
-	open = slices.DeleteFunc(open, func(c history.Summary) bool { return !filter.Selects(c) })
 	slices.Reverse(open)
 	page.Connections, page.Pager = paginate(v, open)
 	return page
@@ -51,7 +49,7 @@ func serveLive(v *visit) error {
 
 // confirmEnd shows what the replicas report of a connection, so that a link cannot misname it.
 func confirmEnd(v *visit) error {
-	open, err := v.site().Connections(v.ctx)
+	open, err := v.site().Connections(v.ctx, history.Filter{})
 	at := slices.IndexFunc(open, func(c history.Summary) bool { return c.Connection == v.field("connection") })
 	if at < 0 {
 		return cmp.Or(err, error(refusal{http.StatusNotFound, "That connection is not open."}))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/listing"
+	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
 )
 
@@ -30,11 +31,17 @@ type machine struct {
 }
 
 func showMachines(v *visit) error {
-	words := strings.Fields(strings.ToLower(v.field("q")))
+	query := strings.ToLower(v.field("q"))
+	words, isWellQuoted := safetext.SplitWords(query)
+	if !isWellQuoted {
+		words = strings.Fields(query)
+	}
 	if len(words) > maxWords {
 		return badInput("A search has ten words at most.")
 	}
-	fleet := v.conn.Fleet(asked, v.field("fresh") == "", func(found target.Target) bool { return matches(found, words) })
+	fleet := v.conn.Fleet(asked, v.field("fresh") == "", func(found target.Target) bool {
+		return len(words) == 0 || matches(found, v.conn.Config().AccountName(found.Scope), words)
+	})
 	for _, text := range fleet.Warnings {
 		v.note(problem, text)
 	}
@@ -58,18 +65,18 @@ func showMachines(v *visit) error {
 
 const maxWords = 10
 
-// matches reports whether an instance has every word. A word with = is one tag, whose value starts so.
-func matches(instance target.Target, words []string) bool {
+// matches reports whether an instance has every word. A word with = is a tag, whose value must be just that.
+func matches(instance target.Target, account string, words []string) bool {
+	name := instance.Name
+	texts := []string{name + "." + account, name + "." + instance.Region + "." + account, instance.ID, instance.PrivateIP}
 	return !slices.ContainsFunc(words, func(word string) bool {
 		has := func(text string) bool { return strings.Contains(strings.ToLower(text), word) }
-		wantedKey, wantedValue, isTag := strings.Cut(word, "=")
 		for key, value := range instance.Tags {
-			isIt := isTag && strings.EqualFold(key, wantedKey) && strings.HasPrefix(strings.ToLower(value), wantedValue)
-			if isIt || has(value) {
+			if has(value) || strings.EqualFold(key+"="+value, word) {
 				return false
 			}
 		}
-		return !slices.ContainsFunc([]string{instance.Name, instance.ID, instance.PrivateIP, instance.Region}, has)
+		return !slices.ContainsFunc(texts, has)
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/audit"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/auth"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 )
@@ -56,7 +57,7 @@ type signedOut string
 func (s signedOut) Error() string { return string(s) }
 
 const (
-	errSessionOver  = signedOut("the session has ended")
+	errSessionOver  = signedOut("you are no longer signed in")
 	errDisconnected = auth.Refusal("an operator disconnected the user")
 )
 
@@ -133,7 +134,7 @@ func (v *visit) judge(ctx context.Context, token string) (session, policy.Identi
 		if refused == errDisconnected { // A replica remembers that only for a while.
 			_ = auth.Session.Void(ctx, v.records, token)
 		}
-		err = signedOut("the session has ended: " + refused.Error())
+		err = signedOut(errSessionOver.Error() + ": " + refused.Error())
 	}
 	return session{holder, token, slices.MinFunc([]time.Time{ends, holder.Until}, time.Time.Compare)}, id, err
 }
@@ -163,7 +164,7 @@ func allowsSource(id policy.Identity, source netip.Addr) bool {
 	})
 }
 
-// sessionCheckInterval is how long a websocket can outlast a sign-out on another replica.
+// sessionCheckInterval is well within the ten seconds in which a voided sign-in must stop working.
 const sessionCheckInterval = 5 * time.Second
 
 // guardSession ends the visit when its session ends. While the store is down, only the session's time does that, as
@@ -178,6 +179,8 @@ func (v *visit) guardSession() {
 		current, id, err := v.judge(ctx, v.session.token)
 		switch {
 		case errors.As(err, new(signedOut)):
+			// If disconnect has voided it, its order follows, and must find the connection to count it.
+			_ = pace.Sleep(ctx, min(history.PollInterval+time.Second, time.Until(ends)))
 			v.conn.End(err)
 		case err != nil:
 		case !slices.Equal(id.Groups, v.conn.Groups):

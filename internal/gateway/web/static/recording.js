@@ -67,6 +67,7 @@ function show(reel, second, signal) {
   if (reel.number > 0 || !reel.is_last) {
     const end = reel.events.at(-1)?.[0] ?? reel.start;
     lines.push(`This is a long recording. Part ${reel.number + 1} is from ${clock(reel.start)} to ${clock(end)}.`);
+    if (reel.start > 0) lines.push("The player counts from the start of the part.");
   }
   if (reel.events.length === 0) lines.push("The session printed nothing.");
   say(reel.problem || lines.join(" ").trim(), reel.problem !== "");
@@ -75,7 +76,7 @@ function show(reel, second, signal) {
 
 async function watch() {
   const signal = clear();
-  say("Telling the user…");
+  say("Waiting for the session's replica…");
   screen.classList.remove("playing");
   const terminal = openScreen(screen, { disableStdin: true });
   terminal.attachCustomKeyEventHandler(() => false);
@@ -85,7 +86,7 @@ async function watch() {
     screen.dataset.socket ?? "",
     ({ screen: now }) => {
       if (!now) return;
-      if (isAfresh) say("Watching. The user has been told.");
+      if (isAfresh) say("Watching.");
       // The terminal draws later, so the size must wait for its turn too.
       terminal.write(isAfresh ? "\x1bc" : "", () => terminal.resize(now.columns, now.rows));
       terminal.write(now.output);

@@ -26,6 +26,7 @@ function type(bytes) {
     say("Nothing was pasted: that is over 1 MiB. Copy it as a file.", true);
     return;
   }
+  if (open && element("status").classList.contains("problem")) say("Connected.");
   for (let at = 0; at < bytes.length; at += maxMessage) send(bytes.subarray(at, at + maxMessage));
 }
 
