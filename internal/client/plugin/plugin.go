@@ -1,4 +1,7 @@
 // Package plugin stands in for AWS's session-manager-plugin.
+//
+// docs/tools.md lists the differences that matter to a user. There are lesser ones: SIGTSTP suspends a forward,
+// the terminal is raw and not cbreak, the escapes are ~. and ~~, and a ws:// URL must be on loopback.
 package plugin
 
 import (

@@ -150,6 +150,7 @@ func restore(to fileSystem, name string, out file, old *plan.Info) error {
 }
 
 // fillHoles reserves room for overwriting a large file that is sparse. Only a lack of room is a failure.
+// It reserves nothing on a host without fallocate, and cannot help on a copy-on-write disk.
 func (j *job) fillHoles(to fileSystem, name string, size int64) error {
 	if size <= smallFileSize {
 		return nil

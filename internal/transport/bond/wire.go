@@ -11,7 +11,8 @@
 // and the first byte of a hello are the same in every version.
 //
 // Version 2 adds the closed frame, which closewatcher.go explains. A client speaks the newest version that
-// the daemon offers.
+// the daemon offers. With a daemon of version 1, the client ends the bond itself when AWS closes a session that had
+// not stalled. A client of version 1 replaces such a session, and the daemon ends the bond only if it was the last.
 package bond
 
 import (
