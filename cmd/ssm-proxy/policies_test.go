@@ -22,7 +22,7 @@ const (
 	nameLookup = "ec2:DescribeInstances"
 )
 
-// TestEachCommandKeepsToItsPolicies runs each scenario with only the policies that docs/iam.md gives for it.
+// TestEachCommandKeepsToItsPolicies runs each scenario with only the policies that docs/security.md gives it.
 func TestEachCommandKeepsToItsPolicies(t *testing.T) {
 	h := newCallsHarness(t, sandbox.KMSWithChallenge)
 	setupState := h.stateEntries()

@@ -138,7 +138,7 @@ func TestWhatNoPolicyAllows(t *testing.T) {
 // narrow follows the manual: its condition goes into each statement that names instances.
 func narrow(t *testing.T, statements []iam.Statement) []iam.Statement {
 	var advice iam.Conditions
-	must(t, json.Unmarshal([]byte(find(t, read(t, "docs/iam.md"), `"Condition": (.*ResourceTag.*)`)), &advice))
+	must(t, json.Unmarshal([]byte(find(t, read(t, "docs/security.md"), `"Condition": (.*ResourceTag.*)`)), &advice))
 	for i, s := range statements {
 		if !slices.ContainsFunc(s.Resource, func(arn string) bool { return strings.HasSuffix(arn, "instance/*") }) {
 			continue

@@ -171,7 +171,7 @@ func checkManuals(t *testing.T, prefix, zshFolder string) {
 
 func checkDocuments(t *testing.T, dir string) {
 	t.Helper()
-	for _, name := range []string{"README.md", "docs/install.md", "examples/ssh_config", "deploy/iam/user.json"} {
+	for _, name := range []string{"README.md", "docs/start.md", "examples/ssh_config", "deploy/iam/user.json"} {
 		if _, err := os.Stat(filepath.Join(dir, name)); err != nil {
 			t.Error(err)
 		}

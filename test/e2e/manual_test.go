@@ -37,8 +37,9 @@ func TestTheFirstLoginTutorial(t *testing.T) {
 	r.useOnlyProfiles()
 	r.substitute("YOUR-KEY-ID", sandbox.AccessKeyID)
 	r.substitute("YOUR-SECRET", sandbox.SecretAccessKey)
-	r.follow("docs/tutorial-first-login.md")
+	r.follow("docs/start.md")
 	rig.Same(t, rig.ReadFile(t, r.RemotePath("note.txt")), "hello\n")
+	rig.Lacks(t, rig.ReadFile(t, r.home+"/.ssh/config"), "ssm-proxy")
 }
 
 func TestTheAccountsTutorial(t *testing.T) {
@@ -91,6 +92,4 @@ func TestTheRecipes(t *testing.T) {
 	}
 	r.substitute("plink ", plink)
 	r.follow("docs/tools.md")
-	r.follow("docs/install.md")
-	rig.Lacks(t, rig.ReadFile(t, r.home+"/.ssh/config"), "ssm-proxy")
 }
