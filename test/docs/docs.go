@@ -13,6 +13,8 @@ import (
 type Page struct {
 	// Name is the path from the root of the repository.
 	Name string
+	// Source is the whole file.
+	Source string
 	// Prose is everything outside the code blocks.
 	Prose  string
 	Blocks []Block
@@ -41,7 +43,7 @@ func Read(t testing.TB, name string) Page {
 	if err != nil {
 		t.Fatal(err)
 	}
-	page := Page{Name: name, Prose: fencedBlock.ReplaceAllString(string(content), "")}
+	page := Page{Name: name, Source: string(content), Prose: fencedBlock.ReplaceAllString(string(content), "")}
 	for _, match := range fencedBlock.FindAllStringSubmatch(string(content), -1) {
 		page.Blocks = append(page.Blocks, Block{Note: match[1], Language: match[2], Text: match[3]})
 	}
