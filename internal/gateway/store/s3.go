@@ -217,7 +217,8 @@ func (s *S3) Delete(ctx context.Context, key string) error {
 	return nil
 }
 
-// DeleteIf deletes unconditionally on a server that has no If-Match for deletions.
+// DeleteIf deletes unconditionally on a server that has no If-Match for deletions. There, a sign-in that is renewed
+// just as its expired record is swept may have to be repeated.
 func (s *S3) DeleteIf(ctx context.Context, key string, at Revision) error {
 	err := s.delete(ctx, key, aws.String(string(at)))
 	switch {
