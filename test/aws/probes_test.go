@@ -19,7 +19,7 @@ import (
 const longestWatch = 75 * time.Minute
 
 // TestAssumptions comes last by its file's name, so that its table ends the output. No outcome is a
-// failure, since ssm-proxy is meant to cope with each.
+// failure: the table says where an assumption is wrong.
 func TestAssumptions(t *testing.T) {
 	user, instanceID := target(t)
 	// An idle connection would fail the check for leaked goroutines.
@@ -39,6 +39,13 @@ func TestAssumptions(t *testing.T) {
 		if err != nil || instance.Watch <= 0 || instance.Watch > longestWatch {
 			t.Fatalf("WATCH=%s is not a time of up to %v, such as 70m", watch, longestWatch)
 		}
+	}
+	switch restart := os.Getenv("SSM_PROXY_TEST_RESTART_AGENT"); restart {
+	case "", "no":
+	case "yes":
+		instance.RestartAgent = true
+	default:
+		t.Fatalf("RESTART_AGENT=%s is neither yes nor no", restart)
 	}
 
 	report := probe.Run(t.Context(), instance)

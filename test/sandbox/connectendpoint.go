@@ -46,6 +46,42 @@ type EndpointSpec struct {
 	// AllowsDuration, if set, is an IAM policy's condition on maxTunnelDuration.
 	AllowsDuration func(seconds int) bool
 	Denial         TunnelDenial
+	Pings          PingHabit
+}
+
+// A PingHabit is what an endpoint does with a websocket ping. AWS does not document its own.
+type PingHabit string
+
+// The PingHabits.
+const (
+	// EchoPings answers as RFC 6455 asks, and is the default.
+	EchoPings PingHabit = ""
+	// IgnorePings answers none.
+	IgnorePings PingHabit = "ignore"
+	// EmptyPongs answers without the ping's text.
+	EmptyPongs PingHabit = "empty pongs"
+	// CloseOnPing closes the websocket with code 1003.
+	CloseOnPing PingHabit = "close"
+	// PingsAsData passes the ping's text on to the port.
+	PingsAsData PingHabit = "as data"
+)
+
+func (h PingHabit) install(ws *websocket.Conn, port io.Writer) {
+	echo := ws.PingHandler()
+	ws.SetPingHandler(func(text string) (err error) {
+		switch h {
+		case EchoPings:
+			err = echo(text)
+		case IgnorePings:
+		case EmptyPongs:
+			err = echo("")
+		case CloseOnPing:
+			sendClose(ws, websocket.CloseUnsupportedData, "")
+		case PingsAsData:
+			_, err = io.WriteString(port, text)
+		}
+		return err
+	})
 }
 
 // A TunnelDenial is a way to refuse a duration. AWS does not document its own.
@@ -199,7 +235,7 @@ func (s *Sandbox) openTunnel(r *request) action {
 			if err == nil {
 				expire := func() { sendClose(ws, websocket.CloseNormalClosure, "") }
 				defer time.AfterFunc(time.Duration(r.call.Seconds)*time.Second, expire).Stop()
-				s.carry(ws, s.instanceAt(r, through.spec.VPC), port)
+				s.carry(ws, s.instanceAt(r, through.spec.VPC), port, through.spec.Pings)
 			}
 		}), nil
 	}
@@ -215,7 +251,7 @@ func (s *Sandbox) instanceAt(r *request, vpc string) *Instance {
 	return nil
 }
 
-func (s *Sandbox) carry(ws *websocket.Conn, instance *Instance, port int) {
+func (s *Sandbox) carry(ws *websocket.Conn, instance *Instance, port int, pings PingHabit) {
 	defer func() { _ = ws.Close() }()
 	defer context.AfterFunc(s.ctx, func() { _ = ws.Close() })()
 	var conn net.Conn
@@ -242,6 +278,7 @@ func (s *Sandbox) carry(ws *websocket.Conn, instance *Instance, port int) {
 			}
 		}
 	})
+	pings.install(ws, conn)
 	copyFrames(conn, ws)
 }
 

@@ -12,7 +12,36 @@ import (
 )
 
 func (p *prober) usedToken(ctx context.Context, s *session) (Finding, error) {
-	return p.admission(ctx, s, p.Credentials)
+	finding, err := p.admission(ctx, s, p.Credentials)
+	switch {
+	case s.closing != nil:
+		return Finding{Ended, "channel_closed came after the second use."}.holds(), nil
+	case finding.Outcome == Accepted:
+		return finding.fails("a used token is still a key to its session, though ssm-proxy uses none twice"), err
+	}
+	return finding.holds(), err
+}
+
+// brokenUpgrade drops a session's first websocket before the token is sent. ssm-proxy then uses the same ticket.
+func (p *prober) brokenUpgrade(ctx context.Context, s *session) (Finding, error) {
+	const consequence = "a connection fails if its first upgrade breaks off"
+	ws, err := p.upgrade(ctx, s.ticket.URL, p.Credentials)
+	if err != nil {
+		return Finding{}, err
+	}
+	_ = ws.Close()
+	err = s.open(ctx)
+	switch {
+	case err == nil:
+		return Finding{Accepted, "The same ticket opened the next websocket."}.holds(), nil
+	case !isTurnedAway(err):
+		return Finding{}, err
+	}
+	refused := found(Refused, "With the same ticket %s. A new one then worked.", describe(err)).fails(consequence)
+	if err := s.renewTicket(ctx); err != nil {
+		return Finding{}, err
+	}
+	return refused, s.open(ctx)
 }
 
 func (p *prober) unsigned(ctx context.Context, s *session) (Finding, error) {
@@ -46,10 +75,14 @@ func (p *prober) admission(ctx context.Context, s *session, credentials aws.Cred
 	if err == nil {
 		return Finding{Accepted, "The agent answered on that websocket."}, nil
 	}
-	if !isRefusal(err) && !isHangUp(err) && !errors.Is(err, errSilence) {
+	if !isTurnedAway(err) {
 		return Finding{}, err
 	}
 	return found(Refused, "With it %s. An ordinary resume then worked.", describe(err)), s.resume(ctx)
+}
+
+func isTurnedAway(err error) bool {
+	return isRefusal(err) || isHangUp(err) || errors.Is(err, errSilence)
 }
 
 // isRefusal leaves out throttling and the service's own faults, which say nothing of the caller.

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
 	"github.com/ssm-proxy/ssm-proxy/internal/login/keys"
+	"github.com/ssm-proxy/ssm-proxy/proxy"
 	"github.com/ssm-proxy/ssm-proxy/sshkeys"
 )
 
@@ -33,7 +35,11 @@ func Instance(config aws.Config, user, instanceID string) Target {
 	}
 	// A frame must leave in one piece, as ssm-proxy's do.
 	dialer.WriteBufferSize = headerSize + largestTried
-	return Target{API: i, Dialer: dialer, Region: config.Region, Credentials: config.Credentials, Tick: i.tick}
+	return Target{
+		API: i, Dialer: dialer, Region: config.Region, Credentials: config.Credentials,
+		Tick: i.tick, Command: i.command,
+		OpenTunnel: func(ctx context.Context) (*websocket.Conn, error) { return i.openTunnel(ctx, dialer) },
+	}
 }
 
 type instance struct {
@@ -73,6 +79,41 @@ func newTicket(streamURL, token *string) datachannel.Ticket {
 
 // tick logs in, and runs a loop that ends when its output is closed.
 func (i instance) tick(ctx context.Context, conn net.Conn, interval time.Duration) error {
+	return i.logIn(ctx, conn, func(login *ssh.Session) error {
+		return login.Run(fmt.Sprintf("sh -c 'while echo; do sleep %g || exit; done'", interval.Seconds()))
+	})
+}
+
+// maxOutput is far more than any command here prints.
+const maxOutput = 64 << 10
+
+// command uses ssm-proxy's own client, since its session is not the one under study.
+func (i instance) command(ctx context.Context, command string) (string, error) {
+	conn, err := (&proxy.Dialer{Config: i.config}).Dial(ctx, i.id, 22)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	var output []byte
+	err = i.logIn(ctx, conn, func(login *ssh.Session) error {
+		stdout, err := login.StdoutPipe()
+		if err := errors.Join(err, login.Start(command)); err != nil {
+			return err
+		}
+		output, err = io.ReadAll(io.LimitReader(stdout, maxOutput))
+		return errors.Join(err, login.Wait())
+	})
+	if _, exited := errors.AsType[*ssh.ExitError](err); exited {
+		return "", errExitStatus
+	}
+	if err != nil {
+		return "", errLogin
+	}
+	return string(output), nil
+}
+
+func (i instance) logIn(ctx context.Context, conn net.Conn, use func(*ssh.Session) error) error {
 	key, err := keys.NewSigner(keys.Ed25519)
 	if err != nil {
 		return err
@@ -80,7 +121,7 @@ func (i instance) tick(ctx context.Context, conn net.Conn, interval time.Duratio
 	if err := (sshkeys.InstanceConnect{Config: i.config}).Push(ctx, i.id, i.user, key.PublicKey()); err != nil {
 		return err
 	}
-	// Nothing secret is sent and nothing received is believed, so any host key will do.
+	// Nothing secret is sent and nothing received is run or quoted, so any host key will do.
 	sshConn, channels, requests, err := ssh.NewClientConn(conn, i.id, &ssh.ClientConfig{
 		User: i.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.InsecureIgnoreHostKey(),
 	})
@@ -89,10 +130,9 @@ func (i instance) tick(ctx context.Context, conn net.Conn, interval time.Duratio
 	}
 	client := ssh.NewClient(sshConn, channels, requests)
 	defer func() { _ = client.Close() }()
-	command, err := client.NewSession()
+	login, err := client.NewSession()
 	if err != nil {
 		return err
 	}
-	command.Stdout = io.Discard
-	return command.Run(fmt.Sprintf("sh -c 'while echo; do sleep %g || exit; done'", interval.Seconds()))
+	return use(login)
 }

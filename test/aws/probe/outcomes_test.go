@@ -10,9 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aws/smithy-go"
 	"github.com/gorilla/websocket"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/aws/datachannel"
+	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/channel"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox/memnet"
 )
@@ -31,10 +33,18 @@ func (s service) Start(context.Context) (string, datachannel.Ticket, error) {
 
 func (s service) Resume(_ context.Context, id string) (datachannel.Ticket, error) {
 	token, err := s.channel.Resume(id)
+	if err != nil {
+		err = apiError("DoesNotExistException")
+	}
 	return datachannel.Ticket{Token: token}, err
 }
 
 func (s service) Terminate(_ context.Context, id string) error { return s.channel.Terminate(id) }
+
+// private stands for whatever AWS or an instance says, which no finding may repeat.
+const private = "private-words"
+
+func apiError(code string) error { return &smithy.GenericAPIError{Code: code, Message: private} }
 
 func serveTicks(ctx context.Context, conn net.Conn) {
 	_, _ = io.WriteString(conn, "hello")
@@ -63,12 +73,19 @@ type scenario struct {
 	name    string
 	options channel.Options
 	// fault, if set, befalls the session after faultTime.
-	fault  func(*channel.Session)
+	fault func(*channel.Session)
+	// setUp, if set, changes the target.
+	setUp  func(*Target, *channel.Service)
 	want   Outcome
 	detail string
 }
 
 const faultTime = time.Hour
+
+const (
+	holds = " The assumption holds."
+	fails = " The assumption fails: "
+)
 
 // tellApart runs one experiment in each scenario.
 func tellApart(t *testing.T, try func(context.Context, *prober) Finding, scenarios ...scenario) {
@@ -91,7 +108,11 @@ func tellApart(t *testing.T, try func(context.Context, *prober) Finding, scenari
 					Tick: askForTicks, Watch: 70 * time.Minute,
 				}, realTiming)
 				p.timing.step = time.Second
+				if c.setUp != nil {
+					c.setUp(&p.Target, s.channel)
+				}
 				got := try(t.Context(), p)
+				rig.Lacks(t, got.Detail, private)
 				if got.Outcome != c.want || !strings.Contains(got.Detail, c.detail) {
 					t.Errorf("got %q, want %q with %q", got, c.want, c.detail)
 				}
@@ -162,8 +183,31 @@ func TestPings(t *testing.T) {
 
 func TestUsedToken(t *testing.T) {
 	tellApart(t, func(ctx context.Context, p *prober) Finding { return p.inSession(ctx, p.usedToken) },
-		scenario{name: "once", want: Refused, detail: "1008"},
-		scenario{name: "reusable", options: channel.Options{ReusableTokens: true}, want: Accepted})
+		scenario{name: "once", want: Refused, detail: "1008. An ordinary resume then worked." + holds},
+		scenario{name: "reusable", options: channel.Options{ReusableTokens: true}, want: Accepted, detail: fails},
+		scenario{
+			name: "ends the session", options: channel.Options{ReusableTokens: true},
+			setUp: func(target *Target, service *channel.Service) {
+				dial := target.Dialer.NetDialContext
+				target.Dialer.NetDialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+					if session := service.Sessions()[0]; session.Stats().Sockets > 0 {
+						session.Close(private)
+					}
+					return dial(ctx, network, address)
+				}
+			},
+			want: Ended, detail: holds,
+		})
+}
+
+func TestBrokenUpgrade(t *testing.T) {
+	tellApart(t, func(ctx context.Context, p *prober) Finding { return p.inUnopenedSession(ctx, p.brokenUpgrade) },
+		scenario{name: "unspent", want: Accepted, detail: holds},
+		scenario{
+			name: "spent", options: channel.Options{UpgradeSpendsToken: true},
+			want: Refused, detail: "1008. A new one then worked." + fails,
+		},
+		scenario{name: "nothing works", options: channel.Options{Down: channel.Impairment{Loss: 1}}, want: NotSettled})
 }
 
 func TestHourlyClose(t *testing.T) {

@@ -33,6 +33,12 @@ type Target struct {
 	Stranger aws.CredentialsProvider
 	// Tick makes the far end of conn send a few bytes at each interval, until conn is closed.
 	Tick func(ctx context.Context, conn net.Conn, interval time.Duration) error
+	// Command logs in through a session of its own, and returns the output of a command that it gives to SSH.
+	Command func(ctx context.Context, command string) (string, error)
+	// OpenTunnel reaches the instance's sshd through an EC2 Instance Connect Endpoint, and sends nothing.
+	OpenTunnel func(ctx context.Context) (*websocket.Conn, error)
+	// RestartAgent allows the one experiment that disturbs the instance.
+	RestartAgent bool
 	// Watch, if set, is how long to wait for the service to close a websocket.
 	Watch time.Duration
 }
@@ -57,7 +63,7 @@ func newProber(target Target, timing timing) *prober {
 }
 
 func (p *prober) run(ctx context.Context) Report {
-	watchCtx := ctx
+	unlimited := ctx
 	ctx, cancel := context.WithTimeout(ctx, runLimit)
 	defer cancel()
 	report := Report{
@@ -68,10 +74,15 @@ func (p *prober) run(ctx context.Context) Report {
 		{"Byte rate", p.byteRate(ctx)},
 		{"Frames in an outage", p.inSession(ctx, p.outage)},
 		{"A token used twice", p.inSession(ctx, p.usedToken)},
+		{"A token after a broken upgrade", p.inUnopenedSession(ctx, p.brokenUpgrade)},
 		{"An unsigned upgrade", p.inSession(ctx, p.unsigned)},
 		{"Another identity's signature", p.stranger(ctx)},
 		{"A resume after renewal", p.renewal(ctx)},
-		{"The hourly close", p.hourlyClose(watchCtx)},
+		{"A terminated session", p.inSession(ctx, p.terminated)},
+		{"A resume after termination", p.inSession(ctx, p.terminatedWhileAway)},
+		{"An endpoint's first ping", p.firstPing(ctx)},
+		{"The hourly close", p.hourlyClose(unlimited)},
+		{"A restarted agent", p.restartedAgent(unlimited)}, // last, in case it does not come back
 	}
 	return append(report, Row{"Pauses", p.pausesSeen()}, Row{"Huge messages", p.messagesSeen()})
 }
@@ -79,15 +90,21 @@ func (p *prober) run(ctx context.Context) Report {
 type experiment func(context.Context, *session) (Finding, error)
 
 func (p *prober) inSession(ctx context.Context, try experiment) Finding {
+	return p.inUnopenedSession(ctx, func(ctx context.Context, s *session) (Finding, error) {
+		if err := s.open(ctx); err != nil {
+			return Finding{NotSettled, "The session did not open: " + describe(err) + "."}, nil
+		}
+		return try(ctx, s)
+	})
+}
+
+func (p *prober) inUnopenedSession(ctx context.Context, try experiment) Finding {
 	id, ticket, err := p.API.Start(ctx)
 	if err != nil {
 		return Finding{NotSettled, "No session could be started: " + describe(err) + "."}
 	}
 	s := newSession(p, id, ticket)
 	defer s.end(ctx)
-	if err := s.open(ctx); err != nil {
-		return Finding{NotSettled, "The session did not open: " + describe(err) + "."}
-	}
 	finding, err := try(ctx, s)
 	if err != nil {
 		return Finding{NotSettled, "The experiment broke off: " + describe(err) + "."}

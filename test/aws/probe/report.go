@@ -33,6 +33,9 @@ const (
 	Ended      Outcome = "session ended"
 	HeldBack   Outcome = "agent held back"
 	Kept       Outcome = "kept"
+	Survived   Outcome = "session went on"
+	Silent     Outcome = "silence"
+	Garbled    Outcome = "garbled"
 )
 
 // A Finding is an outcome, with what was measured or why nothing was.
@@ -43,6 +46,16 @@ type Finding struct {
 
 func found(outcome Outcome, format string, arguments ...any) Finding {
 	return Finding{outcome, fmt.Sprintf(format, arguments...)}
+}
+
+// holds adds that ssm-proxy's assumption is right.
+func (f Finding) holds() Finding {
+	return found(f.Outcome, "%s The assumption holds.", f.Detail)
+}
+
+// fails adds that ssm-proxy's assumption is wrong, and what comes of that.
+func (f Finding) fails(consequence string) Finding {
+	return found(f.Outcome, "%s The assumption fails: %s.", f.Detail, consequence)
 }
 
 // A Row is the finding on one point.
@@ -75,12 +88,15 @@ const (
 	errBroken      problem = "the connection broke"
 	errCredentials problem = "the credentials could not be had"
 	errLogin       problem = "the login or its command failed"
+	errExitStatus  problem = "the command failed"
+	errNoEndpoint  problem = "the instance has no EC2 Instance Connect Endpoint that is ready"
+	errNotSSH      problem = "the server did not go on to a key exchange"
 )
 
 var knownCodes = []string{
 	"AccessDeniedException", "DoesNotExistException", "ExpiredTokenException", "InternalServerError",
 	"InvalidDocument", "InvalidSignatureException", "TargetNotConnected", "ThrottlingException",
-	"UnrecognizedClientException", "ValidationException",
+	"UnauthorizedOperation", "UnrecognizedClientException", "ValidationException",
 }
 
 // describe never quotes an error, since AWS's name accounts, instances and sessions.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +41,7 @@ func provider(source func() aws.Credentials) aws.CredentialsProviderFunc {
 func checkNothingPrivate(t *testing.T, s *sandbox.Sandbox, table string) {
 	t.Helper()
 	rig.Lacks(t, table, sandbox.Account, sandbox.SecretAccessKey, s.Instances()[0].ID(), sandbox.DefaultUser,
-		"arn:", "127.0.0.1")
+		"arn:", "127.0.0.1", "eice-", "vpc-", "subnet-", s.Instances()[0].Spec().PrivateIP)
 	for _, session := range s.Sessions() {
 		rig.Lacks(t, table, session.ID(), session.Token()[:16])
 	}
@@ -56,17 +57,22 @@ func TestAWholeRun(t *testing.T) {
 	s := sandbox.New(t, sandbox.Options{TLS: true})
 	p := proberFor(s, func() aws.Credentials { return s.IssueCredentials(time.Hour) })
 	p.Stranger = provider(func() aws.Credentials { return s.AddUser("210987654321", "stranger") })
+	s.AddEndpoint(sandbox.EndpointSpec{})
 	report := p.run(t.Context())
 	t.Log("\n", report)
+	mayStayOpen := []string{"The hourly close", "A restarted agent", "Pauses"}
 	for _, row := range report {
-		if row.Finding.Outcome == NotSettled && row.Point != "The hourly close" && row.Point != "Pauses" {
+		if row.Finding.Outcome == NotSettled && !slices.Contains(mayStayOpen, row.Point) {
 			t.Errorf("%s: %s", row.Point, row.Finding.Detail)
 		}
 	}
 	rig.Contains(t, report.String(), "header length 112", "| An unsigned upgrade | refused |",
-		"| Another identity's signature | refused |", "| A resume after renewal | accepted |")
+		"| Another identity's signature | refused |", "| A resume after renewal | accepted |",
+		"| A terminated session | session ended |", "| A resume after termination | refused |",
+		"| An endpoint's first ping | answered |", "| A restarted agent | not settled |")
+	rig.Lacks(t, report.String(), fails)
 	checkNothingPrivate(t, s, report.String())
-	rig.Same(t, len(s.Sessions()), 10)
+	rig.Same(t, len(s.Sessions()), 13)
 	rig.Same(t, len(s.OpenSessions()), 0)
 	rig.Same(t, strings.Join(s.Violations(), "\n"), "open message: the token is unknown or already used")
 }
@@ -119,6 +125,18 @@ func TestSignaturesAndRenewal(t *testing.T) {
 		return current
 	}
 	check(proberFor(s, becomesSomeoneElse).renewal(ctx), Refused, "AccessDeniedException")
+}
+
+func TestACommandGivesItsOutputOrItsFailure(t *testing.T) {
+	t.Parallel()
+	s := sandbox.New(t, sandbox.Options{})
+	p := proberFor(s, nil)
+	output, err := p.command(t.Context(), "echo hello")
+	rig.Same(t, err, nil)
+	rig.Same(t, output, "hello\n")
+	_, err = p.command(t.Context(), "false")
+	rig.Same[error](t, err, errExitStatus)
+	rig.Same(t, len(s.OpenSessions()), 0)
 }
 
 func greet(conn net.Conn) {

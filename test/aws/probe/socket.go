@@ -24,6 +24,8 @@ const (
 	backlog = 4096
 )
 
+var emptyBody = fmt.Sprintf("%x", sha256.Sum256(nil))
+
 // An event is a message, a pong or the socket's end.
 type event struct {
 	message []byte
@@ -36,31 +38,50 @@ type socket struct {
 	events chan event
 }
 
-// dial opens a websocket and presents the ticket. Without credentials the upgrade is unsigned.
+func newSocket(ws *websocket.Conn) *socket {
+	k := &socket{ws: ws, events: make(chan event, backlog)}
+	go k.read()
+	return k
+}
+
+// dial opens a websocket and presents the ticket.
 func (p *prober) dial(
 	ctx context.Context, ticket datachannel.Ticket, clientID string, credentials aws.CredentialsProvider,
 ) (*socket, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.timing.patience)
-	defer cancel()
-	headers, err := p.sign(ctx, ticket.URL, credentials)
+	ws, err := p.upgrade(ctx, ticket.URL, credentials)
 	if err != nil {
 		return nil, err
 	}
-	ws, response, err := p.Dialer.DialContext(ctx, ticket.URL, headers)
-	if err != nil && response != nil {
-		return nil, &datachannel.UpgradeError{StatusCode: response.StatusCode}
-	}
-	if err != nil {
-		return nil, err
-	}
-	k := &socket{ws: ws, events: make(chan event, backlog)}
-	go k.read()
+	k := newSocket(ws)
 	// The reader reports a socket that is already dead.
 	_ = ws.WriteJSON(map[string]string{
 		"MessageSchemaVersion": "1.0", "RequestId": uuid.NewString(), "TokenValue": ticket.Token,
 		"ClientId": clientID, "ClientVersion": protocolLevel,
 	})
 	return k, nil
+}
+
+// upgrade is unsigned without credentials.
+func (p *prober) upgrade(
+	ctx context.Context, streamURL string, credentials aws.CredentialsProvider,
+) (*websocket.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.timing.patience)
+	defer cancel()
+	headers, err := p.sign(ctx, streamURL, credentials)
+	if err != nil {
+		return nil, err
+	}
+	return openWebsocket(ctx, p.Dialer, streamURL, headers)
+}
+
+func openWebsocket(
+	ctx context.Context, dialer websocket.Dialer, address string, headers http.Header,
+) (*websocket.Conn, error) {
+	ws, response, err := dialer.DialContext(ctx, address, headers)
+	if err != nil && response != nil {
+		return nil, &datachannel.UpgradeError{StatusCode: response.StatusCode}
+	}
+	return ws, err
 }
 
 func (p *prober) sign(ctx context.Context, streamURL string, provider aws.CredentialsProvider) (http.Header, error) {
@@ -75,7 +96,6 @@ func (p *prober) sign(ctx context.Context, streamURL string, provider aws.Creden
 	if err != nil {
 		return nil, errCredentials
 	}
-	emptyBody := fmt.Sprintf("%x", sha256.Sum256(nil))
 	err = v4.NewSigner().SignHTTP(ctx, credentials, request, emptyBody, "ssmmessages", p.Region, time.Now())
 	request.Header.Set("Host", request.Host)
 	return request.Header, err
@@ -88,8 +108,8 @@ func isPresigned(streamURL string) bool {
 func (k *socket) read() {
 	defer close(k.events)
 	k.ws.SetReadLimit(readLimit)
-	k.ws.SetPongHandler(func(string) error {
-		k.events <- event{pong: true}
+	k.ws.SetPongHandler(func(text string) error {
+		k.events <- event{message: []byte(text), pong: true}
 		return nil
 	})
 	for {

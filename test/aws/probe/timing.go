@@ -4,8 +4,18 @@ import "time"
 
 // CONTRIBUTING.md states the bounds that follow from these.
 const (
-	// runLimit ends the experiments however the service behaves. The watch comes on top.
+	// runLimit ends the experiments however the service behaves. The watch and the restart come on top.
 	runLimit = 10 * time.Minute
+	// restartLimit ends the experiment that restarts the agent.
+	restartLimit = 8 * time.Minute
+	// returnLimit is how long a session may stay silent once the new agent works.
+	returnLimit = time.Minute
+	// restartChecks is how many logins look for the new agent.
+	restartChecks = 8
+	// resumeTries allows for a service that takes a moment to end a session, or to take it up again.
+	resumeTries = 3
+	// tunnelLifetime is the shortest that ssm-proxy asks for, so that any cap on it is met.
+	tunnelLifetime = time.Minute
 	// endLimit is for ending a session, which is done even after runLimit.
 	endLimit = 10 * time.Second
 	// resendInterval is long enough for any round trip, so that repeats add little traffic.

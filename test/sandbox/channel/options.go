@@ -40,6 +40,15 @@ type Options struct {
 	IgnorePings bool
 	// ReusableTokens lets a session's newest token open any number of sockets.
 	ReusableTokens bool
+	// UpgradeSpendsToken lets a socket that ends before its first message use up the newest token.
+	UpgradeSpendsToken bool
+
+	// TerminateReason is channel_closed's Output after TerminateSession.
+	TerminateReason string
+	// EndNotice is how a socket learns that its session has ended.
+	EndNotice EndNotice
+	// ResumeEnded issues tokens for a session that has ended. Their sockets get the EndNotice.
+	ResumeEnded bool
 
 	// Away is what happens to the agent while the client has no socket.
 	Away AwayPolicy
@@ -79,6 +88,19 @@ const (
 	DropFrames
 	// KeepFrames lets the agent send on, and delivers it all on the next socket.
 	KeepFrames
+)
+
+// EndNotice is one of the things that the real service might do with the
+// socket of a session that has ended.
+type EndNotice int
+
+const (
+	// SendChannelClosed then closes the websocket.
+	SendChannelClosed EndNotice = iota
+	// OnlyHangUp closes the websocket with status 1000.
+	OnlyHangUp
+	// SayNothing leaves it open, and still answers pings.
+	SayNothing
 )
 
 // OversizePolicy is one of the things that the real service might do with a

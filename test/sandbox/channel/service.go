@@ -123,7 +123,7 @@ func (s *Service) Terminate(id string) error {
 	if session == nil {
 		return ErrNoSession
 	}
-	session.end(Terminated, "")
+	session.end(Terminated, session.opts.TerminateReason)
 	return nil
 }
 

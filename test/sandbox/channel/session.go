@@ -105,10 +105,16 @@ func (s *Session) issueToken() {
 	s.usedTokens[s.token] = false
 }
 
+func (s *Session) spendToken() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.usedTokens[s.token] = true
+}
+
 func (s *Session) resume() (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stats.Ending != NotEnded {
+	if s.stats.Ending != NotEnded && !s.opts.ResumeEnded {
 		return "", ErrEnded
 	}
 	s.stats.Resumes++
@@ -218,6 +224,12 @@ func (s *Session) end(ending Ending, reason string) {
 }
 
 func (s *Session) sendClosed(k *socket) {
-	k.send(closedFrame(s.id, s.reason))
-	k.sendClose(websocket.CloseNormalClosure, "")
+	switch s.opts.EndNotice {
+	case SendChannelClosed:
+		k.send(closedFrame(s.id, s.reason))
+		k.sendClose(websocket.CloseNormalClosure, "")
+	case OnlyHangUp:
+		k.sendClose(websocket.CloseNormalClosure, "")
+	case SayNothing:
+	}
 }

@@ -94,6 +94,9 @@ func (k *socket) dispatch() {
 	for m := range k.in.all {
 		switch {
 		case m.kind == hangUp:
+			if first && k.session.opts.UpgradeSpendsToken {
+				k.session.spendToken()
+			}
 			return
 		case k.blackHole.Load():
 		case m.kind == websocket.PingMessage:
