@@ -119,6 +119,7 @@ func TestAResumeThatCannotWorkFailsAtOnce(t *testing.T) {
 		"it has ended or timed out": func(r *rig.Rig) {
 			r.Inject(sandbox.ResumeSession, sandbox.Fault{Code: "DoesNotExistException"})
 		},
+		"history says why": func(r *rig.Rig) { r.Inject(sandbox.ResumeSession, sandbox.Fault{Code: "ValidationException"}) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			r := parallel(t, sandbox.Options{})

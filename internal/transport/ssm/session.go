@@ -113,7 +113,7 @@ func (s *session) resume(ctx context.Context) (datachannel.Ticket, error) {
 	s.dropIdleConnections()
 	resumed, err := s.client.ResumeSession(ctx, &sdk.ResumeSessionInput{SessionId: &s.id}, withoutRetries)
 	switch {
-	case awsapi.ErrorCode(err) == "DoesNotExistException", err == nil && aws.ToString(resumed.TokenValue) == "":
+	case isOver(err), err == nil && aws.ToString(resumed.TokenValue) == "":
 		return datachannel.Ticket{}, cannotResume(&hint.Error{
 			Problem: "it has ended or timed out",
 			Hint:    "Connect again. Session Manager's history says why session " + s.id + " ended.",
@@ -155,9 +155,14 @@ func (s *session) keepTerminating(err error) {
 
 func (s *session) terminateWith(ctx context.Context, options ...func(*sdk.Options)) error {
 	_, err := s.client.TerminateSession(ctx, &sdk.TerminateSessionInput{SessionId: &s.id}, options...)
-	code := awsapi.ErrorCode(err)
-	if err == nil || code == "DoesNotExistException" || code == "ValidationException" {
-		return nil // both are plausible answers for a session that is already over
+	if err == nil || isOver(err) {
+		return nil
 	}
 	return awsapi.Explain(err)
+}
+
+// isOver takes both of the plausible answers about a session that has already ended.
+func isOver(err error) bool {
+	code := awsapi.ErrorCode(err)
+	return code == "DoesNotExistException" || code == "ValidationException"
 }

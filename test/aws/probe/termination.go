@@ -70,7 +70,8 @@ func (s *session) resumeUntil(ctx context.Context, isFinal func(error) bool) err
 
 // isGone is true of the answers that ssm-proxy takes for the end of a session.
 func isGone(err error) bool {
-	return errors.Is(err, errEnded) || awsapi.ErrorCode(err) == "DoesNotExistException"
+	code := awsapi.ErrorCode(err)
+	return errors.Is(err, errEnded) || code == "DoesNotExistException" || code == "ValidationException"
 }
 
 // failedResume judges whether ssm-proxy would see that the session is over.

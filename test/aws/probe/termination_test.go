@@ -76,7 +76,7 @@ func TestTerminatedWhileAway(t *testing.T) {
 		scenario{name: "no token", setUp: refusesWith(nil), want: Refused, detail: "no token." + holds},
 		scenario{
 			name: "invalid", setUp: refusesWith(apiError("ValidationException")),
-			want: Refused, detail: "ValidationException." + fails,
+			want: Refused, detail: "ValidationException." + holds,
 		},
 		scenario{name: "denied", setUp: refusesWith(apiError("AccessDeniedException")), want: Refused, detail: fails},
 		scenario{name: "an unknown code", setUp: refusesWith(apiError(private)), want: Refused, detail: fails},
