@@ -10,10 +10,11 @@ TEST_TOOLS := $(DEMO_TOOLS) scp ssh-agent ssh-add libnss_wrapper.so git git-rece
 	node-oidc-provider dbclient dropbearconvert plink puttygen python-paramiko ansible-playbook-debian \
 	ansible ansible-playbook ansible-inventory ansible-python pwsh curl redis-server redis-cli redis-benchmark packer \
 	haproxy asciinema tofu kustomize systemd-analyze nfpm sshd-recent ssh-recent dropbear dropbearkey setfacl getfacl \
-	gotestsum logrotate bsdtar terraform-provider-aws moto_server wine psql postgres initdb kubectl chromium
+	gotestsum logrotate bsdtar terraform-provider-aws moto_server wine psql postgres initdb kubectl chromium \
+	zip syft
 
 .PHONY: certificates web build install tools demo demo-console test-build test test-openssh test-quick fuzz lint \
-	lint-web bench test-aws dist pictures
+	lint-web lint-workflows vulncheck bench test-aws dist release release-draft pictures
 
 # The gateway embeds the web console's libraries, which come from npm. WEB=no builds without them.
 WEB := yes
@@ -39,8 +40,28 @@ install: build
 
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+# The Homebrew formula and the winget manifest name these. The archives are to be found under RELEASE_URL.
+HOMEPAGE ?= https://$(shell sed -n 's/^module //p' go.mod)
+RELEASE_URL ?= $(HOMEPAGE)/releases/download/$(VERSION)
+# The SPDX identifier of the project's licence. While it is empty, nothing names one, and winget says "Not specified".
+LICENSE :=
+# These go into every archive and package.
+LICENSE_FILES := $(wildcard LICENSE* LICENCE* COPYING* NOTICE*)
+# SBOM=yes adds bills of materials, with conda-forge's syft. They bear the time, so no two builds give the same bytes.
+SBOM := no
 dist: web
-	$(RELEASE) scripts/dist.sh '$(DIST)' '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)
+	$(RELEASE) HOMEPAGE='$(HOMEPAGE)' RELEASE_URL='$(RELEASE_URL)' SBOM='$(SBOM)' \
+		LICENSE='$(LICENSE)' LICENSE_FILES='$(LICENSE_FILES)' \
+		scripts/dist.sh '$(DIST)' '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)
+
+# This builds all that a release has, from a clean checkout of its tag. It uploads nothing.
+release:
+	scripts/release.sh check '$(VERSION)'
+	$(MAKE) dist SBOM=yes
+
+# This uploads it to GitHub, as a draft.
+release-draft:
+	HOMEPAGE='$(HOMEPAGE)' scripts/release.sh draft '$(VERSION)' '$(DIST)'
 
 tools: web
 	@scripts/install-tools.sh --optional $(TEST_TOOLS)
@@ -70,8 +91,9 @@ test: test-build
 test-openssh: tools
 	scripts/test-openssh.sh
 
+# This must also work with macOS's make 3.81, and with MinGW's make in Git Bash.
 test-quick: certificates
-	$(RELEASE) go test -short -vet=off -p 4 -timeout 3m ./...
+	packages=$$(sh scripts/quick-packages.sh) && $(RELEASE) go test -short -vet=off -p 4 -timeout 3m $$packages
 
 FUZZ ?= .
 FUZZTIME ?= 30s
@@ -89,7 +111,7 @@ DARWIN = GOOS=darwin GOARCH=arm64
 # it first saw them. So a checkout, even one that was copied or moved, must not use the results of another.
 LINT_CACHE = $(CURDIR)/.tools/lint-cache$(CURDIR)
 LINT = $(RELEASE) GOLANGCI_LINT_CACHE="$(LINT_CACHE)" PATH="$(CURDIR)/.tools/bin:$$PATH" golangci-lint run
-lint: lint-web
+lint: lint-web lint-workflows
 	@scripts/install-tools.sh golangci-lint
 	$(RELEASE) go vet -tags aws ./...
 	$(LINT)
@@ -104,6 +126,17 @@ lint-web: certificates
 	.tools/bin/biome lint --config-path scripts/web/lint.json --error-on-warnings scripts/web/globals.d.ts $(WEB_SCRIPTS)
 	.tools/bin/tsc -p scripts/web
 
+lint-workflows:
+	@scripts/install-tools.sh actionlint shellcheck
+	.tools/bin/actionlint -shellcheck .tools/bin/shellcheck .github/workflows/*.yml
+	.tools/bin/shellcheck scripts/action.sh scripts/release.sh
+
+# This asks vuln.go.dev for its database. Windows has modules of its own.
+vulncheck: certificates
+	@scripts/install-tools.sh govulncheck
+	$(RELEASE) .tools/bin/govulncheck ./cmd/... ./proxy ./sshkeys ./wsstream
+	$(RELEASE) GOOS=windows .tools/bin/govulncheck ./cmd/ssm-proxy
+
 BENCH ?= .
 bench: tools
 	@scripts/install-tools.sh --optional ansible-playbook-aws
@@ -116,7 +149,7 @@ pictures: web
 	go run ./scripts/pictures terminal <docs/pictures/demo.txt >docs/pictures/demo.svg
 	go run ./scripts/pictures chart <docs/pictures/figures.txt >docs/pictures/figures.svg
 
-# The only target that leaves loopback. See CONTRIBUTING.md.
+# The only tests that leave loopback. See CONTRIBUTING.md.
 test-aws:
 	@scripts/install-tools.sh ssh sftp
 	SSM_PROXY_TEST_TARGET='$(TARGET)' SSM_PROXY_TEST_WATCH='$(WATCH)' SSM_PROXY_TEST_OTHER_PROFILE='$(OTHER_PROFILE)' \

@@ -52,8 +52,9 @@ source_of() {
 	terraform-provider-aws) echo conda terraform-provider-aws=6 ;;
 	tofu) echo conda opentofu ;;
 	nu) echo conda nushell ;;
-	kustomize | asciinema | fish | zsh) echo conda "$1" ;;
+	kustomize | asciinema | fish | zsh | actionlint | shellcheck | syft) echo conda "$1" ;;
 	nfpm) echo go github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0 ;;
+	govulncheck) echo go golang.org/x/vuln/cmd/govulncheck@v1.10.0 ;;
 	*) echo system "$1" ;;
 	esac
 }

@@ -85,21 +85,31 @@ func TestDist(t *testing.T) {
 	needClone(t)
 	tools.Need(t, "nfpm")
 	tools.Need(t, "dpkg-deb")
+	tools.Need(t, "syft")
 	tools.NeedWebLibraries(t)
 	rig.BinDir(t) // fetches the modules, since run is offline
 	repository, dist := rig.RepoPath("."), t.TempDir()
 	rig.WriteFile(t, dist+"/ssm-proxy_0.0.0_all.deb", "an earlier build")
 	version := describe(t, repository)
-	run(t, repository, "make", "dist", "DIST="+dist, "PLATFORMS=linux/"+runtime.GOARCH)
+	run(t, repository, "make", "dist", "DIST="+dist, "PLATFORMS=linux/"+runtime.GOARCH, "SBOM=yes")
 	deb := only(t, dist+"/ssm-proxy*.deb")
 	rpm := only(t, dist+"/ssm-proxy*.rpm")
 	archive := only(t, dist+"/*.tar.gz")
 	bondDeb := only(t, dist+"/ssm-bondd*.deb")
 	bondRPM := only(t, dist+"/ssm-bondd*.rpm")
+	sbom := only(t, dist+"/ssm-proxy*.spdx.json")
+	bondSBOM := only(t, dist+"/ssm-bondd*.spdx.json")
 
 	t.Run("checksums", func(t *testing.T) {
 		rig.Contains(t, run(t, dist, "sha256sum", "--strict", "-c", "checksums.txt"),
-			filepath.Base(deb), filepath.Base(rpm), filepath.Base(archive), filepath.Base(bondDeb), filepath.Base(bondRPM))
+			filepath.Base(deb), filepath.Base(rpm), filepath.Base(archive), filepath.Base(bondDeb), filepath.Base(bondRPM),
+			filepath.Base(sbom), filepath.Base(bondSBOM))
+	})
+	t.Run("formula", func(t *testing.T) { checkFormula(t, dist, "https://github.com/ssm-proxy/ssm-proxy", version, 1) })
+	t.Run("ssm-bondd's SBOM", func(t *testing.T) {
+		root := t.TempDir()
+		run(t, root, "dpkg-deb", "-x", bondDeb, root)
+		checkSBOM(t, bondSBOM, nil, root+"/usr/bin/ssm-bondd")
 	})
 	t.Run("ssm-bondd", func(t *testing.T) { checkBondPackage(t, bondDeb) })
 	t.Run("ssm-bondd's examples", func(t *testing.T) { checkBondExamples(t, dist, bondDeb) })
@@ -113,6 +123,8 @@ func TestDist(t *testing.T) {
 		checkManuals(t, top, "site-functions")
 		checkDocuments(t, top)
 		checkNotices(t, top, top+"/bin/ssm-proxy", top+"/bin/ssm-gatewayd")
+		checkSBOM(t, sbom, []string{"@xterm/addon-fit", "@xterm/xterm", "asciinema-player", "solid-js"},
+			top+"/bin/ssm-proxy", top+"/bin/ssm-gatewayd")
 		checkInstalled(rig.New(t, sandbox.Options{}), top, version)
 	})
 
