@@ -10,6 +10,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newCheckCommand(file *configFile) *cobra.Command {
@@ -17,7 +18,11 @@ func newCheckCommand(file *configFile) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Check the configuration, and show who may do what",
-		Args:  cobra.NoArgs,
+		Long: `Check the configuration, and show who may do what. It fails on all that serve
+would refuse, but only warns of a path or an address that this machine lacks.
+It starts no session, so --aws does not prove that a role may start one.`,
+		Example: "  ssm-gatewayd check --config gateway.yaml\n  ssm-gatewayd check --aws",
+		Args:    usage.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := config.Load(string(*file))
 			if err != nil {

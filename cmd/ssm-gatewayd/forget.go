@@ -9,13 +9,15 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/pins"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newForgetCommand(operator *operator) *cobra.Command {
 	return &cobra.Command{
-		Use:   "forget INSTANCE-ID",
-		Short: "Trust the host key that an instance offers next",
-		Args:  cobra.ExactArgs(1),
+		Use:     "forget INSTANCE-ID",
+		Short:   "Trust the host key that an instance offers next",
+		Example: "  ssm-gatewayd forget i-0123456789abcdef0",
+		Args:    usage.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !target.IsID(args[0]) {
 				return fmt.Errorf("%q is not an instance id", args[0])

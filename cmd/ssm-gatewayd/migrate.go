@@ -15,15 +15,17 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/store"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newMigrateCommand(operator *operator) *cobra.Command {
 	var from string
 	var accept bool
 	command := &cobra.Command{
-		Use:   "migrate",
-		Short: "Sign what an older gateway stored, and copy the state folder into a store in S3",
-		Args:  cobra.NoArgs,
+		Use:     "migrate",
+		Short:   "Sign an older gateway's records, and copy the state folder to S3",
+		Example: "  ssm-gatewayd migrate\n  ssm-gatewayd migrate --from /mnt/old-state",
+		Args:    usage.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			site, err := operator.openWithHostKey()
 			if err != nil {

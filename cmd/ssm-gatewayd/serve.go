@@ -14,16 +14,18 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/reaper"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newServeCommand(file *configFile) *cobra.Command {
 	return &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
-		Long: "Run the gateway. It reloads the configuration when that changes, and at SIGHUP. " +
-			"SIGTERM drains, and a second one ends the drain.",
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), *file) },
+		Long: `Run the gateway. It reloads the configuration when that changes, and at SIGHUP.
+SIGTERM drains, and a second one ends the drain.`,
+		Example: "  ssm-gatewayd serve --config gateway.yaml",
+		Args:    usage.Arguments(0, 0),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), *file) },
 	}
 }
 

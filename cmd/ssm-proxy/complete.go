@@ -10,6 +10,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/complete"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 // completeTarget offers, for the first argument, names that stand for one machine.
@@ -55,7 +56,7 @@ func newFetchNamesCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    complete.FetchCommand,
 		Hidden: true,
-		Args:   arguments(0, 0),
+		Args:   usage.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// The cache is worth filling even after the reader of stdout has gone.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -11,6 +11,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sshuser"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newConnectCommand() *cobra.Command {
@@ -22,7 +23,7 @@ func newConnectCommand() *cobra.Command {
 also push a key with which ssh can log in as that user.`,
 		Example:           "  ProxyCommand ssm-proxy connect '%r@%h' %p",
 		ValidArgsFunction: completeTarget(),
-		Args:              arguments(1, 2),
+		Args:              usage.Arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Sources, request.Destination = sourcesOf(cmd), args[0]
 			request.Port, request.HasPort = append(args, "22")[1], len(args) == 2
@@ -44,7 +45,7 @@ func newDefaultUserCommand() *cobra.Command {
 		Use:    "default-user LOCAL-USER@TARGET",
 		Short:  "Give ssh the target's user, from the Match lines that setup writes",
 		Hidden: true,
-		Args:   arguments(0, 1),
+		Args:   usage.Arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch {
 			case os.Getenv(openssh.OnlyAsking) != "":
@@ -54,7 +55,7 @@ func newDefaultUserCommand() *cobra.Command {
 			case chose != "":
 				return report.ErrReported
 			case len(args) == 0 || request.Alias == "" || request.UserFiles == "":
-				return usageError(cmd, errors.New("this command is for ssh to run"))
+				return usage.Error(cmd, errors.New("this command is for ssh to run"))
 			}
 			if request.Destination, err = target.ParseDestination(args[0]); err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/cp"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/each"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/transfer"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 const maxSessions = 64
@@ -30,11 +31,11 @@ each goes into DESTINATION/LABEL.`,
 		Example: "  ssm-proxy cp ec2-user@db-01:/backups/dump.gz .\n" +
 			"  ssm-proxy cp -ru --exclude .git site ec2-user@web-01:/srv\n" +
 			"  ssm-proxy cp --each Role=web:/var/log/app.log logs",
-		Args:              arguments(2, unlimited),
+		Args:              usage.Arguments(2, usage.Unlimited),
 		ValidArgsFunction: completeOperand,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if request.Sessions < 1 || request.Sessions > maxSessions {
-				return usageError(cmd, fmt.Errorf("--sessions must be from 1 to %d", maxSessions))
+				return usage.Error(cmd, fmt.Errorf("--sessions must be from 1 to %d", maxSessions))
 			}
 			if err := request.ParseOperands(args, runtime.GOOS); err != nil {
 				return err
@@ -52,7 +53,7 @@ each goes into DESTINATION/LABEL.`,
 				return cp.RunEach(ctx, machines, request)
 			}
 			if at := slices.IndexFunc(eachFlags, cmd.Flags().Changed); at >= 0 {
-				return usageError(cmd, fmt.Errorf("--%s needs --each", eachFlags[at]))
+				return usage.Error(cmd, fmt.Errorf("--%s needs --each", eachFlags[at]))
 			}
 			chosen, err := sourcesOf(cmd).ToReach(cmd.Context(), request.Remote)
 			if err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/doctor"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newDoctorCommand() *cobra.Command {
@@ -17,7 +18,7 @@ func newDoctorCommand() *cobra.Command {
 the first that fails.`,
 		Example: "  ssm-proxy doctor --profile prod\n" +
 			"  ssm-proxy doctor ec2-user@web-01.ssm",
-		Args:              arguments(0, 1),
+		Args:              usage.Arguments(0, 1),
 		ValidArgsFunction: completeTarget(),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(args) == 1 {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/each"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 const (
@@ -30,9 +31,9 @@ func addEachFlags(cmd *cobra.Command, request *each.Request) {
 func completeEach(cmd *cobra.Command, request *each.Request, targets ...string) error {
 	switch {
 	case request.Parallel < 1 || request.Parallel > maxParallel:
-		return usageError(cmd, fmt.Errorf("--parallel must be from 1 to %d", maxParallel))
+		return usage.Error(cmd, fmt.Errorf("--parallel must be from 1 to %d", maxParallel))
 	case request.Timeout <= 0 && cmd.Flags().Changed("timeout"):
-		return usageError(cmd, errors.New("--timeout must be positive"))
+		return usage.Error(cmd, errors.New("--timeout must be positive"))
 	}
 	request.Out, request.Sources, request.Targets = outputOf(cmd), sourcesOf(cmd), targets
 	request.All, _ = cmd.Flags().GetBool("all")

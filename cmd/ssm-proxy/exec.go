@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/execute"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newExecCommand() *cobra.Command {
@@ -26,9 +27,9 @@ words are the script's arguments. The exit status is 0 only if all succeeded.`,
 			"  ssm-proxy exec Role=web --parallel 1 --fail-fast --script restart.sh",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("script") && cmd.ArgsLenAtDash() == len(args) {
-				return arguments(1, unlimited)(cmd, args) // A script needs no arguments.
+				return usage.Arguments(1, usage.Unlimited)(cmd, args) // A script needs no arguments.
 			}
-			return beforeCommand(arguments(1, unlimited))(cmd, args)
+			return beforeCommand(usage.Arguments(1, usage.Unlimited))(cmd, args)
 		},
 		ValidArgsFunction: func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 			// Cobra's own record of the dash is no use here, since it adds one while completing.
@@ -45,16 +46,16 @@ words are the script's arguments. The exit status is 0 only if all succeeded.`,
 			}
 			for _, name := range []string{"script", "out"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-					return usageError(cmd, fmt.Errorf("--%s is empty", name))
+					return usage.Error(cmd, fmt.Errorf("--%s is empty", name))
 				}
 			}
 			if dash <= 0 {
-				return usageError(cmd, errors.New("the targets must come first, then --, then the command"))
+				return usage.Error(cmd, errors.New("the targets must come first, then --, then the command"))
 			}
 			request.Command, request.Arguments = strings.Join(args[dash:], " "), args[dash:]
 			// Given no command, sshd would start a shell that reads its input.
 			if strings.TrimSpace(request.Command) == "" && needsCommand {
-				return usageError(cmd, errors.New("the command is empty"))
+				return usage.Error(cmd, errors.New("the command is empty"))
 			}
 			if err := completeEach(cmd, &request.Request, args[:dash]...); err != nil {
 				return err

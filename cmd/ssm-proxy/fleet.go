@@ -9,6 +9,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/ansible"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/fleet"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newListCommand() *cobra.Command {
@@ -20,16 +21,16 @@ func newListCommand() *cobra.Command {
 the start of an id or an address, KEY=VALUE[,KEY=VALUE...] or asg:NAME.`,
 		Example: "  ssm-proxy list web --tags Env,Team\n" +
 			"  ssm-proxy list --all Env=prod,Role=db -q",
-		Args:              arguments(0, 1),
+		Args:              usage.Arguments(0, 1),
 		ValidArgsFunction: completeTargets(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if format.Quiet && (format.JSON || len(format.Tags) > 0) {
-				return usageError(cmd, errors.New("-q prints only ids, and goes with neither --json nor --tags"))
+				return usage.Error(cmd, errors.New("-q prints only ids, and goes with neither --json nor --tags"))
 			}
 			filter := strings.Join(args, "")
 			if len(args) > 0 && filter == "" {
 				// An unset variable in a script must not select the whole fleet.
-				return usageError(cmd, errors.New("the filter is empty"))
+				return usage.Error(cmd, errors.New("the filter is empty"))
 			}
 			return fleetCommand(cmd).List(cmd.Context(), filter, format)
 		},
@@ -48,7 +49,7 @@ func addAllFlag(cmd *cobra.Command) {
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		for _, name := range []string{"profile", "suffix"} {
 			if *all && cmd.Flags().Changed(name) {
-				return usageError(cmd, fmt.Errorf("--all covers every account, so --%s contradicts it", name))
+				return usage.Error(cmd, fmt.Errorf("--all covers every account, so --%s contradicts it", name))
 			}
 		}
 		return nil
@@ -68,7 +69,7 @@ func newHostsCommand() *cobra.Command {
 completion. An entry names its instance's id, profile and region, so it always
 leads to that machine. Global flags are passed on to connect.`,
 		Example: "  ssm-proxy hosts --all > ~/.ssh/ssm-hosts   # and in ~/.ssh/config: Include ssm-hosts",
-		Args:    arguments(0, 0),
+		Args:    usage.Arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return fleetCommand(cmd).Hosts(cmd.Context()) },
 	}
 	addAllFlag(cmd)
@@ -84,7 +85,7 @@ func newInventoryCommand() *cobra.Command {
 		Long: `Print the current account's instances for Ansible, with the ssh options that
 reach them. Global flags are passed on to connect.`,
 		Example: "  ssm-proxy inventory --profile prod\n  ssm-proxy inventory --all",
-		Args:    arguments(0, 0),
+		Args:    usage.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return ansible.Print(cmd.Context(), fleetCommand(cmd), host, longNames)
 		},

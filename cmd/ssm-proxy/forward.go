@@ -9,6 +9,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/forwarding"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/forward"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newForwardCommand() *cobra.Command {
@@ -29,7 +30,7 @@ SSM_PROXY_PORT_1, SSM_PROXY_PORT_2 and so on.`,
 			"  ssm-proxy forward bastion -L 0:rds:orders --db-user app -- psql\n" +
 			"  ssm-proxy forward bastion -L 0:eks:shop -- kubectl get pods\n" +
 			"  ssm-proxy forward bastion -D 0 -- curl https://grafana.internal",
-		Args:              beforeCommand(arguments(1, 1)),
+		Args:              beforeCommand(usage.Arguments(1, 1)),
 		ValidArgsFunction: completeTarget(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			specs, err := parseSpecs(locals, proxies)
@@ -38,11 +39,11 @@ SSM_PROXY_PORT_1, SSM_PROXY_PORT_2 and so on.`,
 			case err != nil:
 				return err
 			case len(specs) == 0:
-				return usageError(cmd, errors.New("there is no -L or -D to say what to forward"))
+				return usage.Error(cmd, errors.New("there is no -L or -D to say what to forward"))
 			case len(proxies) > 0 && via == "ssm" && cmd.Flags().Changed("via"):
-				return usageError(cmd, errors.New("-D works only over SSH"))
+				return usage.Error(cmd, errors.New("-D works only over SSH"))
 			case cmd.Flags().Changed("db-user") && (dbUser == "" || len(args) == 1 || !slices.ContainsFunc(specs, isDatabase)):
-				return usageError(cmd, errors.New("--db-user needs a name, a forward to rds:NAME, and a command to get the token"))
+				return usage.Error(cmd, errors.New("--db-user needs a name, a forward to rds:NAME, and a command to get the token"))
 			}
 			var chosen settings.Settings
 			if via == "ssh" || len(proxies) > 0 {
@@ -95,7 +96,7 @@ func beforeCommand(check cobra.PositionalArgs) cobra.PositionalArgs {
 		case dash <= 0:
 			return check(cmd, args)
 		case dash == len(args):
-			return usageError(cmd, errors.New("there is no command after --"))
+			return usage.Error(cmd, errors.New("there is no command after --"))
 		}
 		return check(cmd, args[:dash])
 	}

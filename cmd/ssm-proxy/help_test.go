@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/report"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func runCommand(line ...string) (string, error) {
@@ -25,7 +26,7 @@ func runCommand(line ...string) (string, error) {
 
 func eachCommand(cmd *cobra.Command, visit func(cmd *cobra.Command, path []string)) {
 	visit(cmd, strings.Fields(cmd.CommandPath())[1:])
-	for _, child := range visibleCommands(cmd) {
+	for _, child := range usage.Visible(cmd) {
 		eachCommand(child, visit)
 	}
 }

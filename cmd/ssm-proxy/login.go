@@ -9,6 +9,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/signin"
 	"github.com/ssm-proxy/ssm-proxy/internal/statedir"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newLoginCommand() *cobra.Command {
@@ -22,10 +23,10 @@ the same sso-session, and is shared with the AWS CLI.`,
 		Example: "  ssm-proxy login --profile prod\n" +
 			"  ssm-proxy login --sso-session corp\n" +
 			"  ssm-proxy login --use-device-code --no-browser",
-		Args: arguments(0, 0),
+		Args: usage.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("sso-session") && session == "" {
-				return usageError(cmd, errors.New("--sso-session is empty"))
+				return usage.Error(cmd, errors.New("--sso-session is empty"))
 			}
 			chosen, err := settingsFor(cmd, settings.ForAccount)
 			if err != nil {

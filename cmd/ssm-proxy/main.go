@@ -17,6 +17,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/term"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 	"github.com/ssm-proxy/ssm-proxy/internal/version"
 )
 
@@ -71,13 +72,9 @@ SSM_PROXY_KEY_TYPE, and so on.`,
 		Example: "  ssm-proxy setup\n" +
 			"  ssm-proxy list\n" +
 			"  ssh ec2-user@web-01.ssm",
-		Version:       version.String(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		Args:          arguments(0, 0),
-		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Version: version.String(),
 	}
-	addHelp(root)
+	usage.AddHelp(root, "profile", "region", "suffix", "verbose")
 	root.PersistentFlags().AddFlagSet(settings.NewFlagSet())
 	root.AddCommand(
 		newConnectCommand(),
@@ -100,7 +97,7 @@ SSM_PROXY_KEY_TYPE, and so on.`,
 		newTokenCommand(),
 		newCopyCommand(),
 	)
-	addCompletionCommand(root)
+	usage.AddCompletion(root, "commands, flags, values and targets")
 	addFlagCompletion(root)
 	return root
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/setup"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/setupcmd"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newSetupCommand() *cobra.Command {
@@ -18,7 +19,7 @@ ProxyCommand. With --suffix they apply to *.SUFFIX.ssm only.`,
 		Example: "  ssm-proxy setup\n" +
 			"  ssm-proxy setup --all-profiles --regions eu-west-1,us-east-1\n" +
 			"  ssm-proxy setup --suffix prod --profile prod --region eu-west-1",
-		Args: arguments(0, 0),
+		Args: usage.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return setupcmd.Run(cmd.Context(), outputOf(cmd), sourcesOf(cmd), request)
 		},

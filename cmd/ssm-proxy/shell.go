@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/shell"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newShellCommand() *cobra.Command {
@@ -19,7 +20,7 @@ describes. Type ~. at the start of a line to leave one that does not answer.`,
 		Example: "  ssm-proxy shell web-01\n" +
 			"  ssm-proxy shell --any ecs:shop/api\n" +
 			"  ssm-proxy shell web-01 --document AWS-StartInteractiveCommand --parameter 'command=bash -l'",
-		Args:              arguments(1, 1),
+		Args:              usage.Arguments(1, 1),
 		ValidArgsFunction: completeTarget(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			chosen, err := settingsWithNoUser(cmd, args[0])
@@ -31,7 +32,7 @@ describes. Type ~. at the start of a line to leave one that does not answer.`,
 			for _, parameter := range parameters {
 				name, value, ok := strings.Cut(parameter, "=")
 				if !ok || name == "" {
-					return usageError(cmd, fmt.Errorf("--parameter %q is not NAME=VALUE", parameter))
+					return usage.Error(cmd, fmt.Errorf("--parameter %q is not NAME=VALUE", parameter))
 				}
 				request.Parameters[name] = append(request.Parameters[name], value)
 			}

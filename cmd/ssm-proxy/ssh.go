@@ -8,6 +8,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/internal/client/openssh"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/sshcmd"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newSSHCommand() *cobra.Command {
@@ -61,7 +62,7 @@ func parseSSHArguments(cmd *cobra.Command, args []string) (openssh.CommandLine, 
 		err = flags.Parse(ours)
 	}
 	if err != nil {
-		return line, usageError(cmd, err)
+		return line, usage.Error(cmd, err)
 	}
 	return line, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/client/settings"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/token"
 	"github.com/ssm-proxy/ssm-proxy/internal/client/tunnels"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func newUpCommand() *cobra.Command {
@@ -30,13 +31,13 @@ background, or for one command. Each has a session only while it is used.
 		RunE: func(cmd *cobra.Command, args []string) error {
 			names, command := args, []string(nil)
 			if dash := cmd.ArgsLenAtDash(); dash == len(args) {
-				return usageError(cmd, errors.New("there is no command after --"))
+				return usage.Error(cmd, errors.New("there is no command after --"))
 			} else if dash >= 0 {
 				names, command = args[:dash], args[dash:]
 			}
 			request := tunnelsRequest(cmd, names)
 			if command != nil && detach {
-				return usageError(cmd, errors.New("the tunnels of a command end with it, so --detach does not go with one"))
+				return usage.Error(cmd, errors.New("the tunnels of a command end with it, so --detach does not go with one"))
 			}
 			ctx := cmd.Context()
 			if command == nil {
@@ -74,7 +75,7 @@ func newStatusCommand() *cobra.Command {
 		Long: `Show each tunnel of the nearest ssm-proxy.yaml, with its machine, its traffic and
 its last error. Where there is no such file, show all that are up.`,
 		Example: "  ssm-proxy status --json",
-		Args:    arguments(0, 0),
+		Args:    usage.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return tunnels.Status(cmd.Context(), tunnelsRequest(cmd, nil), asJSON)
 		},
@@ -103,7 +104,7 @@ func addFileFlag(cmd *cobra.Command) {
 	file := cmd.Flags().StringP("file", "f", "", "the `file` of tunnels, if not the nearest ssm-proxy.yaml")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if *file == "" && cmd.Flags().Changed("file") {
-			return usageError(cmd, errors.New("--file is empty"))
+			return usage.Error(cmd, errors.New("--file is empty"))
 		}
 		return nil
 	}
@@ -126,7 +127,7 @@ func newTokenCommand() *cobra.Command {
 		Long: `Print a password for an RDS database, which opens connections for 15 minutes, or
 the credential that kubectl reads for an EKS cluster.`,
 		Example:           "  ssm-proxy token rds:orders --db-user app --profile prod\n  ssm-proxy token eks:shop",
-		Args:              arguments(1, 1),
+		Args:              usage.Arguments(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			chosen, err := settingsFor(cmd, settings.ToReach)

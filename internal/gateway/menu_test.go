@@ -89,6 +89,10 @@ func TestTheGatewaysAddressComesFromTheUserOrTheFile(t *testing.T) {
 			equal(t, flag, ran.status, statusUsage)
 			equal(t, "stdout", ran.stdout, "")
 		}
+		contains(t, execute(client, "ssh-config --help", "").stdout, "--suffix ending")
+		contains(t, execute(client, "help", "").stdout, "Approval Commands:")
+		contains(t, execute(client, "help request", "").stdout, "--reason text")
+		contains(t, execute(client, "ssh-cofnig", "").stderr, "Did you mean `ssh-config`?")
 	})
 }
 

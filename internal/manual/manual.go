@@ -1,5 +1,5 @@
-// Package manual writes a program's man pages and shell completions. Programs
-// import it only under the build tag "manual", so releases do not carry it.
+// Package manual writes a program's man pages, its shell completions and the tables of its reference page. Programs
+// import it only in tests and under the build tag "manual", so releases do not carry it.
 package manual
 
 import (

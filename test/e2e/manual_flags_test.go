@@ -8,13 +8,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/pflag"
+
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshd"
 	"github.com/ssm-proxy/ssm-proxy/test/docs"
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 )
 
 // otherFlags are named alone in the manual, but are not in the help of ssm-proxy or ssm-gatewayd.
 var otherFlags = []string{
-	"--address",          // the gateway's ssh-config and inventory, which are run over ssh
+	"--build-arg",        // docker
 	"--to",               // ssm-bondd
 	"--outlive-sessions", // ssm-bondd
 }
@@ -78,12 +81,13 @@ func TestTheManualNamesOnlyCommandsAndFlagsThatExist(t *testing.T) {
 	known := flagsByCommand{}
 	known.learn(t, "ssm-proxy")
 	known.learn(t, "ssm-gatewayd")
-	// ssh runs this command, so the help hides it.
-	known.learn(t, "ssm-proxy", "known-hosts", "lookup")
 	rig.Same(t, strings.Join(known.faults("ssm-proxy", "list --all --undo -Z"), " "), "--undo -Z")
 	rig.Same(t, strings.Join(known.faults("ssm-proxy", "lsit"), " "), "lsit")
 
 	anywhere := slices.Clone(otherFlags)
+	for _, command := range sshd.Commands() {
+		command.Flags().VisitAll(func(flag *pflag.Flag) { anywhere = append(anywhere, "--"+flag.Name) })
+	}
 	for _, flags := range known {
 		anywhere = append(anywhere, flags...)
 	}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -72,8 +73,42 @@ func checkFound(path string, isAbove bool) error {
 	return nil
 }
 
-// An entry is one tunnel of the file. The file comes from a repository, so nothing here can name
+// FileKeys are the keys of the file. The comments here and in [TunnelKeys] are the text of docs/reference.md.
+type FileKeys struct {
+	// Tunnels maps up to 200 names to the keys below.
+	Tunnels map[string]TunnelKeys `yaml:"tunnels"`
+	// Version is the format's version, which can only be 1.
+	Version string `yaml:"version"`
+}
+
+// TunnelKeys are one tunnel as it is written. The file comes from a repository, so nothing here can name
 // a command, an address to bind, an endpoint, a CA or a credential.
+type TunnelKeys struct {
+	// Target is the machine to go through, with `USER@` if over SSH. Required.
+	Target string `yaml:"target"`
+	// Port is the port on your loopback, or 0 for any. Required.
+	Port string `yaml:"port"`
+	// To is `PORT` on the target, `HOST:PORT` behind it, `rds:NAME` or `eks:NAME`.
+	To string `yaml:"to"`
+	// Proxy is `true` for a proxy, in place of `to`.
+	Proxy string `yaml:"proxy"`
+	// Via is `ssh` to go over SSH, as a proxy does, and otherwise `ssm`.
+	Via string `yaml:"via"`
+	// Profile and Region are as the flags.
+	Profile string `yaml:"profile"`
+	Region  string `yaml:"region"`
+	// DBUser is the user of a command's database token.
+	DBUser string `yaml:"db_user"`
+}
+
+func keysOf[T any]() (keys []string) {
+	for field := range reflect.TypeFor[T]().Fields() {
+		keys = append(keys, field.Tag.Get("yaml"))
+	}
+	return keys
+}
+
+// An entry is one tunnel of the file, once it has been checked.
 type entry struct {
 	name string
 	line int
@@ -126,7 +161,7 @@ func parse(content []byte) (entries []entry, _ error) {
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	top, err := mapping(*document.Content[0], "the file", "tunnels", "version")
+	top, err := mapping(*document.Content[0], "the file", keysOf[FileKeys]()...)
 	if err != nil {
 		return nil, err
 	}
@@ -185,11 +220,10 @@ func parseEntry(name string, node yaml.Node) (e entry, err error) {
 	if !validName.MatchString(name) {
 		return e, errorAt(node, "the name %q must be a letter, and then up to 62 letters, digits, _ and -", name)
 	}
-	fields, err := mapping(node, name, "target", "port", "to", "proxy", "via", "profile", "region", "db_user")
+	fields, err := mapping(node, name, keysOf[TunnelKeys]()...)
 	if err != nil {
 		return e, err
 	}
-	text := map[string]string{}
 	for _, key := range inOrder(fields) {
 		field := fields[key]
 		value := cmp.Or(field.Alias, &field)
@@ -197,7 +231,10 @@ func parseEntry(name string, node yaml.Node) (e entry, err error) {
 		if !isText || strings.TrimSpace(value.Value) == "" || safetext.Printable(value.Value) != value.Value {
 			return e, errorAt(field, "%s of %s must be one word or number", key, name)
 		}
-		text[key] = value.Value
+	}
+	var text TunnelKeys
+	if err := node.Decode(&text); err != nil {
+		return e, err
 	}
 	wrong := func(key, expected string) (entry, error) {
 		if _, given := fields[key]; !given {
@@ -206,19 +243,19 @@ func parseEntry(name string, node yaml.Node) (e entry, err error) {
 		return e, errorAt(fields[key], "%s of %s must be %s", key, name, expected)
 	}
 
-	e = entry{name: name, line: node.Line, target: text["target"], profile: text["profile"], region: text["region"]}
-	isProxy := strings.EqualFold(text["proxy"], "true")
-	e.dbUser, e.overSSH = text["db_user"], isProxy || text["via"] == "ssh"
-	port, portErr := strconv.ParseUint(text["port"], 10, 16)
-	e.spec, err = forward.ParseSpec(fmt.Sprintf("%d:%s", port, text["to"]))
+	e = entry{name: name, line: node.Line, target: text.Target, profile: text.Profile, region: text.Region}
+	isProxy := strings.EqualFold(text.Proxy, "true")
+	e.dbUser, e.overSSH = text.DBUser, isProxy || text.Via == "ssh"
+	port, portErr := strconv.ParseUint(text.Port, 10, 16)
+	e.spec, err = forward.ParseSpec(fmt.Sprintf("%d:%s", port, text.To))
 	switch {
 	case e.target == "":
 		return wrong("target", "the machine to go through")
-	case portErr != nil || strconv.Itoa(int(port)) != text["port"]:
+	case portErr != nil || strconv.Itoa(int(port)) != text.Port:
 		return wrong("port", "a local port up to 65535, or 0 for any")
-	case !isProxy && !strings.EqualFold(cmp.Or(text["proxy"], "false"), "false"):
+	case !isProxy && !strings.EqualFold(cmp.Or(text.Proxy, "false"), "false"):
 		return wrong("proxy", "true or false")
-	case isProxy && text["to"] != "":
+	case isProxy && text.To != "":
 		return wrong("to", "left out of a proxy")
 	case isProxy:
 		e.spec = forward.Spec{Bind: "localhost", LocalPort: int(port), Proxy: true}
@@ -226,7 +263,7 @@ func parseEntry(name string, node yaml.Node) (e entry, err error) {
 		return wrong("to", "PORT, HOST:PORT, rds:NAME or eks:NAME, unless proxy is true")
 	}
 	switch {
-	case text["via"] != "" && text["via"] != "ssh" && (text["via"] != "ssm" || isProxy):
+	case text.Via != "" && text.Via != "ssh" && (text.Via != "ssm" || isProxy):
 		return wrong("via", "ssh, or ssm if it is no proxy")
 	case e.dbUser != "" && e.spec.Database == "":
 		return wrong("db_user", "left out unless it leads to rds:NAME")

@@ -19,6 +19,7 @@ import (
 
 // Notify is where requests and decisions are posted.
 type Notify struct {
+	// Webhook and SecretFile are the URL, and a file with the key that signs each post. Required.
 	Webhook    string `yaml:"webhook"`
 	SecretFile string `yaml:"secret_file"`
 }

@@ -12,9 +12,12 @@ import (
 
 // Console is the web console.
 type Console struct {
+	// Listen and URL are its address, and the URL at which browsers reach it. Required.
+	//
+	// After Parse, URL is in the form of a browser's Origin header.
 	Listen string `yaml:"listen"`
-	// URL is how browsers reach it. After Parse, it is in the form of a browser's Origin header.
-	URL            string `yaml:"url"`
+	URL    string `yaml:"url"`
+	// TLSCertificate and TLSKey are PEM files, unless a proxy ends TLS.
 	TLSCertificate string `yaml:"tls_certificate"`
 	TLSKey         string `yaml:"tls_key"`
 }

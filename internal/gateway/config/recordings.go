@@ -4,15 +4,21 @@ import "github.com/ssm-proxy/ssm-proxy/internal/gateway/config/value"
 
 // Recordings are the settings for all recordings.
 type Recordings struct {
-	MaxSize  value.Bytes  `yaml:"max_size"`
-	WhenFull string       `yaml:"when_full"`
-	Notice   string       `yaml:"notice"`
-	KeepDays value.Number `yaml:"keep_days"` // 0 keeps them for good
+	// MaxSize is the largest cast, before compression.
+	MaxSize value.Bytes `yaml:"max_size"`
+	// WhenFull is `end-terminals` to let a command with no terminal go on unrecorded, which anyone can bring about.
+	WhenFull string `yaml:"when_full"`
+	// Notice is `terminals` to spare commands with no terminal the notice on stderr.
+	Notice string `yaml:"notice"`
+	// KeepDays deletes recordings, older ones too, this many days after their last write. Without it they stay.
+	KeepDays value.Number `yaml:"keep_days"`
 
-	// These apply only if the store is the state folder.
-	Compress bool        `yaml:"compress"`
+	// Compress compresses new recordings in `state_dir`. In S3 they always are.
+	Compress bool `yaml:"compress"`
+	// KeepFree is the free disk below which, without S3, anyone who has recorded over `max_size` today is refused.
 	KeepFree value.Bytes `yaml:"keep_free"`
 
+	// Spool and SpoolPerUser are what may wait on a replica's disk for the store.
 	Spool        value.Bytes `yaml:"spool"`
 	SpoolPerUser value.Bytes `yaml:"spool_per_user"`
 }

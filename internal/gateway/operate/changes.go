@@ -33,7 +33,7 @@ type Change struct {
 
 func (s shell) changes() *cobra.Command {
 	var filter history.Filter
-	command := s.command("changes", "Show each configuration that took effect, with what it added and removed",
+	command := s.command("changes", "Show what each change of the configuration added and removed",
 		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
 			changes, err := site.Changes(ctx, filter)
 			if len(changes) == 0 && err != nil {
@@ -44,8 +44,8 @@ func (s shell) changes() *cobra.Command {
 			}
 			return errors.Join(err, printChanges(s.Out, changes))
 		})
-	command.Flags().Var(moment{&filter.Since, false}, "since", "only from this `time` on")
-	command.Flags().Var(moment{&filter.Until, true}, "until", "only before this `time`")
+	command.Example = s.example("changes --since 7d")
+	addTimeFlags(command.Flags(), &filter)
 	return command
 }
 

@@ -16,11 +16,13 @@ import (
 )
 
 func (s shell) connections() *cobra.Command {
-	return s.command("connections", "Show who is connected, on every replica",
+	command := s.command("connections", "Show who is connected, on every replica",
 		func(ctx context.Context, site *Site, _ []string, asJSON bool) error {
 			open, err := site.Connections(ctx, history.Filter{})
 			return printAnswer(s.Out, open, err, asJSON, openColumns)
 		})
+	command.Example = s.example("connections")
+	return command
 }
 
 // Connections returns those that are open, on every replica.
@@ -111,6 +113,7 @@ func (s shell) signIns() *cobra.Command {
 			})
 			return errors.Join(err, printRows(s.Out, rows, asJSON, signInColumns))
 		})
+	command.Example = s.example("sign-ins --user ann@example.com")
 	command.Flags().Var(nonEmpty{&filter.User}, "user", "only this `user`")
 	return command
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 const (
@@ -47,7 +48,7 @@ type Disconnection struct {
 
 func (s shell) disconnect() *cobra.Command {
 	var connection string
-	command := s.command("disconnect USER", "End a user's connections and void their sign-ins, on every replica",
+	command := s.command("disconnect USER", "End a user's connections and sign-ins, on every replica",
 		func(ctx context.Context, site *Site, args []string, asJSON bool) error {
 			done, err := site.Disconnect(ctx, args[0], connection)
 			if done == nil {
@@ -60,7 +61,7 @@ func (s shell) disconnect() *cobra.Command {
 			return errors.Join(err, printErr)
 		})
 	command.Example = s.example("disconnect ann@example.com", "disconnect ann --connection 5orqxqjssjucs3ua")
-	command.Args = cobra.ExactArgs(1)
+	command.Args = usage.Arguments(1, 1)
 	command.Flags().Var(nonEmpty{&connection}, "connection", "end only the connection with this `id`, and void nothing")
 	return command
 }

@@ -117,6 +117,10 @@ func (site *Site) judge(filter history.Filter, seen history.Result, found int, f
 func addFilterFlags(flags *pflag.FlagSet, filter *history.Filter) {
 	flags.Var(nonEmpty{&filter.User}, "user", "only this `user`")
 	flags.Var(nonEmpty{&filter.Instance}, "instance", "only this instance, by its id or the `name` that it had then")
+	addTimeFlags(flags, filter)
+}
+
+func addTimeFlags(flags *pflag.FlagSet, filter *history.Filter) {
 	flags.Var(moment{&filter.Since, false}, "since",
 		"only from this `time` on: 24h, 7d, 2030-01-31 (UTC) or an RFC 3339 time")
 	flags.Var(moment{&filter.Until, true}, "until", "only before this `time`; a date includes its day")

@@ -21,6 +21,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 // A Site is a gateway as a command finds it.
@@ -71,11 +72,17 @@ func Commands(open func() (*Site, error), output Output) []*cobra.Command {
 }
 
 func (s shell) commands() []*cobra.Command {
-	return []*cobra.Command{
-		s.status(), s.connections(), s.signIns(), s.disconnect(),
-		s.history(), s.search(), s.recording(), s.changes(), s.verify(), s.whoCan(), s.why(),
-	}
+	return slices.Concat(
+		usage.Group("Operator Commands", s.status(), s.connections(), s.signIns(), s.disconnect()),
+		usage.Group("Auditor Commands", s.history(), s.search(), s.recording(), s.changes(), s.verify(), s.whoCan(), s.why()),
+	)
 }
+
+// overSSH is how a user starts a command inside the gateway.
+const overSSH = "ssh GATEWAY"
+
+// RemoteHelp returns the commands as ssh offers them, for their help alone.
+func RemoteHelp() []*cobra.Command { return shell{prefix: overSSH}.commands() }
 
 // IsCommand reports whether a word is one of the commands.
 func IsCommand(word string) bool {
@@ -88,14 +95,29 @@ func NeedsOperator(word string) bool { return word == "disconnect" }
 // Run runs a command over ssh, and returns its exit status.
 func Run(ctx context.Context, site *Site, words []string, output Output) int {
 	open := func() (*Site, error) { return site, nil }
-	return Execute(ctx, words, output, shell{output, open, "ssh GATEWAY"}.commands()...)
+	return Execute(ctx, words, output, shell{output, open, overSSH}.commands()...)
+}
+
+// RemoteRoot returns the parent of commands that are run over ssh.
+func RemoteRoot(commands ...*cobra.Command) *cobra.Command {
+	root := &cobra.Command{
+		Use: "GATEWAY",
+		Long: `Run one of the gateway's own commands. Those of operators and auditors are only
+for their groups. To log in instead, run: ssh USER+INSTANCE@GATEWAY`,
+		Example:           shell{prefix: overSSH}.example("list", "help request"),
+		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: overSSH},
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	usage.AddHelp(root)
+	root.Flags().BoolP("help", "h", false, "")
+	root.Flags().Lookup("help").Hidden = true // Before a command, ssh would take it for its own.
+	usage.AddCommands(root, commands...)
+	return root
 }
 
 // Execute is Run for any commands.
 func Execute(ctx context.Context, words []string, output Output, commands ...*cobra.Command) int {
-	root := &cobra.Command{Use: "GATEWAY", SilenceErrors: true, SilenceUsage: true}
-	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "ssh GATEWAY"}
-	root.AddCommand(commands...)
+	root := RemoteRoot(commands...)
 	root.SetArgs(words)
 	root.SetOut(output.Out)
 	root.SetErr(output.Err)
@@ -129,7 +151,7 @@ type runFunc func(ctx context.Context, site *Site, args []string, asJSON bool) e
 // command makes a command with the flag --json.
 func (s shell) command(use, short string, run runFunc) *cobra.Command {
 	var asJSON bool
-	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	command := &cobra.Command{Use: use, Short: short, Args: usage.Arguments(0, 0)}
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		site, err := s.open()
 		if err != nil {

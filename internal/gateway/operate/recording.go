@@ -17,11 +17,12 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/pace"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 func (s shell) recording() *cobra.Command {
 	var follow bool
-	command := s.command("recording ID", "Write a session's recording as a cast for asciinema, or watch it",
+	command := s.command("recording ID", "Write a recording as a cast for asciinema, or watch it",
 		func(ctx context.Context, site *Site, args []string, asJSON bool) error {
 			reader := recording.NewArchive(site.Records, nil).NewReader(ctx)
 			id, err := reader.Resolve(ctx, args[0])
@@ -55,9 +56,9 @@ func (s shell) recording() *cobra.Command {
 			return err
 		})
 	command.Long = command.Short + ".\n\n" +
-		"ID is CONNECTION-CHANNEL, a connection that has one recording, or the audit log's field `recording`."
+		"ID is CONNECTION-CHANNEL, a connection that has one recording, or the audit\nlog's field `recording`."
 	command.Example = s.example("recording 5orqxqjssjucs3ua-1 >session.cast", "recording 5orqxqjssjucs3ua-1 --follow")
-	command.Args = cobra.ExactArgs(1)
+	command.Args = usage.Arguments(1, 1)
 	command.Flags().BoolVar(&follow, "follow", false, "go on until the session ends; on a terminal, show its output")
 	command.Flags().Lookup("json").Usage = "with --follow, write the cast on a terminal too"
 	return command

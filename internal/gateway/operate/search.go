@@ -22,6 +22,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/signed"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 // A Hit is one row of search. Programs depend on these names.
@@ -76,7 +77,7 @@ func (s shell) search() *cobra.Command {
 			return printAnswer(s.Out, hits, err, asJSON, hitColumns)
 		})
 	command.Example = s.example("search --since 7d drop table", "search --user ann /etc/shadow")
-	command.Args = cobra.MinimumNArgs(1)
+	command.Args = usage.Arguments(1, usage.Unlimited)
 	addFilterFlags(command.Flags(), &filter)
 	return command
 }

@@ -98,7 +98,7 @@ func (s shell) status() *cobra.Command {
 			return errors.Join(printRows(s.Out, rows, asJSON, statusColumns), err)
 		})
 	command.Example = s.example("status --wait 30s")
-	command.Flags().DurationVar(&wait, "wait", 0, "give the replicas this `long` to take a change")
+	command.Flags().DurationVar(&wait, "wait", 0, "give the replicas this `duration` to take a change")
 	return command
 }
 

@@ -21,7 +21,7 @@ import (
 func (s shell) verify() *cobra.Command {
 	var options verify.Options
 	var storeOnly bool
-	command := s.command("verify", "Check that no record has been edited, removed, moved or cut short",
+	command := s.command("verify", "Check that no record was edited, removed, moved or cut short",
 		func(ctx context.Context, site *Site, args []string, asJSON bool) error {
 			if len(args) > 0 && len(options.Logs) == 0 {
 				return errors.New("give each file after --audit")

@@ -16,6 +16,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/history"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/reach"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 // A Grantee is one way in which someone may reach an instance. Programs depend on these names.
@@ -87,8 +88,7 @@ var granteeColumns = []column[Grantee]{
 
 func (s shell) whoCan() *cobra.Command {
 	var at string
-	command := s.command("who-can INSTANCE",
-		"Show who may reach an instance, as which user, and by which rule or approval",
+	command := s.command("who-can INSTANCE", "Show who may reach an instance, as whom, and by which rule",
 		func(ctx context.Context, site *Site, args []string, asJSON bool) error {
 			rows, err := site.WhoCan(ctx, args[0], at)
 			if err != nil {
@@ -96,7 +96,8 @@ func (s shell) whoCan() *cobra.Command {
 			}
 			return printRows(s.Out, rows, asJSON, granteeColumns)
 		})
-	command.Args, command.Example = cobra.ExactArgs(1), s.example("who-can db-01.prod", "who-can db-01 --at 2026-12-24")
+	command.Args = usage.Arguments(1, 1)
+	command.Example = s.example("who-can db-01.prod", "who-can db-01 --at 2026-12-24")
 	command.Flags().Var(nonEmpty{&at}, "at", "at any moment of this `date` in UTC, or at this time")
 	return command
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/policy"
 	"github.com/ssm-proxy/ssm-proxy/internal/hint"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 // bySignIn is the decision for someone who lacks only a recent sign-in.
@@ -52,7 +53,8 @@ func (s shell) why() *cobra.Command {
 			_, err = fmt.Fprint(s.Out, text)
 			return err
 		})
-	command.Args, command.Example = cobra.ExactArgs(2), s.example("why ann db-01 --as root")
+	command.Args = usage.Arguments(2, 2)
+	command.Example = s.example("why ann db-01 --as root")
 	command.Flags().Var(nonEmpty{&osUser}, "as", "only a login as this OS `user`")
 	command.Flags().Uint16Var(&port, "port", 0, "only a tunnel to this `port`")
 	command.Flags().StringArrayVar(&groups, "group", nil, "suppose that a provider or a CA gives them this `group`")

@@ -11,9 +11,11 @@ import (
 
 // Account names a role and its regions. With no role it is the gateway's own account.
 type Account struct {
-	Role       string   `yaml:"role"`
-	ExternalID string   `yaml:"external_id"`
-	Regions    []string `yaml:"regions"`
+	// Role and ExternalID are the role to assume, unless the account is the gateway's own.
+	Role       string `yaml:"role"`
+	ExternalID string `yaml:"external_id"`
+	// Regions are its regions, if not `region`.
+	Regions []string `yaml:"regions"`
 }
 
 // Scopes returns a scope for each region, or for the default one if the account lists none.

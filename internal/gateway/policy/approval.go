@@ -12,9 +12,12 @@ const MaxApproval = 30 * 24 * time.Hour
 
 // Approvers say who may approve a request for a rule, how many of them must, and for how long at most.
 type Approvers struct {
-	By    []string       `yaml:"by"` // groups
-	Count value.Number   `yaml:"count"`
-	Max   value.Duration `yaml:"max"`
+	// By is the groups that may decide. Required.
+	By []string `yaml:"by"`
+	// Count is how many people must approve.
+	Count value.Number `yaml:"count"`
+	// Max is the longest that may be asked for, up to `720h`. Required.
+	Max value.Duration `yaml:"max"`
 }
 
 // An Approval lets one user use a rule for a while.

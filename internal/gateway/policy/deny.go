@@ -11,6 +11,7 @@ import (
 
 // A Deny keeps some people from some instances, in every account, whatever the rules and approvals say.
 type Deny struct {
+	// Name, Users, Groups and Targets are as in a rule.
 	Name    string   `yaml:"name"`
 	Users   []string `yaml:"users"`
 	Groups  []string `yaml:"groups"`

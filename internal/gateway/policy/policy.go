@@ -14,22 +14,32 @@ import (
 
 // A Policy is the part of the configuration that decides access. It must not change after Index.
 type Policy struct {
-	Users    map[string]User    `yaml:"users"`
-	Rules    []Rule             `yaml:"rules"`
-	Deny     []Deny             `yaml:"deny"`
-	Tests    []Test             `yaml:"tests"`
+	// Users maps each user's name to the keys below.
+	Users map[string]User `yaml:"users"`
+	Rules []Rule          `yaml:"rules"`
+	// Deny lists denials, which beat every rule and approval.
+	Deny []Deny `yaml:"deny"`
+	// Tests are decisions that must hold, or the file is not loaded.
+	Tests []Test `yaml:"tests"`
+	// Accounts maps a lower-case name for each AWS account to the keys below.
 	Accounts map[string]Account `yaml:"accounts"`
-	Region   string             `yaml:"region"`
+	// Region is the default region, if not that of the gateway's environment.
+	Region string `yaml:"region"`
 
-	// Operators and Auditors are groups. Both may see everything, and operators may end connections.
+	// Operators and Auditors are groups that may see every record. Operators may also `disconnect`.
 	Operators []string `yaml:"operators"`
 	Auditors  []string `yaml:"auditors"`
 
-	SSO            *SSO           `yaml:"sso"`
-	Workloads      []Workload     `yaml:"workloads"`
-	UserCAs        []value.UserCA `yaml:"user_cas"`
-	HostCAs        []value.Key    `yaml:"host_cas"`
-	RevokedKeys    []value.Key    `yaml:"revoked_keys"`
+	SSO *SSO `yaml:"sso"`
+	// Workloads are CI jobs that sign in with a token.
+	Workloads []Workload `yaml:"workloads"`
+	// UserCAs are the public keys of CAs. A certificate counts for its first principal that is in `users`.
+	UserCAs []value.UserCA `yaml:"user_cas"`
+	// HostCAs are CAs that replace the pins. Every instance then needs a certificate for its id or private DNS name.
+	HostCAs []value.Key `yaml:"host_cas"`
+	// RevokedKeys are refused keys of users, hosts or CAs.
+	RevokedKeys []value.Key `yaml:"revoked_keys"`
+	// RevokedSerials are refused user certificates, whichever CA made them.
 	RevokedSerials []value.Number `yaml:"revoked_serials"`
 
 	owners       map[string]string   // the user of each key, by its wire form
@@ -86,10 +96,12 @@ func (p *Policy) Index() {
 
 // User is a person or a program. One with no keys logs in by certificate.
 type User struct {
-	Keys    []value.Key  `yaml:"keys"`
-	Groups  []string     `yaml:"groups"`
+	// Keys and Groups are their public keys, in OpenSSH's or PuTTY's form, and their groups.
+	Keys   []value.Key `yaml:"keys"`
+	Groups []string    `yaml:"groups"`
+	// Expires ends their access and connections at an RFC 3339 time, or the start of a date in UTC.
 	Expires value.Expiry `yaml:"expires"`
-	// SSO lets the provider's account of this name be this user, although the entry has keys.
+	// SSO lets the provider's person of this name be this user, although the entry has `keys`.
 	SSO bool `yaml:"sso"`
 	// ListsKeys is true for an empty list too, so that removing the last key opens nothing.
 	ListsKeys bool `yaml:"-"`
@@ -97,30 +109,40 @@ type User struct {
 
 // Rule lets some users do some things on some instances.
 type Rule struct {
-	Name    string   `yaml:"name"`
-	Users   []string `yaml:"users"`
-	Groups  []string `yaml:"groups"`
-	Scope   `yaml:",inline"`
-	Targets Targets      `yaml:"targets"`
-	SSHPort value.Port   `yaml:"ssh_port"`
-	Login   *Login       `yaml:"login"`
-	Tunnel  *Tunnel      `yaml:"tunnel"`
+	// Name is its name in the audit log. Required.
+	Name string `yaml:"name"`
+	// Users and Groups are whom it applies to.
+	Users  []string `yaml:"users"`
+	Groups []string `yaml:"groups"`
+	Scope  `yaml:",inline"`
+	// Targets selects the instances, which must satisfy every part. Required.
+	Targets Targets `yaml:"targets"`
+	// SSHPort is sshd's port.
+	SSHPort value.Port `yaml:"ssh_port"`
+	// Login grants logins through the gateway.
+	Login *Login `yaml:"login"`
+	// Tunnel grants tunnels.
+	Tunnel *Tunnel `yaml:"tunnel"`
+	// Expires is as for a user.
 	Expires value.Expiry `yaml:"expires"`
 
-	// Approval, if it is set, makes the rule grant only what has been asked for and approved.
+	// Approval makes the rule grant only what has been asked for and approved.
 	Approval *Approvers `yaml:"approval"`
-	// SignedInWithin is how old a sign-in may be when its connection begins. 0 asks for none.
+	// SignedInWithin is how old a sign-in may be when its connection begins.
 	SignedInWithin value.Duration `yaml:"signed_in_within"`
 
-	// Unrecorded lets the tunnel reach an sshd at which another rule has the same person recorded.
+	// Unrecorded lets its tunnels reach an sshd at which another rule has the same person recorded.
 	Unrecorded bool `yaml:"unrecorded"`
 
-	// Transport is the way to sshd. BondPort and Sessions are for a bond, and 0 means the client's default.
+	// Transport is the way to sshd: `ssm`, `bond` or `endpoint`.
 	Transport transport.Kind `yaml:"transport"`
-	BondPort  value.Port     `yaml:"bond_port"`
-	Sessions  int            `yaml:"sessions"`
+	// BondPort and Sessions are as the client's flags.
+	//
+	// 0 means the client's default.
+	BondPort value.Port `yaml:"bond_port"`
+	Sessions int        `yaml:"sessions"`
 
-	// Accounts stand in for the role, and for the region if there is none.
+	// Accounts are the names of the accounts that its instances are in.
 	Accounts []string `yaml:"accounts"`
 	// Places are the accounts and regions that the fields above add up to.
 	Places []Scope `yaml:"-"`
@@ -133,6 +155,8 @@ type Rule struct {
 
 // Scope is an account and region. Its zero value is the gateway's own.
 type Scope struct {
+	// Region, Role and ExternalID are where its instances are, without `accounts`. With that, `region` chooses one
+	// region.
 	Region     string `yaml:"region"`
 	Role       string `yaml:"role"`
 	ExternalID string `yaml:"external_id"`
@@ -148,21 +172,27 @@ func (s Scope) AWSAccount() string { return validRole.FindStringSubmatch(s.Role)
 
 // Targets selects the instances that satisfy every part.
 type Targets struct {
+	// IDs and Tags are ids, and tag values in which case counts and only `*` is special. `mi-` nodes match by id only.
 	IDs  []string          `yaml:"ids"`
 	Tags map[string]string `yaml:"tags"`
 }
 
 // Login grants logins that end at the gateway.
 type Login struct {
-	As          []string `yaml:"as"`
-	Record      bool     `yaml:"record"`
-	RecordInput bool     `yaml:"record_input"`
-	Browser     bool     `yaml:"browser"` // also from the console's terminal
-	Forwards    `yaml:",inline"`
+	// As is the OS users. Required.
+	As []string `yaml:"as"`
+	// Record records terminals and commands. Any matching rule can demand it.
+	Record bool `yaml:"record"`
+	// RecordInput also keeps all input, passwords too.
+	RecordInput bool `yaml:"record_input"`
+	// Browser also allows the console's terminal.
+	Browser  bool `yaml:"browser"`
+	Forwards `yaml:",inline"`
 }
 
 // Forwards are the kinds of forwarding inside a login.
 type Forwards struct {
+	// Agent, X11, Local and Remote allow `-A`, `-X`, `-L` and `-R`. `-L` to an SSH port also takes a tunnel grant.
 	Agent  bool `yaml:"agent_forwarding" json:"agent_forwarding,omitempty"`
 	X11    bool `yaml:"x11_forwarding" json:"x11_forwarding,omitempty"`
 	Local  bool `yaml:"local_forwarding" json:"local_forwarding,omitempty"`
@@ -171,8 +201,13 @@ type Forwards struct {
 
 // Tunnel grants TCP connections.
 type Tunnel struct {
-	Ports       []value.Port     `yaml:"ports"`
-	PushKeyFor  []string         `yaml:"push_key_for"`
+	// Ports are ports of the instance.
+	Ports []value.Port `yaml:"ports"`
+	// PushKeyFor is the OS users for which the gateway may push the user's own key.
+	//
+	// The gateway takes the user name that it was given if that is listed, or else the only one listed.
+	PushKeyFor []string `yaml:"push_key_for"`
+	// RemoteHosts are `HOST:PORT`s behind the instances, reached through any that is running.
 	RemoteHosts []value.HostPort `yaml:"remote_hosts"`
 }
 

@@ -17,17 +17,26 @@ const SignInRoute = "signin"
 
 // SSO is the OpenID Connect provider at which people sign their keys in.
 type SSO struct {
-	Issuer           string         `yaml:"issuer"`
-	ClientID         string         `yaml:"client_id"`
-	ClientSecretFile string         `yaml:"client_secret_file"`
-	Scopes           []string       `yaml:"scopes"`
-	UserClaim        string         `yaml:"user_claim"`
-	GroupsClaim      string         `yaml:"groups_claim"`
-	ValidFor         value.Duration `yaml:"valid_for"`
+	// Issuer and ClientID are exactly as the provider writes them. Required.
+	Issuer   string `yaml:"issuer"`
+	ClientID string `yaml:"client_id"`
+	// ClientSecretFile is a file with the secret, if the client has one.
+	ClientSecretFile string `yaml:"client_secret_file"`
+	// Scopes replaces `openid`, `email`, `profile` and, if the provider lists it, `groups`.
+	Scopes []string `yaml:"scopes"`
+	// UserClaim is the person's name. `email` needs `email_verified`. Choose no claim that people can edit.
+	UserClaim string `yaml:"user_claim"`
+	// GroupsClaim is the person's groups.
+	GroupsClaim string `yaml:"groups_claim"`
+	// ValidFor is how long a sign-in lasts. Lowering it shortens earlier ones too.
+	ValidFor value.Duration `yaml:"valid_for"`
 
-	Flow         Flow       `yaml:"flow"`
+	// Flow is `device` for a code in place of the redirect. A code can be phished.
+	Flow Flow `yaml:"flow"`
+	// RedirectPort is the port in the redirect URI.
 	RedirectPort value.Port `yaml:"redirect_port"`
 
+	// MaxPending and MaxPendingPerSource are sign-ins under way on each replica.
 	MaxPending          value.Number `yaml:"max_pending"`
 	MaxPendingPerSource value.Number `yaml:"max_pending_per_source"`
 }

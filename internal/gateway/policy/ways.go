@@ -83,15 +83,19 @@ func (ways Ways) Decision() Decision {
 
 // A Test is a decision that the policy must give, for a person and an instance that need not exist.
 type Test struct {
+	// User and Groups are who asks.
 	User   string   `yaml:"user"`
 	Groups []string `yaml:"groups"`
 
+	// ID, Tags, Account and Region are the instance, which needs an id or tags.
 	ID      string            `yaml:"id"`
 	Tags    map[string]string `yaml:"tags"`
 	Account string            `yaml:"account"`
 	Region  string            `yaml:"region"`
 
-	As     string     `yaml:"as"`
-	Port   value.Port `yaml:"port"`
-	Expect Decision   `yaml:"expect"`
+	// As and Port narrow the test to a login or a tunnel.
+	As   string     `yaml:"as"`
+	Port value.Port `yaml:"port"`
+	// Expect is `allow`, `approval` or `deny`. Required.
+	Expect Decision `yaml:"expect"`
 }

@@ -10,12 +10,15 @@ import (
 
 // A Workload is the jobs whose OpenID Connect tokens have some claims. They all are the user of its name.
 type Workload struct {
-	Name     string            `yaml:"name"`
+	// Name and Groups are the job's user, whose name no person may have, and its groups.
+	Name string `yaml:"name"`
+	// Issuer, Audience and Claims are what its token must match. Only `*` is special. Required.
 	Issuer   string            `yaml:"issuer"`
 	Audience string            `yaml:"audience"`
 	Claims   map[string]string `yaml:"claims"`
 	Groups   []string          `yaml:"groups"`
-	ValidFor value.Duration    `yaml:"valid_for"`
+	// ValidFor is how long its sign-in lasts.
+	ValidFor value.Duration `yaml:"valid_for"`
 }
 
 // Provider returns the settings that a job's sign-in depends on.

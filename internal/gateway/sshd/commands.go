@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
@@ -16,6 +16,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
 	"github.com/ssm-proxy/ssm-proxy/internal/target"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 var listingCommands = []string{"list", "ssh-config", "inventory"}
@@ -38,35 +39,40 @@ type listingRequest struct {
 
 var validSuffix = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,62}$`)
 
-// parseListing returns the usage along with any error.
-func parseListing(words []string) (asked listingRequest, usage string, err error) {
-	asked.command = words[0]
-	flags := pflag.NewFlagSet(asked.command, pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	if asked.command == "list" {
-		flags.BoolVar(&asked.asJSON, "json", false, "print JSON")
-	} else {
-		flags.Func("address", "the gateway's `HOST[:PORT]`, as you reach it", asked.setAddress)
-		flags.StringVar(&asked.suffix, "suffix", "gateway", "the `ending` of each name that ssh is given")
-		flags.StringVar(&asked.osUser, "user", "", "log in as this OS `user`, where several are allowed")
+// commands returns listingCommands. The one that is run fills the request in.
+func (r *listingRequest) commands() []*cobra.Command {
+	list := &cobra.Command{Use: "list", Short: "Show the instances that you may reach", Example: "  ssh GATEWAY list"}
+	list.Flags().BoolVar(&r.asJSON, "json", false, "print JSON, for scripts")
+	sshConfig := &cobra.Command{
+		Use: "ssh-config", Short: "Print a Host entry for each of your instances",
+		Example: "  ssh GATEWAY ssh-config > ~/.ssh/gateway.conf",
 	}
-	if asked.command == "inventory" {
-		flags.BoolVar(&asked.forScript, "list", false, "print what an inventory script does, and not a file")
+	inventory := &cobra.Command{
+		Use: "inventory", Short: "Print your instances as an inventory for Ansible",
+		Example: "  ssh GATEWAY inventory > hosts.json",
 	}
-	usage = "Usage: ssh GATEWAY " + asked.command + " [flags]\n" + flags.FlagUsages()
+	inventory.Flags().BoolVar(&r.forScript, "list", false, "print what an inventory script does, and not a file")
+	for _, flags := range []*pflag.FlagSet{sshConfig.Flags(), inventory.Flags()} {
+		flags.Func("address", "the gateway's `HOST[:PORT]`, if not its public_address", r.setAddress)
+		flags.StringVar(&r.suffix, "suffix", "gateway", "the `ending` of each name that ssh is given")
+		flags.StringVar(&r.osUser, "user", "", "log in as this OS `user`, where several are allowed")
+	}
+	commands := []*cobra.Command{list, sshConfig, inventory}
+	for _, command := range commands {
+		command.Args, command.RunE = usage.Arguments(0, 0), r.accept
+	}
+	return commands
+}
 
-	err = flags.Parse(words[1:])
+func (r *listingRequest) accept(cmd *cobra.Command, _ []string) error {
 	switch {
-	case err != nil:
-		return asked, usage, err
-	case flags.NArg() > 0:
-		return asked, usage, fmt.Errorf("%s takes no arguments", asked.command)
-	case flags.Changed("suffix") && !validSuffix.MatchString(asked.suffix):
-		return asked, usage, errors.New("a suffix has lower-case letters, digits, . and -")
-	case asked.osUser != "" && !policy.IsOSUser(asked.osUser):
-		return asked, usage, errors.New("--user is not an OS user's name")
+	case !validSuffix.MatchString(r.suffix):
+		return usage.Error(cmd, errors.New("a suffix has lower-case letters, digits, . and -"))
+	case r.osUser != "" && !policy.IsOSUser(r.osUser):
+		return usage.Error(cmd, errors.New("--user is not an OS user's name"))
 	}
-	return asked, usage, nil
+	r.command = cmd.Name()
+	return nil
 }
 
 func (r *listingRequest) setAddress(text string) error {
@@ -80,19 +86,12 @@ func (r *listingRequest) setAddress(text string) error {
 
 // runListing prints what it can. It exits with a failure if there may be more.
 func (m *menu) runListing(session *sshconn.PendingSession, asked access.Channel, words []string) error {
+	var wanted listingRequest
+	if text, status := m.parse(words, wanted.commands()); wanted.command == "" {
+		printLines(session, text, status)
+		return nil
+	}
 	session.Begin()
-	wanted, usage, err := parseListing(words)
-	if errors.Is(err, pflag.ErrHelp) {
-		_ = session.Print(usage)
-		session.Exit(0)
-		return nil
-	}
-	if err != nil {
-		session.Warn(safetext.Printable(err.Error()))
-		session.PrintErr(usage)
-		session.Exit(statusUsage)
-		return nil
-	}
 	release, err := m.access.TakeListing(asked)
 	if err != nil {
 		return err

@@ -16,29 +16,34 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/operate"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 	"github.com/ssm-proxy/ssm-proxy/internal/login"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 // printLink runs the command console. It returns an error only if it has not finished the session.
 func (m *menu) printLink(session *sshconn.PendingSession, channel access.Channel, words []string) error {
 	return m.runOwn(session, channel, true, func(ctx context.Context, asked access.OwnCommand, out operate.Output) int {
-		return operate.Execute(ctx, words, out, &cobra.Command{
-			Use: "console", Short: "Print a link that signs a browser in, once and within a minute", Args: cobra.NoArgs,
-			RunE: func(*cobra.Command, []string) error {
-				switch cfg := m.access.Config(); {
-				case m.server.ConsoleLink == nil || cfg.Console == nil:
-					return errors.New("this gateway has no console")
-				case cfg.IsWorkload(m.access.User):
-					return m.access.Deny(asked, "the console is for people")
-				}
-				token, err := auth.IssueLink(ctx, m.server.Records, m.access.Identity)
-				if err != nil {
-					return m.access.FailQuietly(asked, "the link cannot be stored", err)
-				}
-				_, err = fmt.Fprintln(out.Out, m.server.ConsoleLink(token))
-				return err
-			},
-		})
+		return operate.Execute(ctx, words, out, consoleCommand(func(*cobra.Command, []string) error {
+			switch cfg := m.access.Config(); {
+			case m.server.ConsoleLink == nil || cfg.Console == nil:
+				return errors.New("this gateway has no console")
+			case cfg.IsWorkload(m.access.User):
+				return m.access.Deny(asked, "the console is for people")
+			}
+			token, err := auth.IssueLink(ctx, m.server.Records, m.access.Identity)
+			if err != nil {
+				return m.access.FailQuietly(asked, "the link cannot be stored", err)
+			}
+			_, err = fmt.Fprintln(out.Out, m.server.ConsoleLink(token))
+			return err
+		}))
 	})
+}
+
+func consoleCommand(run func(*cobra.Command, []string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: "console", Short: "Print a link that signs a browser in, once and within a minute",
+		Example: "  ssh GATEWAY console", Args: usage.Arguments(0, 0), RunE: run,
+	}
 }
 
 // Connect returns an SSH client of the gateway's own, for someone whom the console has authenticated. All that the

@@ -68,16 +68,7 @@ func (m *menu) serve(session *sshconn.PendingSession, asked access.Channel) erro
 	if mayLogIn && session.HasTerminal() && session.Kind() == "shell" {
 		return m.offerMenu(session, asked)
 	}
-	return m.showHelp(session, asked)
-}
-
-func (m *menu) showHelp(session *sshconn.PendingSession, asked access.Channel) error {
-	asked.Kind = "help"
-	if err := m.access.OpenChannel(asked); err != nil {
-		return err
-	}
-	m.printHelp(session)
-	return nil
+	return m.showHelp(session, asked, words)
 }
 
 // namesInstance tells ssh INSTANCE@gateway from a bare ssh gateway, which sends the user's local name.

@@ -7,7 +7,10 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/access"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/operate"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
+	"github.com/ssm-proxy/ssm-proxy/internal/hint"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 // reject refuses an opening. Its message is one line, because ssh shows no more.
@@ -31,7 +34,12 @@ func (c *client) refuseSession(opening ssh.NewChannel, err error) {
 func (c *client) printHelp(session *sshconn.PendingSession) {
 	lines := []string{"ssm-gatewayd: the user name has no route, so nothing was run."}
 	lines = append(lines, c.listGrants()...)
-	lines = append(lines, "To see the instances, run: ssh GATEWAY list. There are also ssh-config and inventory.")
+	var meant []string
+	if words := strings.Fields(session.Command()); len(words) > 0 && len(words[0]) <= maxOwnCommand {
+		meant = usage.Meant(operate.RemoteRoot(Commands()...), words[0])
+	}
+	lines = append(lines,
+		hint.DidYouMean(meant)+"To see the instances, run: ssh GATEWAY list. For the other commands: ssh GATEWAY help.")
 	if session.Kind() == "shell" {
 		printLines(session, lines, 0)
 	} else {

@@ -19,6 +19,7 @@ import (
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/operate"
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway/sshconn"
 	"github.com/ssm-proxy/ssm-proxy/internal/safetext"
+	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
 
 var requestCommands = []string{"request", "requests", "approve", "deny", "revoke"}
@@ -28,10 +29,7 @@ func (m *menu) runRequestCommand(session *sshconn.PendingSession, channel access
 	words, ok := splitRequest(session.Command())
 	return m.runOwn(session, channel, ok, func(ctx context.Context, asked access.OwnCommand, output operate.Output) int {
 		r := requester{conn: m.access, about: asked, Output: output}
-		return operate.Execute(ctx, words, output, r.request(), r.requests(),
-			r.decide(audit.Approve, "Approve someone's request, whose time then begins"),
-			r.decide(audit.Deny, "Deny someone's request"),
-			r.decide(audit.Revoke, "Withdraw a request, or end its approval and the connections that depend on it"))
+		return operate.Execute(ctx, words, output, r.commands()...)
 	})
 }
 
@@ -61,6 +59,15 @@ type requester struct {
 	about access.Request
 }
 
+func (r requester) commands() []*cobra.Command {
+	return []*cobra.Command{
+		r.request(), r.requests(),
+		r.decide(audit.Approve, "Approve someone's request, whose time then begins"),
+		r.decide(audit.Deny, "Deny someone's request"),
+		r.decide(audit.Revoke, "Withdraw a request, or end its approval and its connections"),
+	}
+}
+
 func (r requester) request() *cobra.Command {
 	var wish access.Wish
 	var wait, asJSON bool
@@ -68,12 +75,12 @@ func (r requester) request() *cobra.Command {
 	var instances []string
 	command := &cobra.Command{
 		Use: "request RULE --for DURATION --reason TEXT", Short: "Ask for a rule that needs approval",
-		Args:    cobra.ExactArgs(1),
-		Example: "  ssh GATEWAY request prod-incident --for 2h --reason the orders queue is stuck",
+		Args:    usage.Arguments(1, 1),
+		Example: "  ssh GATEWAY request prod-incident --for 2h --reason the queue is stuck",
 	}
 	flags := command.Flags()
-	flags.DurationSliceVar(&lengths, "for", nil, "how `long`, from the approval")
-	flags.StringVar(&wish.Reason, "reason", "", "why, for the approvers; the `text` runs to the next flag")
+	flags.DurationSliceVar(&lengths, "for", nil, "the `duration`, from the approval")
+	flags.StringVar(&wish.Reason, "reason", "", "why, in up to 500 characters; the `text` runs to the next flag")
 	flags.StringArrayVar(&instances, "instance", nil, "only this `instance`")
 	flags.BoolVar(&wait, "wait", false, "wait for the decision, and fail unless it is an approval")
 	flags.BoolVar(&asJSON, "json", false, "print JSON, for scripts")
@@ -104,7 +111,8 @@ func (r requester) request() *cobra.Command {
 }
 
 func (r requester) decide(kind audit.Kind, short string) *cobra.Command {
-	command := &cobra.Command{Use: string(kind) + " ID", Short: short, Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{Use: string(kind) + " ID", Short: short, Args: usage.Arguments(1, 1)}
+	command.Example = "  ssh GATEWAY " + string(kind) + " ID    # as `requests` shows it"
 	asJSON := command.Flags().Bool("json", false, "print JSON, for scripts")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		decided, err := r.conn.Decide(r.about, kind, args[0])
@@ -121,10 +129,11 @@ func (r requester) decide(kind audit.Kind, short string) *cobra.Command {
 
 func (r requester) requests() *cobra.Command {
 	command := &cobra.Command{
-		Use: "requests", Short: "Show your requests, and those that you may decide", Args: cobra.NoArgs,
+		Use: "requests", Short: "Show your requests, and those that you may decide", Args: usage.Arguments(0, 0),
+		Example: "  ssh GATEWAY requests --since 168h",
 	}
 	asJSON := command.Flags().Bool("json", false, "print JSON, for scripts")
-	within := command.Flags().Duration("since", 24*time.Hour, "also those that closed this `long` ago or less")
+	within := command.Flags().Duration("since", 24*time.Hour, "also those that closed within this `duration`, up to 744h")
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
 		all, err := r.conn.Requests(cmd.Context(), r.about, *within)
 		if len(all) == 0 && err != nil {

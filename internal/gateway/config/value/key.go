@@ -61,8 +61,10 @@ func fromRFC4716(text string) string {
 
 // UserCA signs users' certificates.
 type UserCA struct {
+	// Key is the key, if the entry is a mapping.
 	Key Key `yaml:"key"`
-	// GroupsFromPrincipals makes a certificate's first principal the user, listed or not, and the others groups.
+	// GroupsFromPrincipals makes a certificate's first principal the user, listed or not, and the others groups. The CA
+	// must always put the person first.
 	GroupsFromPrincipals bool `yaml:"groups_from_principals"`
 }
 

@@ -1,4 +1,5 @@
-package main
+// Package usage gives the programs their help, and their errors for a wrong command line.
+package usage
 
 import (
 	"cmp"
@@ -10,29 +11,33 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"github.com/ssm-proxy/ssm-proxy/internal/client/complete"
 )
 
 // helpWidth fits the usual terminal.
 const helpWidth = 80
 
-// everydayFlags are the global flags that --help shows. All of them would push a command's own off the screen.
-var everydayFlags = []string{"profile", "region", "suffix", "verbose"}
-
-// addHelp replaces cobra's help, for the root and all below it.
-func addHelp(root *cobra.Command) {
+// AddHelp replaces cobra's help and errors, for the root and all below it. If any everyday flags are named, they are
+// the only global ones that --help shows, since all of them would push a command's own off the screen.
+func AddHelp(root *cobra.Command, everyday ...string) {
+	short := "Show a command's help"
+	if everyday != nil {
+		short += ", with every global flag"
+	}
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.Args = Arguments(0, 0)
+	root.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
-		_, _ = io.WriteString(cmd.OutOrStdout(), helpText(cmd, false))
+		_, _ = io.WriteString(cmd.OutOrStdout(), helpText(cmd, everyday))
 	})
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(Error)
 	root.SetHelpCommand(&cobra.Command{
 		Use:     "help [COMMAND]",
-		Short:   "Show a command's help, with every global flag",
-		Example: "  ssm-proxy help cp",
+		Short:   short,
+		Example: "  " + root.CommandPath() + " help status",
 		ValidArgsFunction: func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 			cmd, _, _ := root.Find(args)
-			return complete.StartingWith(typed, commandNames(cmd)), cobra.ShellCompDirectiveNoFileComp
+			isOther := func(name string) bool { return !strings.HasPrefix(name, typed) }
+			return slices.DeleteFunc(commandNames(cmd), isOther), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
 			cmd, rest, err := root.Find(args)
@@ -42,38 +47,56 @@ func addHelp(root *cobra.Command) {
 			if len(rest) > 0 && cmd.HasSubCommands() {
 				return unknownCommand(cmd, rest[0])
 			}
-			_, err = io.WriteString(root.OutOrStdout(), helpText(cmd, true))
+			_, err = io.WriteString(root.OutOrStdout(), helpText(cmd, nil))
 			return err
 		},
 	})
 }
 
-// addCompletionCommand gives cobra's own commands their examples.
-func addCompletionCommand(root *cobra.Command) {
+// Group puts commands under a heading of the help, such as "Server Commands". They are added with [AddCommands].
+func Group(heading string, commands ...*cobra.Command) []*cobra.Command {
+	for _, command := range commands {
+		command.GroupID = heading
+	}
+	return commands
+}
+
+// AddCommands adds commands, and their groups in the order in which those first appear.
+func AddCommands(root *cobra.Command, commands ...*cobra.Command) {
+	for _, command := range commands {
+		if heading := command.GroupID; heading != "" && !root.ContainsGroup(heading) {
+			root.AddGroup(&cobra.Group{ID: heading, Title: heading})
+		}
+	}
+	root.AddCommand(commands...)
+}
+
+// AddCompletion gives cobra's own commands their examples. what is all that the program completes.
+func AddCompletion(root *cobra.Command, what string) {
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Short = "Print a shell's completion script"
-	completion.Long = "Print a script with which a shell completes commands, flags, values and targets."
-	completion.Args = arguments(0, 0)
+	completion.Long = "Print a script with which a shell completes " + what + "."
+	completion.Args = Arguments(0, 0)
 	completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	examples := map[string]string{
-		"bash":       "  source <(ssm-proxy completion bash)",
-		"zsh":        "  source <(ssm-proxy completion zsh)",
-		"fish":       "  ssm-proxy completion fish | source",
-		"powershell": "  ssm-proxy completion powershell | Out-String | Invoke-Expression",
+		"bash":       "  source <(" + root.Name() + " completion bash)",
+		"zsh":        "  source <(" + root.Name() + " completion zsh)",
+		"fish":       "  " + root.Name() + " completion fish | source",
+		"powershell": "  " + root.Name() + " completion powershell | Out-String | Invoke-Expression",
 	}
 	completion.Example = examples["bash"]
 	for _, shell := range completion.Commands() {
 		shell.Short = "Print the script for " + shell.Name()
 		shell.Long = shell.Short + ".\nTo keep it, put the example in the shell's start-up file."
 		shell.Example = examples[shell.Name()]
-		shell.Args = arguments(0, 0)
+		shell.Args = Arguments(0, 0)
 	}
 }
 
 // helpText is not one of cobra's templates. text/template calls methods by name, so the linker would keep every
 // method of the SDK's clients, and the program would grow from 21 MB to 60.
-func helpText(cmd *cobra.Command, everyFlag bool) string {
+func helpText(cmd *cobra.Command, everydayFlags []string) string {
 	cmd.InitDefaultHelpFlag()
 	cmd.InitDefaultVersionFlag()
 	var text strings.Builder
@@ -92,12 +115,17 @@ func helpText(cmd *cobra.Command, everyFlag bool) string {
 		usage = cmd.CommandPath() + " COMMAND [flags]"
 	}
 	section("Usage", "  "+usage)
-	section("Available Commands", commandList(cmd))
+	ungrouped := "Available Commands"
+	for _, group := range cmd.Groups() {
+		section(group.Title, commandList(cmd, group.ID))
+		ungrouped = "Other Commands"
+	}
+	section(ungrouped, commandList(cmd, ""))
 	section("Flags", flagUsages(cmd.LocalNonPersistentFlags()))
 	section("Examples", cmd.Example)
 
 	global := cmd.Root().PersistentFlags()
-	if everyFlag {
+	if everydayFlags == nil {
 		section("Global Flags", flagUsages(global))
 		return text.String()
 	}
@@ -118,21 +146,24 @@ func flagUsages(flags *pflag.FlagSet) string {
 	return regexp.MustCompile(`(?m) +$`).ReplaceAllString(usages, "")
 }
 
-func visibleCommands(cmd *cobra.Command) []*cobra.Command {
+// Visible returns the commands directly below one that its help shows.
+func Visible(cmd *cobra.Command) []*cobra.Command {
 	return slices.DeleteFunc(slices.Clone(cmd.Commands()), func(child *cobra.Command) bool { return child.Hidden })
 }
 
 func commandNames(cmd *cobra.Command) (names []string) {
-	for _, child := range visibleCommands(cmd) {
+	for _, child := range Visible(cmd) {
 		names = append(names, child.Name())
 	}
 	return names
 }
 
-func commandList(cmd *cobra.Command) string {
+func commandList(cmd *cobra.Command, group string) string {
 	var text strings.Builder
-	for _, child := range visibleCommands(cmd) {
-		fmt.Fprintf(&text, "  %-12s %s\n", child.Name(), child.Short)
+	for _, child := range Visible(cmd) {
+		if child.GroupID == group {
+			fmt.Fprintf(&text, "  %-12s %s\n", child.Name(), child.Short)
+		}
 	}
 	return text.String()
 }
