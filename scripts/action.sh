@@ -156,7 +156,7 @@ export_variables() {
 		[[ -n $name && $after != *$'\n'"$name="* ]] || continue
 		case $name in
 		SSM_PROXY_PORT_*) ;; # An earlier step's tunnels are still up.
-		PGSERVICE) fail "PGSERVICE would override the tunnel, and libpq refuses an empty one. Remove it from the job." ;;
+		PGSERVICE) fail "PGSERVICE would override the tunnel, even if empty. Remove it from the job." ;;
 		*) changes+=$name=$'\n' ;;
 		esac
 	done < <(printf %s "$before")

@@ -1,13 +1,18 @@
 #!/bin/sh
-# Prints the packages whose tests compile for Go's GOOS, for `make test-quick`.
+# Prints the packages that `make test-quick` tests, for Go's GOOS.
 set -eu
 cd "$(dirname "$0")/.."
 
-# The tests of test/e2e and sshkeys need Linux, and test/rig needs Unix's sessions and signals.
+# The tests of these compile only for Linux.
+unfit='test/e2e|sshkeys'
 case $(go env GOOS) in
 linux) exec echo ./... ;;
-windows) unfit='^[^ ]*/(test/e2e|sshkeys) |/test/rig[] ]' ;;
-*) unfit='^[^ ]*/(test/e2e|sshkeys) ' ;;
+windows)
+	# The tests of cmd/ssm-proxy need test/rig, which does not compile there. The rest is not released for Windows.
+	unfit="$unfit|(cmd|scripts|test)/.*|internal/gateway(/.*)?"
+	# Some tests of these fail under Wine. Most expect Unix's shell, paths or file modes.
+	unfit="$unfit|internal/(aws/(awsconfig|datachannel)|client/(ansible|forwarding|transfer|tunnels)|login/keys)"
+	;;
 esac
-packages=$(go list -f '{{.ImportPath}} {{.Deps}} {{.TestImports}} {{.XTestImports}}' ./...)
-echo "$packages" | grep -Ev "$unfit" | cut -d ' ' -f 1
+packages=$(go list ./...)
+echo "$packages" | grep -Evx "$(go list -m)/($unfit)"

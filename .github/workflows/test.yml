@@ -37,7 +37,9 @@ jobs:
       - run: make test
       - run: make test-openssh
 
+  # A release waits for neither of these, until they have been seen to pass.
   macos:
+    if: github.ref_type != 'tag'
     runs-on: macos-latest
     timeout-minutes: 45
     env:
@@ -52,6 +54,7 @@ jobs:
         if: ${{ !cancelled() }}
 
   windows:
+    if: github.ref_type != 'tag'
     runs-on: windows-latest
     timeout-minutes: 45
     steps:

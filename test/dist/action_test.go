@@ -57,7 +57,8 @@ func pack(t *testing.T, greeting string) string {
 	var packed bytes.Buffer
 	compressed := gzip.NewWriter(&packed)
 	files := tar.NewWriter(compressed)
-	must(t, files.WriteHeader(&tar.Header{Name: actionFolder + "/bin/ssm-proxy", Mode: 0o755, Size: int64(len(program))}))
+	header := tar.Header{Name: actionFolder + "/bin/ssm-proxy", Mode: 0o755, Size: int64(len(program))}
+	must(t, files.WriteHeader(&header))
 	_, err := io.WriteString(files, program)
 	must(t, err)
 	must(t, files.Close())

@@ -105,7 +105,9 @@ func TestDist(t *testing.T) {
 			filepath.Base(deb), filepath.Base(rpm), filepath.Base(archive), filepath.Base(bondDeb), filepath.Base(bondRPM),
 			filepath.Base(sbom), filepath.Base(bondSBOM))
 	})
-	t.Run("formula", func(t *testing.T) { checkFormula(t, dist, "https://github.com/ssm-proxy/ssm-proxy", version, 1) })
+	t.Run("formula", func(t *testing.T) {
+		checkFormula(t, dist, "https://github.com/ssm-proxy/ssm-proxy", version, 1)
+	})
 	t.Run("ssm-bondd's SBOM", func(t *testing.T) {
 		root := t.TempDir()
 		run(t, root, "dpkg-deb", "-x", bondDeb, root)

@@ -39,7 +39,8 @@ func checkSBOM(t *testing.T, file string, npm []string, programs ...string) {
 		versions[p.Name] = p.VersionInfo
 		if strings.Contains(fmt.Sprint(p.ExternalRefs), "pkg:npm/") {
 			fromNPM = append(fromNPM, p.Name)
-			rig.Contains(t, rig.ReadFile(t, tools.NeedWebLibraries(t)+"/NOTICES.txt"), "= "+p.Name+" "+p.VersionInfo+": ")
+			notices := rig.ReadFile(t, tools.NeedWebLibraries(t)+"/NOTICES.txt")
+			rig.Contains(t, notices, "= "+p.Name+" "+p.VersionInfo+": ")
 		}
 	}
 	slices.Sort(fromNPM)
@@ -117,7 +118,8 @@ func checkWinget(t *testing.T, dist, homepage, tag string) string {
 		installer := entry.(map[string]any)
 		url, architecture := installer["InstallerUrl"].(string), installer["Architecture"].(string)
 		rig.Contains(t, url, "_windows_"+strings.Replace(architecture, "x64", "amd64", 1)+".zip")
-		archive, err := zip.OpenReader(checkDownload(t, dist, homepage, tag, url, installer["InstallerSha256"].(string)))
+		file := checkDownload(t, dist, homepage, tag, url, installer["InstallerSha256"].(string))
+		archive, err := zip.OpenReader(file)
 		must(t, err)
 		program := installer["NestedInstallerFiles"].([]any)[0].(map[string]any)["RelativeFilePath"].(string)
 		_, err = fs.Stat(archive, strings.ReplaceAll(program, `\`, "/"))
@@ -170,7 +172,8 @@ func TestAReleaseForEveryPlatform(t *testing.T) {
 	}
 
 	uploaded := strings.Split(mk("release-draft"), "\n")
-	rig.Contains(t, strings.Join(uploaded, " "), "release create "+tag+" --repo "+homepage+" --draft", "--prerelease=true")
+	rig.Contains(t, strings.Join(uploaded, " "), "release create "+tag+" --repo "+homepage+" --draft",
+		"--prerelease=true")
 	for file := range strings.FieldsSeq(run(t, dist, "find", ".", "-type", "f", "-printf", `%P\n`)) {
 		// GitHub would rename a file with other characters.
 		if !slices.Contains(uploaded, file) || !regexp.MustCompile(`^[\w./-]+$`).MatchString(file) {
