@@ -14,7 +14,7 @@ TEST_TOOLS := $(DEMO_TOOLS) scp ssh-agent ssh-add libnss_wrapper.so git git-rece
 	zip syft
 
 .PHONY: certificates web build install tools demo demo-console test-build test test-openssh test-quick fuzz lint \
-	lint-web lint-workflows vulncheck bench test-aws dist release release-draft pictures
+	lint-web lint-workflows vulncheck bench test-aws dist release release-draft pictures reference
 
 # The gateway embeds the web console's libraries, which come from npm. WEB=no builds without them.
 WEB := yes
@@ -70,7 +70,7 @@ demo: certificates
 	@scripts/install-tools.sh $(DEMO_TOOLS)
 	@$(WEB_ASSETS)
 	$(BUILD)
-	@$(RELEASE) go run ./test/sandbox/cmd/sandbox -rtt 30ms -- test/demo/demo.sh
+	@$(RELEASE) go run ./test/sandbox/cmd/sandbox -instances 3 -rtt 30ms -- test/demo/demo.sh
 
 demo-console: certificates
 	@scripts/install-tools.sh $(DEMO_TOOLS)
@@ -142,15 +142,17 @@ bench: tools
 	@scripts/install-tools.sh --optional ansible-playbook-aws
 	$(RELEASE) go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 120m ./test/bench
 
-# CONTRIBUTING.md says how the two recordings are made. The console's pictures are of its demo.
+# CONTRIBUTING.md says how the recording is made. The console's pictures are of its demo.
 pictures: web
 	@scripts/install-tools.sh $(DEMO_TOOLS) libnss_wrapper.so chromium
 	SSM_PROXY_TEST_PICTURES='$(CURDIR)/docs/pictures' $(RELEASE) go test -count=1 -run '^TestTheConsoleDemo' ./test/demo
-	go run ./scripts/pictures terminal <docs/pictures/demo.txt >docs/pictures/demo.svg
-	go run ./scripts/pictures chart <docs/pictures/figures.txt >docs/pictures/figures.svg
+	go run ./scripts/pictures <docs/pictures/demo.txt >docs/pictures/demo.svg
+
+reference:
+	$(RELEASE) go test ./cmd/ssm-proxy ./cmd/ssm-gatewayd -run TestReference -update
 
 # The only tests that leave loopback. See CONTRIBUTING.md.
 test-aws:
 	@scripts/install-tools.sh ssh sftp
 	SSM_PROXY_TEST_TARGET='$(TARGET)' SSM_PROXY_TEST_WATCH='$(WATCH)' SSM_PROXY_TEST_OTHER_PROFILE='$(OTHER_PROFILE)' \
-		go test -tags aws -count=1 -v -timeout 100m ./test/aws
+		SSM_PROXY_TEST_RESTART_AGENT='$(RESTART_AGENT)' go test -tags aws -count=1 -v -timeout 100m ./test/aws

@@ -3,13 +3,13 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-# The tests of these compile only for Linux.
-unfit='test/e2e|sshkeys'
+# Its tests compile only for Linux.
+unfit=test/e2e
 case $(go env GOOS) in
 linux) exec echo ./... ;;
 windows)
-	# The tests of cmd/ssm-proxy need test/rig, which does not compile there. The rest is not released for Windows.
-	unfit="$unfit|(cmd|scripts|test)/.*|internal/gateway(/.*)?"
+	# The first two need test/rig or Unix's shell. The rest is not released for Windows.
+	unfit="$unfit|sshkeys|(cmd|scripts|test)/.*|internal/gateway(/.*)?"
 	# Some tests of these fail under Wine. Most expect Unix's shell, paths or file modes.
 	unfit="$unfit|internal/(aws/(awsconfig|datachannel)|client/(ansible|forwarding|transfer|tunnels)|login/keys)"
 	;;

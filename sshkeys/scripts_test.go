@@ -332,11 +332,3 @@ func TestAFileThatWindowsIgnoresIsRefusedWithItsFix(t *testing.T) {
 		rig.Same(t, rig.ReadFile(t, h.keys), test.content)
 	}
 }
-
-func newKey(t *testing.T) ssh.PublicKey {
-	signer, err := NewSigner(Ed25519)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return signer.PublicKey()
-}

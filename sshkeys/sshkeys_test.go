@@ -2,6 +2,8 @@ package sshkeys
 
 import (
 	"testing"
+
+	"golang.org/x/crypto/ssh"
 )
 
 func TestInstanceConnectUserNames(t *testing.T) {
@@ -33,4 +35,12 @@ func TestParseConsole(t *testing.T) {
 			t.Errorf("%s: got %q", name, got)
 		}
 	}
+}
+
+func newKey(t *testing.T) ssh.PublicKey {
+	signer, err := NewSigner(Ed25519)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return signer.PublicKey()
 }

@@ -13,7 +13,7 @@ const (
 	dim        = "#9aa4af"
 	accent     = "#57c779"
 
-	pictureWidth = 760
+	pictureWidth = 1000
 	margin       = 20
 )
 

@@ -6,18 +6,25 @@ set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 PATH=$root/bin:$root/.tools/bin:$PATH
 cd "$HOME"
-export SSM_PROXY_IDENTITY="$HOME/ssm-proxy/id"
-{
-	printf 'ControlPath none\nIdentityAgent none\nUserKnownHostsFile %s\nGlobalKnownHostsFile /dev/null\n' \
-		"$SANDBOX_KNOWN_HOSTS"
-	sed "s|~/.ssh|$HOME|" "$root/examples/ssh_config"
-} >config
-login=$SANDBOX_USER@$SANDBOX_INSTANCE
+export SSM_PROXY_IDENTITY="$HOME/ssm-proxy/id" SSM_PROXY_STATE_DIR="$HOME/state"
+# ssh finds ~/.ssh through the password database, so every command below is told of this file instead.
+printf 'IdentityAgent none\nUserKnownHostsFile "%s"\nGlobalKnownHostsFile /dev/null\n' "$HOME/known_hosts" >config
 
 show() { printf '\n$ %s\n' "$*"; }
 
-echo "A stand-in for AWS is running on loopback, with a real sshd as its instance."
+echo "A stand-in for AWS is running on loopback, with a real sshd on each instance."
+echo "A scratch folder stands for ~/.ssh."
 
+show "ssm-proxy setup"
+ssm-proxy setup --ssh-config "$HOME/config" >said
+sed "s|$HOME/||g" said
+
+show "ssm-proxy list"
+ssm-proxy list
+
+# Without nss_wrapper, the instances' one user is whoever runs this.
+login=web-01.ssm
+[ "$SANDBOX_USER" = ec2-user ] || login=$SANDBOX_USER@$login
 show "ssh $login 'id -un; uname -s'"
 ssh -F config "$login" 'id -un; uname -s' </dev/null
 

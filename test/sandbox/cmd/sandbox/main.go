@@ -38,7 +38,7 @@ func main() {
 
 func run() (status int, err error) {
 	var opts sandbox.Options
-	instances := flag.Int("instances", 1, "number of instances")
+	instances := flag.Int("instances", 1, "number of instances, which are named from web-01 on")
 	fleet := flag.Bool("fleet", false, "a company's instances in several accounts, with an SSO profile for each")
 	flag.DurationVar(&opts.RTT, "rtt", 0, "round-trip time to AWS")
 	flag.StringVar(&opts.Region, "region", sandbox.DefaultRegion, "region of the instances")
@@ -53,6 +53,9 @@ func run() (status int, err error) {
 	}
 	opts.RealUser = !sandbox.CanMakeUpUsers()
 	opts.Instances = make([]sandbox.InstanceSpec, *instances)
+	for i := range opts.Instances {
+		opts.Instances[i].Name = fmt.Sprintf("web-%02d", i+1)
+	}
 	if *fleet {
 		opts.Instances = sandbox.MessyFleet(opts.Channel.Seed)
 	}
