@@ -54,6 +54,9 @@ func measureFlood(b *testing.B, order floodOrder) {
 		after := c.effort()
 		after.printSince(before)
 		c.reportMemory()
+		if open := c.Metric("ssm_gatewayd_connections"); open < mostPerUser {
+			b.Fatalf("only %.0f connections are flooding", open)
+		}
 		before = after
 	}
 }

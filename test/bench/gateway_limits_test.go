@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"slices"
 	"strings"
@@ -126,9 +125,7 @@ func (c *crowd) loginSeconds(pause time.Duration) []float64 {
 		began := time.Now()
 		result := c.As("other", "ssh", "-oLogLevel=ERROR", webRoute+"@gateway", "true").Run()
 		if result.Code != 0 {
-			fmt.Printf("  a login FAILED after %v: %s\n", time.Since(began), result.Stderr)
-			seconds = append(seconds, math.Inf(1))
-			continue
+			c.b.Fatalf("a login failed after %v: %s", time.Since(began), result.Stderr)
 		}
 		seconds = append(seconds, time.Since(began).Seconds())
 	}

@@ -61,11 +61,15 @@ func (i *Instance) firstBoot() string {
 	publicFile := func(key ssh.PublicKey) string {
 		return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))) + " root@" + host
 	}
-	return strings.Join(append(lines,
+	lines = append(lines,
 		logged+"-----END SSH HOST KEY FINGERPRINTS-----",
 		rule,
 		"[    9.301122] cloud-init[1523]: -----BEGIN SSH HOST KEY KEYS-----",
-		publicFile(keys[1]),
+	)
+	for _, key := range keys[1:] {
+		lines = append(lines, publicFile(key))
+	}
+	return strings.Join(append(lines,
 		"[    9.302871] audit: type=1400 audit(1727784009.302:12): apparmor=\"STATUS\" operation=\"profile_load\"",
 		"[    9.303410] cloud-init[1523]: "+publicFile(keys[0]),
 		"-----END SSH HOST KEY KEYS-----",

@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"crypto/ed25519"
 	"encoding/base64"
 	"os"
 	"slices"
@@ -109,6 +110,17 @@ func TestConsoleOutput(t *testing.T) {
 	in.Latest = aws.Bool(true)
 	_, err = client.GetConsoleOutput(t.Context(), in)
 	wantCode(t, err, "UnsupportedOperation")
+}
+
+func TestConsoleOutputOfAHostWithOneKey(t *testing.T) {
+	instance := sandbox.NewWithoutSSHD(t, sandbox.Options{}).Instances()[0]
+	_, key, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	must(t, instance.SetHostKeys(key))
+	want := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(instance.HostKeys()[0])))
+	if text := instance.ConsoleOutput(); strings.Count(text, want) != 1 {
+		t.Errorf("want %s once in:\n%s", want, text)
+	}
 }
 
 func TestNodeInformation(t *testing.T) {
