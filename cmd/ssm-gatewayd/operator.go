@@ -32,6 +32,9 @@ func (o *operator) open() (*operate.Site, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := cfg.File.CheckRelative("state_dir", cfg.StateDir); err != nil && !cfg.Store.InS3() {
+		return nil, err
+	}
 	objects, err := gateway.OpenStore(cfg)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/ssm-proxy/ssm-proxy/internal/gateway"
+	"github.com/ssm-proxy/ssm-proxy/internal/gateway/config"
 	"github.com/ssm-proxy/ssm-proxy/internal/transport/reaper"
 	"github.com/ssm-proxy/ssm-proxy/internal/usage"
 )
@@ -46,13 +48,16 @@ func serve(ctx context.Context, file configFile) error {
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGTERM, os.Interrupt)
 	// An audit log on a closed stdout must fail like any other, not kill the process.
 	signal.Ignore(syscall.SIGPIPE)
-	config, err := source.load()
+	cfg, err := source.load()
 	if err != nil {
 		return err
 	}
-	g, err := gateway.Start(config, logger)
+	if err := checkWorkingFolder(cfg); err != nil {
+		return err
+	}
+	g, err := gateway.Start(cfg, logger)
 	if err != nil {
-		return classifyStartError(config, err)
+		return classifyStartError(cfg, err)
 	}
 	notifySystemd(daemon.SdNotifyReady)
 
@@ -85,4 +90,12 @@ func serve(ctx context.Context, file configFile) error {
 			}
 		}
 	}
+}
+
+// checkWorkingFolder judges by state_dir if that is relative, since a rotation may have taken the audit log away.
+func checkWorkingFolder(cfg *config.Config) error {
+	if filepath.IsAbs(cfg.StateDir) && cfg.AuditLog != "-" {
+		return cfg.File.CheckRelative("audit_log", cfg.AuditLog)
+	}
+	return cfg.File.CheckRelative("state_dir", cfg.StateDir)
 }

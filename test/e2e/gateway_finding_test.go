@@ -75,6 +75,24 @@ func TestGatewayWritesAnSSHConfigForBothModes(t *testing.T) {
 	rig.Same(t, rig.Exists(r.Path("owned")), false)
 }
 
+// To ssh, every login is to the gateway's host and port.
+func TestGatewayListingsShareNoSocketBetweenMachines(t *testing.T) {
+	r, g := twoAPIs(t)
+	sharing := "Host *\n  ControlMaster auto\n  ControlPath " + r.Path("%h-%p") + "\n  ControlPersist 5s\n"
+	written := succeeds(t, g.As("ops1", "ssh", "gateway", "ssh-config"))
+	config := r.Write("sharing", written+sharing+rig.ReadFile(t, r.Path("gateway_config")))
+	for n, alias := range []string{"api.dev.gateway", "api.prod.gateway"} {
+		got := succeeds(t, r.Command("ssh", "-F", config, alias, "pwd").With("GATEWAY_KEY=ops1"))
+		rig.Contains(t, got, r.Instances()[n].Home("ec2-user"))
+	}
+
+	hosts := r.Write("hosts.json", succeeds(t, g.As("ops1", "ssh", "gateway", "inventory")))
+	got := succeeds(t, g.As("ops1", "ansible", "-i", hosts, "api.dev,api.prod", "-f", "1", "-m", "raw", "-a", "pwd").With(
+		"LC_ALL=C.UTF-8", "ANSIBLE_SSH_ARGS=-F "+config,
+		"ANSIBLE_SSH_CONTROL_PATH_DIR="+r.Dir, "ANSIBLE_SSH_CONTROL_PATH=%(directory)s/%%h"))
+	rig.Contains(t, got, r.Instances()[0].Home("ec2-user"), r.Instances()[1].Home("ec2-user"))
+}
+
 func TestGatewayWritesAnInventory(t *testing.T) {
 	r, g := twoAPIs(t)
 	ansible := func(user string, arguments ...string) string {

@@ -133,7 +133,7 @@ func (p *plan) compare(host string, earlier, now openssh.Settings) {
 	}
 	if user := now.Get("user"); host == sampleID && user != p.defaults.Get("user") && user == p.found.other.Get("user") {
 		p.note("Your User %s is for every host, so instances get it too. Write USER@, "+
-			"or change your own `Host *` to `Host * !i-* !mi-* !*.ssm`.", user)
+			"or change your own `Host *` to `Host * !i-* !mi-* !*.ssm`, with a ! for each alias too.", user)
 	}
 	if host == sampleID && now.Get("hostname") != host {
 		p.note("Your HostName applies to instance ids, so ssh cannot reach one until you change your own `Host *` to " +

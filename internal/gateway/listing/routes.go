@@ -114,17 +114,25 @@ func address(host string, port int) []string {
 	return []string{"HostName " + host, "Port " + strconv.Itoa(port)}
 }
 
+// noReuse is for each entry that ends at the gateway. They differ only in their user, so under a ControlPath of the
+// user's own with no %r, ssh would send one machine's commands to another.
+const noReuse = "ControlPath none"
+
 // SSHConfig has a Host entry for each instance that ssh can reach.
 func (c Client) SSHConfig(instances []Instance) string {
 	// A jump has an alias too, so that the user's own settings for *.SUFFIX apply to it.
 	via := "_jump." + c.Suffix
-	entries := []inventory.Entry{{Alias: via, Options: address(c.Host, c.Port)}}
+	entries := []inventory.Entry{{Alias: via, Options: append(address(c.Host, c.Port), noReuse)}}
 	if c.SignIn != nil {
-		options := append(address(c.Host, c.Port), c.SignIn...)
+		options := slices.Concat(address(c.Host, c.Port), []string{noReuse}, c.SignIn)
 		entries = append(entries, inventory.Entry{Alias: "_signin." + c.Suffix, Options: options})
 	}
 	for _, h := range c.hosts(instances) {
-		entries = append(entries, inventory.Entry{Alias: h.name + "." + c.Suffix, Options: c.options(h, via)})
+		options := c.options(h, via)
+		if h.jumpPort == 0 {
+			options = append(options, noReuse)
+		}
+		entries = append(entries, inventory.Entry{Alias: h.name + "." + c.Suffix, Options: options})
 	}
 	return strings.Join(inventory.SSHConfig("the gateway's ssh-config", entries), "\n") + "\n"
 }
@@ -141,8 +149,13 @@ func (c Client) Inventory(instances []Instance) *inventory.Ansible {
 }
 
 func (c Client) forAnsible(h host) inventory.Host {
+	options := c.options(h, net.JoinHostPort(c.Host, strconv.Itoa(c.Port)))
+	if h.jumpPort == 0 {
+		// Where Ansible sees this option, it gives ssh a ControlPath, which displaces one that has no %r.
+		options = append(options, "ControlPersist 60s")
+	}
 	var arguments []string
-	for _, option := range c.options(h, net.JoinHostPort(c.Host, strconv.Itoa(c.Port))) {
+	for _, option := range options {
 		arguments = append(arguments, "-o", safetext.QuoteShell(strings.Replace(option, " ", "=", 1)))
 	}
 	vars := inventory.Vars{}
@@ -152,6 +165,8 @@ func (c Client) forAnsible(h host) inventory.Host {
 	if h.jumpPort == 0 {
 		// This outranks ansible_user and remote_user, either of which would displace the route.
 		vars["ansible_ssh_user"] = ""
+		// Ansible then names the socket for the Destination, whatever ansible.cfg says.
+		vars["ansible_control_path"] = ""
 	}
 	var groups []inventory.GroupKey
 	if h.AccountName != "" {

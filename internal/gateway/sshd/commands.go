@@ -148,7 +148,7 @@ func signInOptions(sso *policy.SSO) []string {
 	if sso == nil {
 		return nil
 	}
-	options := []string{"User " + policy.SignInRoute, "ControlPath none"}
+	options := []string{"User " + policy.SignInRoute}
 	if sso.Flow == policy.Device {
 		return options
 	}
