@@ -82,7 +82,9 @@ demo-console: certificates
 RACE = $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race)
 # Without it, the release's settings spare compiling everything a second time.
 TEST_ENV = $(if $(RACE),,$(RELEASE))
+# The tests are offline, so the modules that only they import are fetched here.
 test-build: tools
+	go mod download
 	$(TEST_ENV) go build $(RACE) ./...
 
 test: test-build

@@ -88,7 +88,8 @@ func needed(t *testing.T, program string) actions {
 		if strings.Contains(read(t, name), `"/openTunnel"`) {
 			calls["ec2-instance-connect:OpenTunnel"] = true // a websocket, not a call through the SDK
 		}
-		starts = starts || setsStart(file)
+		// A recording's Start is a time.
+		starts = starts || setsStart(file) && path.Dir(name) != "internal/gateway/recording"
 	}
 	if calls["s3:ListObjectsV2"] {
 		delete(calls, "s3:ListObjectsV2")

@@ -51,7 +51,6 @@ func checkWebLibraries(t *testing.T, program string) {
 
 // Our own code is held to go.mod's version by the compiler and by go vet.
 func TestGoModAsksForNoNewerGoThanTheDependencies(t *testing.T) {
-	rig.BinDir(t) // fetches the modules, since run is offline
 	repository := rig.RepoPath(".")
 	const template = "{{with .Module}}{{if not .Main}}{{.GoVersion}}{{end}}{{end}}"
 	needed := "go1"
