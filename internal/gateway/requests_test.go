@@ -113,7 +113,8 @@ func TestAnApprovalRunsFromItsMomentAndEndsWithAWarning(t *testing.T) {
 		id := f.ask(f.ann, "--for 1h --instance web-1")
 		time.Sleep(2 * time.Hour)
 		equal(t, "pending", f.mayLogIn(webRoute, f.ann), false)
-		contains(t, f.ok(f.certify("cy"), "requests"), "for incident on web-1 ("+webID+") in eu-west-1, for 1h\n  Reason: it's down\n")
+		contains(t, f.ok(f.certify("cy"), "requests"),
+			"for incident on web-1 ("+webID+") in eu-west-1, for 1h\n  Reason: it's down\n")
 		equal(t, "bob's view", f.ok(f.bob, "requests --json"), "[]\n")
 		f.ok(f.certify("cy"), "approve "+id)
 		equal(t, "another instance", f.mayLogIn("ec2-user+db-1", f.ann), false)

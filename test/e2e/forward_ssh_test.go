@@ -13,6 +13,7 @@ import (
 
 	"github.com/ssm-proxy/ssm-proxy/test/rig"
 	"github.com/ssm-proxy/ssm-proxy/test/sandbox"
+	"github.com/ssm-proxy/ssm-proxy/test/sandbox/tools"
 )
 
 // behindSSHD is an instance whose sshd finds the given names on loopback.
@@ -98,6 +99,8 @@ func TestOverSSHACommandsLastWriteIsDeliveredOrAFailure(t *testing.T) {
 }
 
 func TestAProxyResolvesNamesOnTheInstance(t *testing.T) {
+	tools.Need(t, "curl")
+	tools.Need(t, "tofu")
 	// The test server's certificate is for example.com.
 	r := parallel(t, behindSSHD("example.com"))
 	const state = `{"version": 4, "terraform_version": "1.0.0", "serial": 1, "lineage": "x", "resources": [],

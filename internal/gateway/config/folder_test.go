@@ -17,8 +17,12 @@ func TestARelativePathWithTwoMeaningsIsRefused(t *testing.T) {
 		"the same, by a longer way":          {file: "etc/../gateway.yaml", path: "state", folders: []string{"etc"}},
 		"a whole path":                       {file: "etc/gateway.yaml", path: filepath.Join(t.TempDir(), "state")},
 		"a service's own working folder":     {file: "etc/gateway.yaml", path: "state", folders: []string{"etc", "state"}},
-		"a first start elsewhere":            {file: "etc/gateway.yaml", path: "state", folders: []string{"etc"}, refused: true},
-		"only beside the file":               {file: "etc/gateway.yaml", path: "state", folders: []string{"etc/state"}, refused: true},
+		"a first start elsewhere": {
+			file: "etc/gateway.yaml", path: "state", folders: []string{"etc"}, refused: true,
+		},
+		"only beside the file": {
+			file: "etc/gateway.yaml", path: "state", folders: []string{"etc/state"}, refused: true,
+		},
 		"in both places": {
 			file: "etc/gateway.yaml", path: "state", folders: []string{"etc/state", "state"}, refused: true,
 		},

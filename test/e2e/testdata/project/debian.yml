@@ -8,7 +8,12 @@
         src: flags.yml
         dest: synchronized
         rsync_path: "{{ note }} synchronize; rsync"
-        ssh_args: -F {{ work }}/plain
+        use_ssh_args: true
+      # None of the project's arguments, as by default. The module's own ssh_args is gone from ansible.posix 2.
+      vars:
+        ansible_ssh_args: -F {{ work }}/plain
+        ansible_ssh_common_args: ""
+        ansible_ssh_extra_args: ""
     - ansible.posix.synchronize:
         src: flags.yml
         dest: synchronized
