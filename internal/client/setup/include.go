@@ -98,9 +98,14 @@ func (c userConfig) withTail(in inclusion) userConfig {
 func (c userConfig) withoutTail(in inclusion) userConfig {
 	at := c.find(in.comment)
 	wasLast := at == len(c.lines)-len(c.spell(in))
+	// The file's first line may have another ending by now.
+	written := "\n"
+	if at >= 0 && strings.HasSuffix(c.lines[at], "\r\n") {
+		written = "\r\n"
+	}
 	c = c.without(in)
 	if at > 0 && (wasLast || c.lineIs(at-1, "")) {
-		c.lines[at-1] = strings.TrimSuffix(c.lines[at-1], c.ending)
+		c.lines[at-1] = strings.TrimSuffix(c.lines[at-1], written)
 	}
 	return c
 }

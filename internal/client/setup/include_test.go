@@ -40,6 +40,14 @@ func TestIncludingIsStableAndCanBeUndone(t *testing.T) {
 	}
 }
 
+func TestUndoAfterALineWithAnotherEnding(t *testing.T) {
+	for added, original := range map[string]string{"# new\n": "Host a\r\n  User b", "# new\r\n": "Host a\n  User b"} {
+		if got := excluded(added + included(original)); got != added+original {
+			t.Errorf("%q came back as %q", added+original, got)
+		}
+	}
+}
+
 func TestLinesAddedAroundOursKeepTheirMeaning(t *testing.T) {
 	const head = headComment + "\nHost *\nInclude /new/config\n"
 	const tail = "\n" + tailComment + "\nHost *\nInclude /new/aliases\n"
