@@ -41,16 +41,22 @@ func parseUserConfig(content string) (userConfig, error) {
 	if strings.Contains(content, "\x00") {
 		return userConfig{}, errors.New("it is saved as UTF-16, which ssh cannot read; save it as UTF-8")
 	}
-	config := userConfig{ending: "\n"}
+	var config userConfig
 	if rest, ok := strings.CutPrefix(content, byteOrderMark); ok {
 		config.mark = byteOrderMark
 		content = rest
 	}
 	config.lines = slices.Collect(strings.Lines(content))
-	if len(config.lines) > 0 && strings.HasSuffix(config.lines[0], "\r\n") {
-		config.ending = "\r\n"
-	}
+	config.ending = config.endingOf(0)
 	return config, nil
+}
+
+// endingOf returns a line's ending, or LF if there is no such line.
+func (c userConfig) endingOf(i int) string {
+	if i >= 0 && i < len(c.lines) && strings.HasSuffix(c.lines[i], "\r\n") {
+		return "\r\n"
+	}
+	return "\n"
 }
 
 func (c userConfig) String() string { return c.mark + c.text() }
@@ -98,11 +104,7 @@ func (c userConfig) withTail(in inclusion) userConfig {
 func (c userConfig) withoutTail(in inclusion) userConfig {
 	at := c.find(in.comment)
 	wasLast := at == len(c.lines)-len(c.spell(in))
-	// The file's first line may have another ending by now.
-	written := "\n"
-	if at >= 0 && strings.HasSuffix(c.lines[at], "\r\n") {
-		written = "\r\n"
-	}
+	written := c.endingOf(at) // The file's first line may have another by now.
 	c = c.without(in)
 	if at > 0 && (wasLast || c.lineIs(at-1, "")) {
 		c.lines[at-1] = strings.TrimSuffix(c.lines[at-1], written)

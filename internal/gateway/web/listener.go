@@ -48,7 +48,12 @@ func (c *admitted) Close() error {
 
 func ipOf(address net.Addr) netip.Addr {
 	parsed, _ := netip.ParseAddrPort(address.String())
-	return parsed.Addr().Unmap().WithZone("")
+	return canonical(parsed).Addr()
+}
+
+// canonical gives an address the form that networks are matched against.
+func canonical(address netip.AddrPort) netip.AddrPort {
+	return netip.AddrPortFrom(address.Addr().Unmap().WithZone(""), address.Port())
 }
 
 func (a admitter) Accept() (net.Conn, error) {
@@ -102,7 +107,7 @@ func (s *Server) sourceOf(r *http.Request) (netip.AddrPort, error) {
 	case conn.proxied == nil && !s.settings.HasTLS() && !s.settings.IsLocal():
 		return source, errors.New("this port is only for the gateway's trusted_proxies")
 	case conn.proxied == nil, conn.proxied.ProxyHeader() != nil && conn.proxied.ProxyHeader().Command.IsProxy():
-		return netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port()), err
+		return canonical(source), err
 	}
 	// Only the last entry is the proxy's own.
 	entries := strings.Join(r.Header.Values("X-Forwarded-For"), ",")
@@ -115,5 +120,5 @@ func (s *Server) sourceOf(r *http.Request) (netip.AddrPort, error) {
 	if err != nil || s.settings.HasTLS() {
 		return source, errors.New("the proxy must say who the client is, in a PROXY header or in X-Forwarded-For")
 	}
-	return netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port()), nil
+	return canonical(source), nil
 }
